@@ -1,0 +1,63 @@
+# Every target sets up what it needs. PYTHON=... picks an interpreter other than free-threaded 3.14;
+# ARGS=... is passed to the program that the target runs.
+
+ifeq ($(origin PYTHON),command line)
+VENV := build/venv-$(shell $(PYTHON) -c 'import sys, zlib; print("%d.%d%s-%x" % (*sys.version_info[:2], sys.abiflags, zlib.crc32(sys.base_prefix.encode())))')
+else
+VENV := .venv
+PYTHON = $$(sh .ci/find-python 3.14t)
+endif
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+PYTEST := $(BIN)/python -m pytest -q -n auto
+# Folders are listed too, so that deleting a file rebuilds.
+SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -prune -o -print)
+C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo build test test-jax test-torch lint format bench clean
+.PRECIOUS: $(VENV)/.group-%
+
+demo: build
+	$(BIN)/python -m freetree.demo $(ARGS)
+
+build: $(VENV)/.freetree
+
+test: build $(VENV)/.group-test
+	$(PYTEST) $(ARGS)
+
+test-jax test-torch: test-%: build $(VENV)/.group-%
+	$(PYTEST) tests/peers/$* $(ARGS)
+
+lint: $(VENV)/.group-build $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/meson setup --reconfigure --werror -Dbuildtype=debugoptimized $(VENV)/strict >/dev/null
+	$(BIN)/meson compile -C $(VENV)/strict
+
+format: $(VENV)/.group-lint
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+	$(BIN)/clang-format -i $(C_FILES)
+
+bench: build $(VENV)/.group-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv build dist
+
+$(VENV)/.pip:
+	python=$(PYTHON) && "$$python" -m venv $(VENV)
+	$(PIP) 'pip>=25.1'
+	touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.pip
+	$(PIP) --group $*
+	touch $@
+
+$(VENV)/.freetree: $(SOURCES) $(VENV)/.group-build
+	$(PIP) --no-build-isolation --no-deps --force-reinstall -Cbuild-dir=$(VENV)/release .
+	touch $@

@@ -1,0 +1,45 @@
+project(
+    'freetree',
+    'c',
+    meson_version: '>=1.3',
+    default_options: ['c_std=gnu11', 'warning_level=2', 'b_lto=true'],
+)
+
+python = import('python').find_installation(pure: false)
+threads = dependency('threads')
+headers = include_directories('csrc')
+
+core = files(
+    'csrc/core/table.c',
+)
+
+native = files(
+    'csrc/native/module.c',
+)
+
+python.extension_module(
+    '_native',
+    core + native,
+    include_directories: headers,
+    dependencies: threads,
+    install: true,
+    subdir: 'freetree',
+)
+
+# The core has no globals, so each extension can carry its own copy of the code.
+ffi_source = custom_target(
+    input: ['csrc/ffi/declarations.h', 'csrc/ffi/prelude.h'],
+    output: '_ffi.c',
+    command: [find_program('cffi-gen-src'), 'read-sources', 'freetree._ffi', '@INPUT0@', '@INPUT1@', '@OUTPUT@'],
+)
+
+python.extension_module(
+    '_ffi',
+    [ffi_source, 'csrc/core/table.c'],
+    include_directories: headers,
+    dependencies: threads,
+    install: true,
+    subdir: 'freetree',
+)
+
+install_subdir('src/freetree', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')
