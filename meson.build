@@ -14,7 +14,26 @@ core = files(
 )
 
 native = files(
+    'csrc/native/ancestors.c',
+    'csrc/native/build.c',
+    'csrc/native/functions.c',
+    'csrc/native/iterator.c',
+    'csrc/native/keys.c',
+    'csrc/native/layout.c',
+    'csrc/native/match.c',
+    'csrc/native/methods.c',
     'csrc/native/module.c',
+    'csrc/native/paths.c',
+    'csrc/native/read.c',
+    'csrc/native/records.c',
+    'csrc/native/registration.c',
+    'csrc/native/registry.c',
+    'csrc/native/sort.c',
+    'csrc/native/state.c',
+    'csrc/native/store.c',
+    'csrc/native/treedef.c',
+    'csrc/native/vector.c',
+    'csrc/native/walk.c',
 )
 
 python.extension_module(

@@ -1,15 +1,48 @@
-/* freetree._native: the module and its functions. */
-#include "native/platform.h"
+/* freetree._native: puts the module together. */
+#include "native/functions.h"
+#include "native/iterator.h"
+#include "native/keys.h"
+#include "native/methods.h"
+#include "native/store.h"
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "freetree._native", .m_size = -1};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "freetree._native", .m_size = -1,
+                                 .m_methods = ft_functions};
+
+static int add_constants(PyObject *module)
+{
+#define CONSTANT(name)                                                                                                 \
+    {                                                                                                                  \
+        #name, FT_##name                                                                                               \
+    }
+    static const struct {
+        const char *name;
+        long value;
+    } constants[] = {
+        CONSTANT(LEAF),         CONSTANT(NONE),         CONSTANT(TUPLE),           CONSTANT(LIST),
+        CONSTANT(DEQUE),        CONSTANT(DICT),         CONSTANT(ORDERED_DICT),    CONSTANT(DEFAULT_DICT),
+        CONSTANT(FROZEN_DICT),  CONSTANT(NAMEDTUPLE),   CONSTANT(DATACLASS),       CONSTANT(CUSTOM),
+        CONSTANT(WATCHED_LEAF), CONSTANT(ORDER_SORTED), CONSTANT(ORDER_INSERTION), CONSTANT(ORDER_SORTED_ALWAYS),
+        CONSTANT(LANE_BYTES),
+    };
+    for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
-#ifdef Py_GIL_DISABLED
-    if (module) {
-        PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+    if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
+        return PyErr_Format(PyExc_ImportError, "freetree does not support subinterpreters; use threads");
     }
-#endif
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (FT_DECLARE_GIL_UNUSED(module) < 0 || ft_state_setup() < 0 || add_constants(module) < 0 ||
+                   ft_keys_setup(module) < 0 || ft_layout_setup(module) < 0 || ft_registration_setup(module) < 0 ||
+                   ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
+                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0)) {
+        Py_CLEAR(module);
+    }
     return module;
 }

@@ -41,6 +41,8 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 #if PY_VERSION_HEX < 0x030D0000
 #define Py_BEGIN_CRITICAL_SECTION(object) {
 #define Py_END_CRITICAL_SECTION() }
+#define Py_BEGIN_CRITICAL_SECTION2(first, second) {
+#define Py_END_CRITICAL_SECTION2() }
 
 static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value)
 {
@@ -55,5 +57,51 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
     return *object != NULL;
 }
 #endif
+
+#ifdef Py_GIL_DISABLED
+#define FT_FREE_THREADED 1
+#define FT_DECLARE_GIL_UNUSED(module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)
+#else
+#define FT_FREE_THREADED 0
+#define FT_DECLARE_GIL_UNUSED(module) 0
+#endif
+
+#if PY_VERSION_HEX >= 0x030F0000
+#define FT_FROZENDICT_TYPE (&PyFrozenDict_Type)
+#else
+#define FT_FROZENDICT_TYPE ((PyTypeObject *)NULL)
+#endif
+
+/* Reads a field that CPython may be writing atomically on another thread. */
+#define FT_PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+
+/* A number that no other class has had and that changes when the class does, or 0 if it has none. */
+FT_INLINE unsigned ft_type_tag(PyTypeObject *type)
+{
+    return FT_PEEK(type->tp_version_tag);
+}
+
+static inline unsigned ft_assign_type_tag(PyTypeObject *type, PyObject *any_name)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    (void)any_name;
+    return PyUnstable_Type_AssignVersionTag(type) ? ft_type_tag(type) : 0;
+#else
+    _PyType_Lookup(type, any_name); /* assigns one as a side effect */
+    return PyType_HasFeature(type, Py_TPFLAGS_VALID_VERSION_TAG) ? ft_type_tag(type) : 0;
+#endif
+}
+
+/* An instance of a tuple subclass, with its items still to be set. */
+static inline PyObject *ft_tuple_alloc(PyTypeObject *type, Py_ssize_t size)
+{
+    PyObject *tuple = type->tp_alloc(type, size);
+#if PY_VERSION_HEX >= 0x030E0000
+    if (tuple) {
+        ((PyTupleObject *)tuple)->ob_hash = -1;
+    }
+#endif
+    return tuple;
+}
 
 #endif

@@ -1,0 +1,58 @@
+"""A fast, thread-safe pytree runtime for free-threaded CPython."""
+
+from typing import TYPE_CHECKING
+
+from freetree._errors import CycleError, StructureError
+from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree._paths import keystr
+from freetree._register import (
+    register_dataclass,
+    register_pytree_node,
+    register_pytree_node_class,
+    register_static,
+    unregister_pytree_node,
+)
+from freetree._registry import Registry, default_registry
+from freetree._treedef import TreeDef
+from freetree._trees import (
+    tree_flatten,
+    tree_flatten_with_path,
+    tree_iter,
+    tree_leaves,
+    tree_leaves_with_path,
+    tree_map,
+    tree_map_with_path,
+    tree_structure,
+    tree_unflatten,
+)
+
+if not TYPE_CHECKING:
+    from freetree._lazy import load as __getattr__  # noqa: F401
+    from freetree._lazy import names as __dir__  # noqa: F401
+
+__all__ = [
+    "CycleError",
+    "DictKey",
+    "FlattenedIndexKey",
+    "GetAttrKey",
+    "Registry",
+    "SequenceKey",
+    "StructureError",
+    "TreeDef",
+    "default_registry",
+    "keystr",
+    "register_dataclass",
+    "register_pytree_node",
+    "register_pytree_node_class",
+    "register_static",
+    "tree_flatten",
+    "tree_flatten_with_path",
+    "tree_iter",
+    "tree_leaves",
+    "tree_leaves_with_path",
+    "tree_map",
+    "tree_map_with_path",
+    "tree_structure",
+    "tree_unflatten",
+    "unregister_pytree_node",
+]

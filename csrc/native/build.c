@@ -1,0 +1,190 @@
+#include "native/build.h"
+
+/* Up to this size, a new dict needs no resize and beats copying a template. */
+enum { SMALL_DICT = 5 };
+
+FT_INLINE void release(PyObject **items, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_DECREF(items[i]);
+    }
+}
+
+/* Moves the children into a new list or tuple, or releases them if there is none. */
+FT_INLINE PyObject *fill(PyObject *sequence, PyObject **children, Py_ssize_t count)
+{
+    if (FT_UNLIKELY(!sequence)) {
+        release(children, count);
+        return NULL;
+    }
+    PyObject **items = PySequence_Fast_ITEMS(sequence);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        items[i] = children[i];
+    }
+    return sequence;
+}
+
+FT_INLINE PyObject *new_dict(ft_layout *layout)
+{
+    /* A template pays off from the second use on. Relaxed: a stale answer only delays it. */
+    if (Py_SIZE(layout) <= SMALL_DICT) {
+        return PyDict_New();
+    }
+    if (!atomic_load_explicit(&layout->built, memory_order_relaxed)) {
+        atomic_store_explicit(&layout->built, true, memory_order_relaxed);
+        return PyDict_New();
+    }
+    PyObject *template = ft_layout_template(layout);
+    return template ? PyDict_Copy(template) : NULL;
+}
+
+FT_INLINE PyObject *make_mapping(ft_kind kind, ft_layout *layout, PyObject *aux, PyObject **values)
+{
+    PyObject *dict = kind == FT_ORDERED_DICT   ? PyODict_New()
+                     : kind == FT_DEFAULT_DICT ? PyObject_CallOneArg((PyObject *)ft.builtins[kind], aux)
+                                               : new_dict(layout);
+    if (dict && ft_layout_fill(layout, dict, values) < 0) {
+        Py_CLEAR(dict);
+    }
+    if (dict && kind == FT_FROZEN_DICT) {
+        Py_SETREF(dict, PyObject_CallOneArg((PyObject *)ft.builtins[kind], dict));
+    }
+    return dict;
+}
+
+static PyObject *call_dataclass(ft_registration *registration, PyObject *statics, PyObject **children, Py_ssize_t count)
+{
+    FT_VECTOR(PyObject *, 16) args;
+    FT_VECTOR_INIT(&args);
+    if (FT_RESERVE(&args, Py_SIZE(registration)) < 0) {
+        return NULL;
+    }
+    for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
+        args.at[i] = i < count ? children[i] : PyTuple_GET_ITEM(statics, i - count);
+    }
+    PyObject *names = Py_SIZE(registration) ? registration->init_names : NULL;
+    PyObject *object = PyObject_Vectorcall((PyObject *)registration->cls, args.at, 0, names);
+    FT_VECTOR_FREE(&args);
+    return object;
+}
+
+/* Sets the fields as object.__setattr__ would, so that no hook of the class runs. */
+FT_INLINE PyObject *make_dataclass(ft_registration *registration, PyObject *statics, PyObject **children,
+                                   Py_ssize_t count)
+{
+    PyObject *object = PyBaseObject_Type.tp_new(registration->cls, ft.empty_tuple, NULL);
+    for (Py_ssize_t i = 0; object && i < Py_SIZE(registration); i++) {
+        const ft_field *field = &registration->declared[i];
+        PyObject *value =
+            field->position < count ? children[field->position] : PyTuple_GET_ITEM(statics, field->position - count);
+        if (field->offset && registration->direct) {
+            Py_XSETREF(*(PyObject **)((char *)object + field->offset), Py_NewRef(value));
+        } else if (PyObject_GenericSetAttr(object, field->name, value) < 0) {
+            Py_CLEAR(object);
+        }
+    }
+    return object;
+}
+
+/* Steals `children`, a tuple or NULL. */
+static PyObject *call_with(PyObject *function, PyObject *first, PyObject *second, PyObject *children)
+{
+    PyObject *args[] = {NULL, first, second};
+    PyObject *result =
+        children ? PyObject_Vectorcall(function, args + 1, 2 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL) : NULL;
+    Py_XDECREF(children);
+    return result;
+}
+
+/* Steals the children, on failure too. */
+FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **children)
+{
+    Py_ssize_t count = node->arity;
+    ft_registration *registration = (ft_registration *)refs[node->head];
+    PyObject *aux = refs[node->aux], *result;
+    switch (node->kind) {
+    case FT_NONE:
+        Py_RETURN_NONE;
+    case FT_TUPLE:
+        return fill(PyTuple_New(count), children, count);
+    case FT_LIST:
+        return fill(PyList_New(count), children, count);
+    case FT_DEQUE:
+        result = fill(PyTuple_New(count), children, count);
+        return call_with((PyObject *)ft.builtins[FT_DEQUE], result, aux, result);
+    case FT_CUSTOM:
+        result = fill(PyTuple_New(count), children, count);
+        return call_with(registration->unflatten, aux, result, result);
+    case FT_NAMEDTUPLE:
+        if (!registration->call_class) {
+            return fill(ft_tuple_alloc(registration->cls, count), children, count);
+        }
+        result = PyObject_Vectorcall((PyObject *)registration->cls, children, count, NULL);
+        break;
+    case FT_DATACLASS:
+        result = registration->call_class ? call_dataclass(registration, aux, children, count)
+                                          : make_dataclass(registration, aux, children, count);
+        break;
+    default:
+        result = make_mapping(node->kind, (ft_layout *)refs[node->head], aux, children);
+    }
+    release(children, count);
+    return result;
+}
+
+typedef struct {
+    const ft_node *node;
+    Py_ssize_t base; /* where its children start on the stack */
+} Frame;
+
+PyObject *ft_build(ft_treedef *treedef, ft_refs *leaves)
+{
+    leaves->size = 0; /* from here on, this function owns the leaves from `leaf` on */
+    if (!treedef->node_count) {
+        return leaves->at[0];
+    }
+    uint32_t leaf = 0;
+    ft_refs stack; /* finished subtrees, with room reserved for each open container's children */
+    FT_VECTOR(Frame, 16) frames;
+    FT_VECTOR_INIT(&stack);
+    FT_VECTOR_INIT(&frames);
+    PyObject *tree = NULL;
+
+    for (const ft_node *node = treedef->nodes, *end = node + treedef->node_count; node < end; node++) {
+        if (ft_leaf_run(node + 1, leaf, node->arity) == node->arity) {
+            leaf += node->arity;
+            if (!(stack.at[stack.size++] = make(node, treedef->refs, leaves->at + node->first_leaf))) {
+                goto done;
+            }
+        } else if (FT_RESERVE(&frames, 1) < 0 || FT_RESERVE(&stack, (Py_ssize_t)node->arity) < 0) {
+            goto done;
+        } else {
+            frames.at[frames.size++] = (Frame){node, stack.size};
+        }
+        /* Take the leaves up to the next node, closing each container that they complete. */
+        for (; frames.size; frames.size--) {
+            Frame frame = frames.at[frames.size - 1];
+            uint32_t missing = frame.node->arity - (uint32_t)(stack.size - frame.base);
+            uint32_t run = ft_leaf_run(node + 1, leaf, missing);
+            for (uint32_t i = 0; i < run; i++) {
+                stack.at[stack.size++] = leaves->at[leaf++];
+            }
+            if (run < missing) {
+                break;
+            }
+            stack.size = frame.base + 1;
+            if (!(stack.at[frame.base] = make(frame.node, treedef->refs, stack.at + frame.base))) {
+                goto done;
+            }
+        }
+        if (FT_UNLIKELY((end - node) % FT_BREATH == 0) && ft_breathe() < 0) {
+            goto done;
+        }
+    }
+    tree = stack.at[--stack.size];
+done:
+    release(leaves->at + leaf, treedef->leaf_count - leaf);
+    ft_refs_free(&stack);
+    FT_VECTOR_FREE(&frames);
+    return tree;
+}

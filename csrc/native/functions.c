@@ -1,0 +1,327 @@
+#include "native/functions.h"
+
+#include "native/build.h"
+#include "native/iterator.h"
+#include "native/match.h"
+#include "native/paths.h"
+#include "native/records.h"
+#include "native/walk.h"
+
+#define FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+
+/* A finished walk. */
+typedef struct {
+    ft_walk walk; /* its leaves are the result */
+    ft_treedef *treedef;
+    PyObject *paths; /* a tuple, after a keyed walk */
+} Flat;
+
+static void flat_free(Flat *flat)
+{
+    ft_walk_free(&flat->walk);
+    Py_XDECREF(flat->treedef);
+    Py_XDECREF(flat->paths);
+}
+
+static PyObject *find_paths(Flat *flat)
+{
+    ft_lane *lane = flat->walk.lane;
+    PyObject *paths = Py_XNewRef(ft_lane_find_paths(lane, flat->treedef));
+    if (!paths && (paths = ft_leaf_paths(flat->treedef, &flat->walk.own_keys))) {
+        ft_lane_add_paths(lane, flat->treedef, paths);
+    }
+    return paths;
+}
+
+/* `flat` must be freed whatever this returns. */
+static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObject *is_leaf, unsigned options,
+                        bool with_treedef)
+{
+    ft_walk *walk = &flat->walk;
+    flat->treedef = NULL;
+    flat->paths = NULL;
+    ft_walk_init(walk, registry, tree, is_leaf, options);
+    bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
+                (!with_treedef || (flat->treedef = ft_walk_treedef(walk))) &&
+                (!(options & FT_WALK_KEYED) || (flat->paths = find_paths(flat)));
+    ft_walk_pause(walk);
+    return done ? 0 : -1;
+}
+
+/* Steals both, either of which may be NULL. */
+static PyObject *pair_of(PyObject *first, PyObject *second)
+{
+    PyObject *pair = first && second ? PyTuple_New(2) : NULL;
+    if (!pair) {
+        Py_XDECREF(first);
+        Py_XDECREF(second);
+        return NULL;
+    }
+    PyTuple_SET_ITEM(pair, 0, first);
+    PyTuple_SET_ITEM(pair, 1, second);
+    return pair;
+}
+
+/* Checks the arguments that every tree function starts with: (registry, tree, is_leaf). Borrowed. */
+static ft_registry *parse(const char *name, PyObject *const *args, Py_ssize_t count, Py_ssize_t expected)
+{
+    if (ft_check_arguments(name, count, expected) < 0) {
+        return NULL;
+    }
+    if (args[2] != Py_None && !PyCallable_Check(args[2])) {
+        PyErr_Format(PyExc_TypeError, "is_leaf must be a function or None, got %.100s", Py_TYPE(args[2])->tp_name);
+        return NULL;
+    }
+    return ft_registry_from(args[0]);
+}
+
+static int walk_options(PyObject *with_path, PyObject *is_leaf_takes_path)
+{
+    int keyed = with_path == Py_False ? 0 : PyObject_IsTrue(with_path);
+    int predicate_paths = keyed > 0 ? PyObject_IsTrue(is_leaf_takes_path) : keyed;
+    return predicate_paths < 0 ? -1 : (keyed ? FT_WALK_KEYED : 0) | (predicate_paths ? FT_WALK_PREDICATE_PATHS : 0);
+}
+
+typedef enum { LEAVES = 1, TREEDEF = 2 } Wanted;
+
+FT_INLINE PyObject *flatten_for(Wanted wanted, PyObject *const *args, Py_ssize_t count)
+{
+    ft_registry *registry = parse("flatten", args, count, 3);
+    if (!registry) {
+        return NULL;
+    }
+    Flat flat;
+    PyObject *result = NULL;
+    if (flatten_into(&flat, registry, args[1], args[2], 0, wanted & TREEDEF) == 0) {
+        result = wanted & LEAVES ? ft_refs_pop_list(&flat.walk.leaves, 0) : Py_NewRef(flat.treedef);
+    }
+    if (result && wanted == (LEAVES | TREEDEF)) {
+        result = pair_of(result, Py_NewRef(flat.treedef));
+    }
+    flat_free(&flat);
+    return result;
+}
+
+FUNCTION(flatten)
+{
+    return flatten_for(LEAVES | TREEDEF, args, count);
+}
+
+FUNCTION(leaves)
+{
+    return flatten_for(LEAVES, args, count);
+}
+
+FUNCTION(structure)
+{
+    return flatten_for(TREEDEF, args, count);
+}
+
+FUNCTION(iterate)
+{
+    ft_registry *registry = parse("iterate", args, count, 3);
+    return registry ? ft_iterator_new(registry, args[1], args[2]) : NULL;
+}
+
+FUNCTION(flatten_with_path)
+{
+    ft_registry *registry = parse("flatten_with_path", args, count, 4);
+    int options = registry ? walk_options(Py_True, args[3]) : -1;
+    if (options < 0) {
+        return NULL;
+    }
+    Flat flat;
+    ft_refs *leaves = &flat.walk.leaves;
+    int status = flatten_into(&flat, registry, args[1], args[2], options, true);
+    for (Py_ssize_t i = 0; status == 0 && i < leaves->size; i++) {
+        leaves->at[i] = pair_of(Py_NewRef(PyTuple_GET_ITEM(flat.paths, i)), leaves->at[i]);
+        status = !leaves->at[i] ? -1 : (i + 1) % FT_BREATH == 0 ? ft_breathe() : 0;
+    }
+    PyObject *result = status == 0 ? pair_of(ft_refs_pop_list(leaves, 0), Py_NewRef(flat.treedef)) : NULL;
+    flat_free(&flat);
+    return result;
+}
+
+/* Appends the leaves of a tree whose structure must equal the first's. */
+static int match_strictly(Flat *first, PyObject *tree, Py_ssize_t tree_index, ft_refs *out)
+{
+    ft_walk *walk = &first->walk;
+    Flat flat;
+    int equal =
+        flatten_into(&flat, walk->registry, tree, walk->is_leaf ? walk->is_leaf : Py_None, walk->options, true) < 0
+            ? -1
+            : ft_treedef_equal(first->treedef, flat.treedef);
+    if (equal == 0) {
+        ft_raise(
+            PyObject_CallMethod((PyObject *)first->treedef, "_explain_unequal", "OOn", flat.treedef, tree, tree_index));
+    }
+    int status = equal > 0 ? FT_RESERVE(out, flat.walk.leaves.size) : -1;
+    if (status == 0) {
+        memcpy(out->at + out->size, flat.walk.leaves.at, flat.walk.leaves.size * sizeof(PyObject *));
+        out->size += flat.walk.leaves.size;
+        flat.walk.leaves.size = 0;
+    }
+    flat_free(&flat);
+    return status;
+}
+
+/* Several trees, lined up leaf by leaf. */
+typedef struct {
+    Flat first;
+    ft_refs others; /* the second tree's leaves, then the third's, ... */
+    Py_ssize_t other_count;
+} Columns;
+
+static void columns_free(Columns *columns)
+{
+    flat_free(&columns->first);
+    ft_refs_free(&columns->others);
+}
+
+/* Takes (registry, tree, is_leaf, rest, strict, with_path, is_leaf_takes_path). Needs freeing only on
+ * success. */
+static int columns_init(Columns *columns, const char *name, PyObject *const *args, Py_ssize_t count,
+                        Py_ssize_t expected)
+{
+    ft_registry *registry = parse(name, args, count, expected);
+    int strict = !registry ? -1 : args[4] == Py_False ? 0 : PyObject_IsTrue(args[4]);
+    int options = strict < 0 ? -1 : walk_options(args[5], args[6]);
+    if (options < 0) {
+        return -1;
+    }
+    PyObject *rest = args[3];
+    if (!PyTuple_Check(rest)) {
+        PyErr_SetString(PyExc_TypeError, "the other trees must come as a tuple");
+        return -1;
+    }
+    FT_VECTOR_INIT(&columns->others);
+    columns->other_count = PyTuple_GET_SIZE(rest);
+    int status = flatten_into(&columns->first, registry, args[1], args[2], options, true);
+    if (status == 0) {
+        status = FT_RESERVE(&columns->others, columns->other_count * columns->first.walk.leaves.size);
+    }
+    for (Py_ssize_t i = 0; status == 0 && i < columns->other_count; i++) {
+        PyObject *tree = PyTuple_GET_ITEM(rest, i);
+        status = strict ? match_strictly(&columns->first, tree, i + 1, &columns->others)
+                        : ft_match(columns->first.treedef, tree, i + 1, &columns->others);
+    }
+    if (status < 0) {
+        columns_free(columns);
+    }
+    return status;
+}
+
+FUNCTION(align)
+{
+    Columns columns;
+    if (columns_init(&columns, "align", args, count, 7) < 0) {
+        return NULL;
+    }
+    Py_ssize_t size = columns.first.walk.leaves.size;
+    ft_refs lists;
+    FT_VECTOR_INIT(&lists);
+    int status = 0;
+    for (Py_ssize_t i = columns.other_count; status == 0 && i >= 0; i--) {
+        status = ft_refs_push(&lists, i ? ft_refs_pop_list(&columns.others, (i - 1) * size)
+                                        : ft_refs_pop_list(&columns.first.walk.leaves, 0));
+    }
+    PyObject *list = status == 0 ? ft_refs_pop_list(&lists, 0) : NULL, *result = NULL;
+    if (list && PyList_Reverse(list) == 0) {
+        result = PyTuple_Pack(3, columns.first.treedef, list, columns.first.paths ? columns.first.paths : Py_None);
+    }
+    Py_XDECREF(list);
+    ft_refs_free(&lists);
+    columns_free(&columns);
+    return result;
+}
+
+/* Has the treedef name the leaf in the current exception. That exception is raised come what may. */
+FT_COLD static void blame_leaf(ft_treedef *treedef, Py_ssize_t index, PyObject *tree)
+{
+    PyObject *error = PyErr_GetRaisedException();
+    Py_XDECREF(PyObject_CallMethod((PyObject *)treedef, "_blame_leaf", "OnO", error, index, tree));
+    PyErr_Clear();
+    PyErr_SetRaisedException(error);
+}
+
+/* Replaces each of the first tree's leaves with its result. */
+static int apply(PyObject *function, Columns *columns, PyObject *tree)
+{
+    /* A C function can be slow and never let the interpreter in, so breathe far more often than elsewhere. */
+    enum { CALLS_PER_BREATH = 64 };
+    PyObject **leaves = columns->first.walk.leaves.at, *paths = columns->first.paths;
+    Py_ssize_t size = columns->first.walk.leaves.size, count = (paths != NULL) + 1 + columns->other_count;
+    bool breathes = PyFunction_Check(function);
+    FT_VECTOR(PyObject *, 8) buffer;
+    FT_VECTOR_INIT(&buffer);
+    int status = FT_RESERVE(&buffer, 1 + count);
+    PyObject **args = buffer.at + 1, **own = args + (paths != NULL);
+    for (Py_ssize_t i = 0; status == 0 && i < size; i++) {
+        if (paths) {
+            args[0] = PyTuple_GET_ITEM(paths, i);
+        }
+        own[0] = leaves[i];
+        for (Py_ssize_t j = 0; j < columns->other_count; j++) {
+            own[1 + j] = columns->others.at[j * size + i];
+        }
+        PyObject *result = PyObject_Vectorcall(function, args, count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        if (FT_UNLIKELY(!result)) {
+            blame_leaf(columns->first.treedef, i, tree);
+            status = -1;
+            break;
+        }
+        Py_SETREF(leaves[i], result);
+        if (!breathes && (i + 1) % CALLS_PER_BREATH == 0) {
+            status = ft_breathe();
+        }
+    }
+    FT_VECTOR_FREE(&buffer);
+    return status;
+}
+
+FUNCTION(map)
+{
+    Columns columns;
+    if (count == 8 && !PyCallable_Check(args[7])) {
+        return PyErr_Format(PyExc_TypeError, "the function comes first, then the trees, but got %.100s",
+                            Py_TYPE(args[7])->tp_name);
+    }
+    if (columns_init(&columns, "map", args, count, 8) < 0) {
+        return NULL;
+    }
+    PyObject *result =
+        apply(args[7], &columns, args[1]) == 0 ? ft_build(columns.first.treedef, &columns.first.walk.leaves) : NULL;
+    columns_free(&columns);
+    return result;
+}
+
+FUNCTION(assemble)
+{
+    ft_registry *registry = ft_check_arguments("assemble", count, 2) < 0 ? NULL : ft_registry_from(args[0]);
+    return registry ? (PyObject *)ft_assemble(registry, args[1]) : NULL;
+}
+
+static PyObject *set_default_registry(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    /* Calls borrow it, so the first one stays for good. */
+    ft_registry *registry = ft_registry_from(argument);
+    if (registry && !ft.default_registry) {
+        ft.default_registry = Py_NewRef(registry);
+    }
+    return registry ? Py_NewRef(ft.default_registry) : NULL;
+}
+
+#define ENTRY(name) {#name, FT_METHOD(name), METH_FASTCALL, NULL}
+
+PyMethodDef ft_functions[] = {
+    ENTRY(flatten),
+    ENTRY(leaves),
+    ENTRY(structure),
+    ENTRY(iterate),
+    ENTRY(flatten_with_path),
+    ENTRY(align),
+    ENTRY(map),
+    ENTRY(assemble),
+    {"set_default_registry", set_default_registry, METH_O, NULL},
+    {0},
+};

@@ -1,0 +1,61 @@
+/* A layout: the keys of a dict, the order of its leaves, and what rebuilds it quickly. Immutable. */
+#ifndef FT_LAYOUT_H
+#define FT_LAYOUT_H
+
+#include "native/state.h"
+
+/* Layouts and registrations both start like this, so that a treedef can hash either. */
+typedef struct {
+    PyObject_VAR_HEAD
+    uint64_t hash;
+} ft_head;
+
+typedef enum {
+    FT_ORDER_SORTED,        /* leaves in sorted order; the rebuilt dict keeps its insertion order */
+    FT_ORDER_INSERTION,     /* both in insertion order */
+    FT_ORDER_SORTED_ALWAYS, /* both in sorted order, as in JAX */
+} ft_dict_order;
+
+typedef struct {
+    ft_head head; /* its size is the number of keys */
+    ft_dict_order dict_order;
+    atomic_bool built;             /* a dict was built from it before */
+    _Atomic(PyObject *) template;  /* made on demand */
+    _Atomic(PyObject *) path_keys; /* made on demand */
+    uint32_t *order;               /* leaf position -> index in `keys` */
+    uint32_t *rank;                /* the inverse */
+    PyObject *keys[];              /* in insertion order */
+} ft_layout;
+
+/* A plain key is one that the store may keep: comparing, hashing and freeing it run no user code. */
+FT_INLINE bool ft_key_is_plain(PyObject *key)
+{
+    return PyUnicode_CheckExact(key) || PyLong_CheckExact(key) || PyBytes_CheckExact(key);
+}
+
+bool ft_plain_keys_equal(PyObject *a, PyObject *b);
+
+/* Whether one key can stand in for the other. Runs no user code. */
+FT_INLINE bool ft_same_key(PyObject *a, PyObject *b)
+{
+    return FT_LIKELY(a == b) || ft_plain_keys_equal(a, b);
+}
+
+/* `registry._order_keys` decides the order of keys that do not simply sort. */
+ft_layout *ft_layout_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry);
+
+/* Whether the keys are equal in leaf order, or -1. */
+int ft_layout_equal(ft_layout *a, ft_layout *b);
+
+/* Sets `dict[key]` for every key, given the values in leaf order. */
+int ft_layout_fill(ft_layout *layout, PyObject *dict, PyObject *const *values);
+
+/* A dict from each key to its leaf position, in the order of a rebuilt dict. Borrowed. */
+PyObject *ft_layout_template(ft_layout *layout);
+
+/* A tuple of DictKeys in leaf order. Borrowed. */
+PyObject *ft_layout_path_keys(ft_layout *layout);
+
+int ft_layout_setup(PyObject *module);
+
+#endif

@@ -1,0 +1,79 @@
+#include "native/methods.h"
+
+#include "native/build.h"
+#include "native/match.h"
+#include "native/paths.h"
+#include "native/read.h"
+#include "native/records.h"
+
+static PyObject *unflatten(ft_treedef *self, PyObject *iterable)
+{
+    ft_refs leaves;
+    FT_VECTOR_INIT(&leaves);
+    PyObject *tree = NULL;
+    if (ft_read_iterable(iterable, self->leaf_count, &leaves) == 0) {
+        if (leaves.size == self->leaf_count) {
+            tree = ft_build(self, &leaves);
+        } else {
+            bool counted =
+                leaves.size < self->leaf_count || PyList_CheckExact(iterable) || PyTuple_CheckExact(iterable);
+            PyErr_Format(PyExc_ValueError, "Too %s leaves for the treedef: expected %u, got %s%zd",
+                         leaves.size < self->leaf_count ? "few" : "many", self->leaf_count, counted ? "" : "at least ",
+                         leaves.size);
+        }
+    }
+    ft_refs_free(&leaves);
+    return tree;
+}
+
+static PyObject *flatten_up_to(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    if (count + (names ? PyTuple_GET_SIZE(names) : 0) != 1 ||
+        (!count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "tree") != 0)) {
+        return PyErr_Format(PyExc_TypeError, "flatten_up_to() takes one argument, tree");
+    }
+    ft_refs out;
+    FT_VECTOR_INIT(&out);
+    PyObject *result = ft_match(self, args[0], 1, &out) == 0 ? ft_refs_pop_list(&out, 0) : NULL;
+    ft_refs_free(&out);
+    return result;
+}
+
+static PyObject *children(ft_treedef *self, PyObject *Py_UNUSED(unused))
+{
+    return ft_children(self);
+}
+
+static PyObject *records(ft_treedef *self, PyObject *args)
+{
+    Py_ssize_t most = PY_SSIZE_T_MAX;
+    return PyArg_ParseTuple(args, "|n:_records", &most) ? ft_records(self, most) : NULL;
+}
+
+static PyObject *paths(ft_treedef *self, PyObject *args)
+{
+    PyObject *wanted = NULL, *tree = NULL, *result = NULL;
+    int leaves_only = 1;
+    if (!PyArg_ParseTuple(args, "|O!pO:_paths", &PyTuple_Type, &wanted, &leaves_only, &tree)) {
+        return NULL;
+    }
+    ft_refs own_keys;
+    FT_VECTOR_INIT(&own_keys);
+    if (!tree || ft_match_own_keys(self, tree, &own_keys) == 0) {
+        result = wanted ? ft_some_paths(self, &own_keys, wanted, leaves_only) : ft_leaf_paths(self, &own_keys);
+    }
+    ft_refs_free(&own_keys);
+    return result;
+}
+
+PyMethodDef ft_treedef_methods[] = {
+    {"unflatten", FT_METHOD(unflatten), METH_O,
+     "unflatten($self, leaves, /)\n--\n\nBuild a tree from any iterable of leaves."},
+    {"flatten_up_to", FT_METHOD(flatten_up_to), METH_FASTCALL | METH_KEYWORDS,
+     "flatten_up_to($self, tree)\n--\n\nList what `tree` has at each of this treedef's leaves."},
+    {"children", FT_METHOD(children), METH_NOARGS,
+     "children($self, /)\n--\n\nList the treedefs of the root's children."},
+    {"_records", FT_METHOD(records), METH_VARARGS, NULL},
+    {"_paths", FT_METHOD(paths), METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,95 @@
+/* Reading one container as a consistent snapshot.
+ *
+ * A mutable container is copied, as strong references, inside one critical section. Nothing else happens in
+ * there: releasing a reference or calling user code could detach the thread, which drops the lock.
+ *
+ * Each function appends to its output vectors and returns 0, or -1 with an exception set. */
+#ifndef FT_READ_H
+#define FT_READ_H
+
+#include "native/registry.h"
+#include "native/vector.h"
+
+FT_INLINE void ft_copy_refs(PyObject **to, PyObject *const *from, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++) {
+        to[i] = Py_NewRef(from[i]);
+    }
+}
+
+FT_INLINE int ft_read_tuple(PyObject *tuple, ft_refs *out)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    if (FT_RESERVE(out, count) < 0) {
+        return -1;
+    }
+    ft_copy_refs(out->at + out->size, ((PyTupleObject *)tuple)->ob_item, count);
+    out->size += count;
+    return 0;
+}
+
+FT_INLINE int ft_read_list(PyObject *list, ft_refs *out)
+{
+    int status = 0;
+    Py_BEGIN_CRITICAL_SECTION(list);
+    while (status == 0 && FT_UNLIKELY(PyList_GET_SIZE(list) > out->capacity - out->size)) {
+        status = FT_RESERVE(out, PyList_GET_SIZE(list));
+    }
+    if (status == 0) {
+        ft_copy_refs(out->at + out->size, ((PyListObject *)list)->ob_item, PyList_GET_SIZE(list));
+        out->size += PyList_GET_SIZE(list);
+    }
+    Py_END_CRITICAL_SECTION();
+    return status;
+}
+
+/* Writes borrowed keys and values past the ends of the vectors, and returns how many, or -1. The caller holds
+ * the dict's critical section. */
+FT_INLINE Py_ssize_t ft_peek_items(PyObject *dict, ft_refs *keys, ft_refs *values)
+{
+    Py_ssize_t count, position = 0;
+    while (count = PyDict_GET_SIZE(dict),
+           count > keys->capacity - keys->size || count > values->capacity - values->size) {
+        if (FT_RESERVE(keys, count) < 0 || FT_RESERVE(values, count) < 0) {
+            return -1;
+        }
+    }
+    PyObject **key = keys->at + keys->size, **value = values->at + values->size;
+    Py_ssize_t found = 0;
+    while (found < count && PyDict_Next(dict, &position, key + found, value + found)) {
+        found++;
+    }
+    return found;
+}
+
+/* Takes ownership of what ft_peek_items left past the end. */
+FT_INLINE void ft_keep_peeked(ft_refs *refs, Py_ssize_t count)
+{
+    ft_copy_refs(refs->at + refs->size, refs->at + refs->size, count);
+    refs->size += count;
+}
+
+/* Reads at most `most` + 1 items, so that the caller can tell when there are too many. */
+int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out);
+
+int ft_read_deque(PyObject *deque, ft_refs *out);
+
+/* Both vectors start empty. */
+int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values);
+
+int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *out);
+
+/* The data fields, then the static ones. */
+int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out);
+
+/* Calls the flatten function, or the keyed one if `keys` is not NULL; `*keys` then gets a tuple with a key
+ * for each child. Returns the aux data. */
+PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
+                         PyObject **keys);
+
+FT_INLINE bool ft_has_own_keys(ft_kind kind, PyObject *head)
+{
+    return kind == FT_CUSTOM && ((ft_registration *)head)->flatten_with_keys != Py_None;
+}
+
+#endif

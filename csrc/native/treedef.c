@@ -1,0 +1,177 @@
+#include "native/treedef.h"
+
+static const ft_node SENTINEL = {.first_leaf = UINT32_MAX};
+
+Py_ssize_t ft_draft_keep(ft_draft *draft, PyObject *object)
+{
+    if (object == Py_None) {
+        Py_DECREF(object);
+        return 0;
+    }
+    if (ft_refs_push(&draft->refs, object) < 0) {
+        return -1;
+    }
+    if (FT_UNLIKELY(draft->refs.size > 1 << 28)) {
+        PyErr_SetString(PyExc_ValueError, "a treedef holds at most 2**28 distinct key sets, classes and aux values");
+        return -1;
+    }
+    return draft->refs.size - 1;
+}
+
+Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count)
+{
+    uint64_t hash = (uint64_t)leaf_count;
+    for (const ft_node *node = draft->nodes.at, *end = node + draft->nodes.size; node < end; node++) {
+        uint64_t head = node->head ? ((ft_head *)draft->refs.at[node->head])->hash : 0;
+        hash = ft_mix(hash, head + ((uint64_t)node->first_leaf << 32) + ((uint64_t)node->arity << 4) + node->kind);
+    }
+    return (Py_hash_t)((hash ^ hash >> 32) & PY_SSIZE_T_MAX);
+}
+
+ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t leaf_count, Py_hash_t hash)
+{
+    Py_ssize_t node_count = draft->nodes.size, ref_count = draft->refs.size;
+    Py_ssize_t words = (node_count + 1) * (sizeof(ft_node) / sizeof(PyObject *)) + ref_count;
+    ft_treedef *self = PyObject_GC_NewVar(ft_treedef, registry->treedef_type, words);
+    if (!self) {
+        return NULL;
+    }
+    self->registry = (ft_registry *)Py_NewRef(registry);
+    self->weakrefs = NULL;
+    self->hash = hash;
+    self->node_count = (uint32_t)node_count;
+    self->leaf_count = (uint32_t)leaf_count;
+    self->ref_count = (uint32_t)ref_count;
+    self->refs = (PyObject **)(self->nodes + node_count + 1);
+    memcpy(self->nodes, draft->nodes.at, node_count * sizeof(ft_node));
+    self->nodes[node_count] = SENTINEL;
+    memcpy(self->refs, draft->refs.at, ref_count * sizeof(PyObject *));
+    draft->refs.size = 0;
+    PyObject_GC_Track(self);
+    return self;
+}
+
+int ft_treedef_aux_equal(ft_treedef *self, const ft_node *node, PyObject *aux)
+{
+    PyObject *own = self->refs[node->aux];
+    if (own == aux || (node->kind == FT_CUSTOM && !((ft_registration *)self->refs[node->head])->compare_aux)) {
+        return 1;
+    }
+    int equal = PyObject_RichCompareBool(own, aux, Py_EQ);
+    if (equal < 0 && ft_error_is_ordinary()) {
+        PyObject *cause = PyErr_GetRaisedException();
+        ft_raise(PyObject_CallMethod((PyObject *)self, "_explain_uncomparable", "nO", ft_position(self, node), cause));
+        Py_DECREF(cause);
+    }
+    return equal;
+}
+
+int ft_treedef_equal(ft_treedef *a, ft_treedef *b)
+{
+    int equal = a->hash == b->hash && a->node_count == b->node_count && a->leaf_count == b->leaf_count;
+    for (uint32_t i = 0; a != b && equal > 0 && i < a->node_count; i++) {
+        const ft_node *x = &a->nodes[i], *y = &b->nodes[i];
+        if (x->kind != y->kind || x->arity != y->arity || x->first_leaf != y->first_leaf) {
+            return 0;
+        }
+        void *x_head = a->refs[x->head], *y_head = b->refs[y->head];
+        if (x_head != y_head) {
+            equal = FT_HAS_LAYOUT(x->kind) ? ft_layout_equal(x_head, y_head) : ft_registration_equal(x_head, y_head);
+        }
+        if (equal > 0 && (x->aux || y->aux)) {
+            equal = ft_treedef_aux_equal(a, x, b->refs[y->aux]);
+        }
+        if (equal > 0 && (i + 1) % FT_BREATH == 0 && ft_breathe() < 0) {
+            return -1;
+        }
+    }
+    return equal;
+}
+
+static PyObject *treedef_compare(ft_treedef *self, PyObject *other, int op)
+{
+    if (!PyObject_TypeCheck(other, ft.treedef_type) || (op != Py_EQ && op != Py_NE)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    int equal = ft_treedef_equal(self, (ft_treedef *)other);
+    return equal < 0 ? NULL : PyBool_FromLong(equal == (op == Py_EQ));
+}
+
+static Py_hash_t treedef_hash(ft_treedef *self)
+{
+    return self->hash;
+}
+
+static int treedef_traverse(ft_treedef *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->registry);
+    for (uint32_t i = 0; i < self->ref_count; i++) {
+        Py_VISIT(self->refs[i]);
+    }
+    return 0;
+}
+
+/* Leaves the valid treedef of a bare leaf. The registry stays, since the store's tp_clear breaks that cycle.
+ */
+static int treedef_clear(ft_treedef *self)
+{
+    self->nodes[0] = SENTINEL;
+    self->node_count = 0;
+    self->leaf_count = 1;
+    while (self->ref_count) {
+        Py_DECREF(self->refs[--self->ref_count]);
+    }
+    return 0;
+}
+
+static void treedef_dealloc(ft_treedef *self)
+{
+    PyObject_GC_UnTrack(self);
+    Py_TRASHCAN_BEGIN(self, treedef_dealloc)
+    PyObject_ClearWeakRefs((PyObject *)self);
+    treedef_clear(self);
+    Py_DECREF(self->registry);
+    ft_free_instance((PyObject *)self);
+    Py_TRASHCAN_END
+}
+
+static PyObject *treedef_new(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwargs))
+{
+    return PyErr_Format(PyExc_TypeError, "a TreeDef cannot be made directly; use tree_structure(tree)");
+}
+
+static PyObject *get_num_nodes(ft_treedef *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t((size_t)self->node_count + self->leaf_count);
+}
+
+int ft_treedef_setup(PyObject *module, PyMethodDef *methods)
+{
+    static PyMemberDef members[] = {
+        {"num_leaves", T_UINT, offsetof(ft_treedef, leaf_count), READONLY, "The number of leaves."},
+        {"_registry", T_OBJECT, offsetof(ft_treedef, registry), READONLY, NULL},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(ft_treedef, weakrefs), READONLY, NULL},
+        {0},
+    };
+    static PyGetSetDef getters[] = {
+        {"num_nodes", (getter)get_num_nodes, NULL, "The number of containers and leaves.", NULL},
+        {0},
+    };
+    PyType_Slot slots[] = {
+        {Py_tp_new, treedef_new},
+        {Py_tp_methods, methods},
+        {Py_tp_members, members},
+        {Py_tp_getset, getters},
+        {Py_tp_richcompare, treedef_compare},
+        {Py_tp_hash, treedef_hash},
+        {Py_tp_traverse, treedef_traverse},
+        {Py_tp_clear, treedef_clear},
+        {Py_tp_dealloc, treedef_dealloc},
+        {0},
+    };
+    PyType_Spec spec = {"freetree._native.TreeDefCore", sizeof(ft_treedef), sizeof(PyObject *),
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE,
+                        slots};
+    return (ft.treedef_type = ft_add_type(module, &spec)) ? 0 : -1;
+}

@@ -1,0 +1,449 @@
+/* A container's children are read straight onto the end of `leaves`. Those at the front that are known to be
+ * leaves stay there; the rest move to `pending`. A container of leaves alone therefore needs no frame. */
+#include "native/walk.h"
+
+#include "native/ancestors.h"
+#include "native/read.h"
+
+enum { FIRST_DEPTH_CHECK = 32 };
+
+void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject *is_leaf, unsigned options)
+{
+    walk->registry = registry;
+    walk->is_leaf = is_leaf == Py_None ? NULL : is_leaf;
+    walk->options = options;
+    walk->lane = NULL;
+    walk->plain = true;
+    walk->unstored_layout = 0;
+    walk->count = 1;
+    walk->count_check = Py_MIN(FT_BREATH, registry->max_nodes);
+    walk->depth_check = Py_MIN(FIRST_DEPTH_CHECK, registry->max_depth);
+    FT_VECTOR_INIT(&walk->pending);
+    FT_VECTOR_INIT(&walk->leaves);
+    FT_VECTOR_INIT(&walk->own_keys);
+    FT_VECTOR_INIT(&walk->keys);
+    FT_VECTOR_INIT(&walk->values);
+    FT_VECTOR_INIT(&walk->frames);
+    ft_draft_init(&walk->draft);
+    walk->pending.at[walk->pending.size++] = Py_NewRef(tree);
+}
+
+void ft_walk_free(ft_walk *walk)
+{
+    ft_walk_pause(walk);
+    while (walk->frames.size) {
+        Py_DECREF(walk->frames.at[--walk->frames.size].container);
+    }
+    FT_VECTOR_FREE(&walk->frames);
+    ft_refs_free(&walk->pending);
+    ft_refs_free(&walk->leaves);
+    ft_refs_free(&walk->own_keys);
+    ft_refs_free(&walk->keys);
+    ft_refs_free(&walk->values);
+    ft_draft_free(&walk->draft);
+}
+
+int ft_walk_resume(ft_walk *walk)
+{
+    if (!(walk->lane = ft_lane_claim(walk->registry))) {
+        return -1;
+    }
+    walk->leaf_type = NULL;
+    walk->flushes = walk->lane->flushes;
+    return 0;
+}
+
+void ft_walk_pause(ft_walk *walk)
+{
+    ft_lane *lane = walk->lane;
+    walk->lane = NULL;
+    if (lane) {
+        ft_lane_release(lane);
+    }
+}
+
+ft_treedef *ft_walk_treedef(ft_walk *walk)
+{
+    Py_ssize_t leaf_count = walk->leaves.size;
+    if (walk->plain && walk->flushes == walk->lane->flushes) {
+        return ft_lane_treedef(walk->lane, &walk->draft, walk->registry, leaf_count);
+    }
+    return ft_draft_finish(&walk->draft, walk->registry, leaf_count, ft_draft_hash(&walk->draft, leaf_count));
+}
+
+/* Steals `object`. For what the store may not keep. */
+FT_INLINE Py_ssize_t keep(ft_walk *walk, PyObject *object)
+{
+    walk->plain &= object == Py_None;
+    return ft_draft_keep(&walk->draft, object);
+}
+
+/* Steals `registration`. */
+static ft_type_entry *adopt(ft_walk *walk, ft_type_entry *entry, PyObject *registration)
+{
+    Py_ssize_t ref = keep(walk, registration);
+    entry->call = ref < 0 ? 0 : walk->lane->call;
+    entry->ref = (uint32_t)ref;
+    entry->last_aux = 0;
+    return ref < 0 ? NULL : entry;
+}
+
+/* The slow half of `classify`: this call has not met the type yet. */
+static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry *entry)
+{
+    PyObject *registration;
+    if (entry && PyWeakref_GetRef(entry->weak_registration, &registration) > 0) {
+        return adopt(walk, entry, registration);
+    }
+    /* The tag is read first, so that a change to the class during the lookup voids the verdict. */
+    unsigned tag = ft_assign_type_tag(type, ft.resolve_name);
+    ft_verdict verdict;
+    Py_INCREF(type);
+    entry = ft_registry_classify(walk->registry, type, &verdict) < 0
+                ? NULL
+                : ft_lane_add_type(walk->lane, type, tag, &verdict);
+    Py_DECREF(type);
+    if (entry && verdict.registration) {
+        return adopt(walk, entry, (PyObject *)verdict.registration);
+    }
+    Py_XDECREF(verdict.registration);
+    return entry;
+}
+
+/* The entry stays valid until the next call. Its registration, if it has one, is in the draft. */
+FT_INLINE ft_type_entry *classify(ft_walk *walk, PyTypeObject *type)
+{
+    ft_type_entry *entry = ft_lane_find_type(walk->lane, type);
+    if (FT_LIKELY(entry && (!FT_HAS_REGISTRATION(entry->kind) || entry->call == walk->lane->call))) {
+        return entry;
+    }
+    return meet_type(walk, type, entry);
+}
+
+/* The index of the first of `leaves` from `start` on that is not known to be a leaf. */
+FT_INLINE Py_ssize_t skip_leaves(ft_walk *walk, Py_ssize_t start)
+{
+    PyTypeObject *leaf_type = walk->leaf_type;
+    PyObject **at = walk->leaves.at;
+    for (Py_ssize_t end = walk->leaves.size; start < end; start++) {
+        PyTypeObject *type = Py_TYPE(at[start]);
+        if (type != leaf_type) {
+            ft_type_entry *entry = ft_lane_find_type(walk->lane, type);
+            if (!entry || entry->kind != FT_LEAF) {
+                break;
+            }
+            leaf_type = type;
+        }
+    }
+    walk->leaf_type = leaf_type;
+    return start;
+}
+
+/* Hashes keys in their order, if all are plain. Runs no Python code. */
+FT_INLINE bool hash_plain_keys(PyObject *const *keys, Py_ssize_t count, uint64_t *result)
+{
+    uint64_t hash = 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_hash_t key_hash = PyUnicode_CheckExact(keys[i]) ? FT_PEEK(((PyASCIIObject *)keys[i])->hash) : -1;
+        if (FT_UNLIKELY(key_hash == -1)) {
+            if (!ft_key_is_plain(keys[i])) {
+                return false;
+            }
+            key_hash = PyObject_Hash(keys[i]);
+        }
+        hash = ft_mix(hash, (uint64_t)key_hash);
+    }
+    *result = hash;
+    return true;
+}
+
+FT_INLINE Py_ssize_t use_layout(ft_walk *walk, ft_layout_entry *entry)
+{
+    if (entry->call != walk->lane->call) {
+        Py_ssize_t ref = ft_draft_keep(&walk->draft, Py_NewRef(entry->layout));
+        if (ref < 0) {
+            return -1;
+        }
+        entry->call = walk->lane->call;
+        entry->ref = (uint32_t)ref;
+    }
+    return entry->ref;
+}
+
+/* Finds or makes the layout of `walk->keys`, and returns its index in the draft. */
+static Py_ssize_t find_layout(ft_walk *walk, ft_dict_order order)
+{
+    PyObject **keys = walk->keys.at;
+    Py_ssize_t count = walk->keys.size;
+    uint64_t hash;
+    bool plain = hash_plain_keys(keys, count, &hash);
+    ft_layout_entry *entry = plain ? ft_lane_find_layout(walk->lane, keys, count, hash, order) : NULL;
+    if (entry) {
+        return use_layout(walk, entry);
+    }
+    ft_layout *layout = (ft_layout *)walk->draft.refs.at[walk->unstored_layout];
+    if (walk->unstored_layout && Py_SIZE(layout) == count && layout->dict_order == order &&
+        memcmp(layout->keys, keys, count * sizeof(PyObject *)) == 0) {
+        return walk->unstored_layout;
+    }
+    layout = ft_layout_new(keys, count, order, (PyObject *)walk->registry);
+    Py_ssize_t ref = ft_draft_keep(&walk->draft, (PyObject *)layout);
+    int stored = ref < 0 ? -1 : plain ? ft_lane_add_layout(walk->lane, layout, hash, (uint32_t)ref) : 0;
+    if (stored == 0) {
+        walk->plain = false;
+        walk->unstored_layout = (uint32_t)ref;
+    }
+    return stored < 0 ? -1 : ref;
+}
+
+/* Moves the dict in `walk->keys` and `walk->values` to the leaves. Returns its layout's index in the draft.
+ */
+static Py_ssize_t place_items(ft_walk *walk, ft_dict_order order)
+{
+    Py_ssize_t count = walk->values.size, ref = find_layout(walk, order);
+    if (ref < 0 || FT_RESERVE(&walk->leaves, count) < 0) {
+        return -1;
+    }
+    const uint32_t *indices = ((ft_layout *)walk->draft.refs.at[ref])->order;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        walk->leaves.at[walk->leaves.size++] = walk->values.at[indices[i]];
+    }
+    walk->values.size = 0;
+    ft_refs_truncate(&walk->keys, 0);
+    return ref;
+}
+
+/* A known layout is found inside the critical section, which spares the keys their reference counting. */
+FT_INLINE Py_ssize_t read_dict(ft_walk *walk, PyObject *dict)
+{
+    ft_dict_order order = walk->registry->dict_order;
+    ft_refs *leaves = &walk->leaves;
+    ft_layout_entry *entry = NULL;
+    Py_ssize_t count;
+    uint64_t hash;
+    if (FT_RESERVE(leaves, PyDict_GET_SIZE(dict)) < 0) {
+        return -1;
+    }
+    Py_BEGIN_CRITICAL_SECTION(dict);
+    count = ft_peek_items(dict, &walk->keys, &walk->values);
+    if (count >= 0 && count <= leaves->capacity - leaves->size && hash_plain_keys(walk->keys.at, count, &hash)) {
+        entry = ft_lane_find_layout(walk->lane, walk->keys.at, count, hash, order);
+    }
+    if (FT_LIKELY(entry)) {
+        PyObject **to = leaves->at + leaves->size, **from = walk->values.at;
+        const uint32_t *indices = entry->layout->order;
+        for (Py_ssize_t i = 0; i < count; i++) {
+            to[i] = Py_NewRef(from[indices[i]]);
+        }
+        leaves->size += count;
+    } else if (count > 0) {
+        ft_keep_peeked(&walk->keys, count);
+        ft_keep_peeked(&walk->values, count);
+    }
+    Py_END_CRITICAL_SECTION();
+    return entry ? use_layout(walk, entry) : count < 0 ? -1 : place_items(walk, order);
+}
+
+/* Takes a dataclass's static fields off the leaves. Neighbours usually agree on them, and then share one
+ * tuple. */
+FT_INLINE Py_ssize_t keep_static_fields(ft_walk *walk, ft_type_entry *entry, Py_ssize_t count)
+{
+    Py_ssize_t start = walk->leaves.size - count, same = 0;
+    PyObject *last = walk->draft.refs.at[entry->last_aux];
+    while (entry->last_aux && same < count && PyTuple_GET_ITEM(last, same) == walk->leaves.at[start + same]) {
+        same++;
+    }
+    if (entry->last_aux && same == count) {
+        ft_refs_truncate(&walk->leaves, start);
+        return entry->last_aux;
+    }
+    Py_ssize_t ref = keep(walk, ft_refs_pop_tuple(&walk->leaves, start));
+    entry->last_aux = ref < 0 ? 0 : (uint32_t)ref;
+    return ref;
+}
+
+static Py_ssize_t read_custom(ft_walk *walk, ft_type_entry *entry, PyObject *object, PyObject **own_keys)
+{
+    PyObject *head = walk->draft.refs.at[entry->ref];
+    bool keyed = walk->options & FT_WALK_KEYED && ft_has_own_keys(FT_CUSTOM, head);
+    PyObject *aux = ft_read_custom((ft_registration *)head, object, walk->registry->max_nodes - walk->count,
+                                   &walk->leaves, keyed ? own_keys : NULL);
+    if (aux && keyed && ft_refs_push(&walk->own_keys, *own_keys) < 0) {
+        Py_CLEAR(aux);
+    }
+    if (aux == walk->draft.refs.at[entry->last_aux]) {
+        Py_DECREF(aux);
+        return entry->last_aux;
+    }
+    Py_ssize_t ref = keep(walk, aux);
+    entry->last_aux = ref < 0 ? 0 : (uint32_t)ref;
+    return ref;
+}
+
+/* Appends the children to `leaves`, and sets the node's `head` and `aux`. */
+FT_INLINE int read_children(ft_walk *walk, ft_type_entry *entry, PyObject *object, ft_node *node, PyObject **own_keys)
+{
+    Py_ssize_t head = 0, aux = 0;
+    ft_registration *registration;
+    switch (entry->kind) {
+    case FT_TUPLE:
+        return ft_read_tuple(object, &walk->leaves);
+    case FT_LIST:
+        return ft_read_list(object, &walk->leaves);
+    case FT_DEQUE:
+        aux = ft_read_deque(object, &walk->leaves) < 0 ? -1 : keep(walk, PyObject_GetAttr(object, ft.maxlen_name));
+        break;
+    case FT_DEFAULT_DICT:
+        if ((aux = keep(walk, PyObject_GetAttr(object, ft.default_factory_name))) < 0) {
+            return -1;
+        }
+        /* fall through */
+    case FT_DICT:
+    case FT_FROZEN_DICT:
+        head = read_dict(walk, object);
+        break;
+    case FT_ORDERED_DICT:
+        head =
+            ft_read_ordered_dict(object, &walk->keys, &walk->values) < 0 ? -1 : place_items(walk, FT_ORDER_INSERTION);
+        break;
+    case FT_NAMEDTUPLE:
+        head = entry->ref;
+        aux = ft_read_namedtuple((ft_registration *)walk->draft.refs.at[head], object, &walk->leaves);
+        break;
+    case FT_DATACLASS:
+        registration = (ft_registration *)walk->draft.refs.at[head = entry->ref];
+        aux = ft_read_dataclass(registration, object, &walk->leaves) < 0
+                  ? -1
+                  : keep_static_fields(walk, entry, PyTuple_GET_SIZE(registration->static_fields));
+        break;
+    case FT_CUSTOM:
+        head = entry->ref;
+        aux = read_custom(walk, entry, object, own_keys);
+        break;
+    default:
+        break;
+    }
+    node->head = (uint32_t)head;
+    node->aux = (uint32_t)aux;
+    return head < 0 || aux < 0 ? -1 : 0;
+}
+
+FT_COLD static int check_depth(ft_walk *walk)
+{
+    Py_ssize_t limit = walk->registry->max_depth;
+    if (ft_ancestors_check(walk) < 0) {
+        return -1;
+    }
+    if (walk->frames.size >= limit) {
+        PyErr_Format(PyExc_RecursionError,
+                     "the tree is nested deeper than max_depth=%zd; if that is intended, use a Registry with a larger "
+                     "max_depth",
+                     limit);
+        return -1;
+    }
+    walk->depth_check = Py_MIN(2 * walk->frames.size, limit);
+    return 0;
+}
+
+FT_COLD static int check_count(ft_walk *walk)
+{
+    /* A wide cycle must not wait for the depth to double; a deep tree must not be scanned at every breath. */
+    bool too_many = walk->count > walk->registry->max_nodes;
+    if ((too_many || walk->frames.size < FT_BREATH / 16) && ft_ancestors_check(walk) < 0) {
+        return -1;
+    }
+    walk->count_check = Py_MIN(walk->count + FT_BREATH, walk->registry->max_nodes);
+    return too_many ? ft_registry_refuse_size(walk->registry) : ft_breathe();
+}
+
+/* Steals `object`. */
+FT_INLINE int open_container(ft_walk *walk, ft_type_entry *entry, PyObject *object)
+{
+    Py_ssize_t start = walk->leaves.size;
+    ft_node node = {.kind = entry->kind, .first_leaf = (uint32_t)start};
+    PyObject *own_keys = NULL;
+    int status = -1;
+    if ((FT_UNLIKELY(walk->frames.size >= walk->depth_check) && check_depth(walk) < 0) ||
+        read_children(walk, entry, object, &node, &own_keys) < 0 || FT_RESERVE(&walk->draft.nodes, 1) < 0) {
+        goto release;
+    }
+    node.arity = (uint32_t)(walk->leaves.size - start);
+    walk->draft.nodes.at[walk->draft.nodes.size++] = node;
+    walk->count += walk->leaves.size - start;
+
+    Py_ssize_t rest = walk->is_leaf ? start : skip_leaves(walk, start), floor = walk->pending.size;
+    if (rest == walk->leaves.size) {
+        status = 0;
+    } else if (FT_RESERVE(&walk->frames, 1) == 0 && ft_refs_defer(&walk->leaves, rest, &walk->pending) == 0) {
+        walk->frames.at[walk->frames.size++] = (ft_frame){object, own_keys, walk->draft.nodes.size - 1, floor};
+        return 0;
+    }
+release:
+    Py_DECREF(object);
+    return status;
+}
+
+static int ask_is_leaf(ft_walk *walk, PyObject *object)
+{
+    bool with_path = walk->options & FT_WALK_PREDICATE_PATHS;
+    PyObject *args[] = {NULL, with_path ? ft_ancestors_path(walk, walk->frames.size) : NULL, object};
+    if (with_path && !args[1]) {
+        return -1;
+    }
+    PyObject *answer = PyObject_Vectorcall(walk->is_leaf, args + 2 - with_path,
+                                           (1 + with_path) | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+    int is_leaf = !answer ? -1 : answer == Py_False ? 0 : PyObject_IsTrue(answer);
+    Py_XDECREF(answer);
+    Py_XDECREF(args[1]);
+    return is_leaf;
+}
+
+FT_COLD static int show_leaf(ft_walk *walk, ft_type_entry *entry, PyObject *leaf)
+{
+    PyObject *result = PyObject_CallOneArg(((ft_registration *)walk->draft.refs.at[entry->ref])->flatten, leaf);
+    Py_XDECREF(result);
+    return result ? 1 : -1;
+}
+
+/* Steals `object`. */
+FT_INLINE int visit(ft_walk *walk, PyObject *object)
+{
+    int is_leaf = walk->is_leaf ? ask_is_leaf(walk, object) : 0;
+    if (is_leaf == 0 && Py_TYPE(object) != walk->leaf_type) {
+        PyTypeObject *type = Py_TYPE(object);
+        ft_type_entry *entry = classify(walk, type);
+        if (!entry) {
+            is_leaf = -1;
+        } else if (entry->kind == FT_LEAF) {
+            walk->leaf_type = type;
+        } else if (FT_LIKELY(entry->kind != FT_WATCHED_LEAF)) {
+            return open_container(walk, entry, object);
+        } else {
+            is_leaf = show_leaf(walk, entry, object);
+        }
+    }
+    if (is_leaf < 0) {
+        Py_DECREF(object);
+        return -1;
+    }
+    return ft_refs_push(&walk->leaves, object);
+}
+
+int ft_walk_run(ft_walk *walk, Py_ssize_t wanted)
+{
+    for (unsigned steps = 1;; steps++) {
+        if (FT_UNLIKELY(walk->count > walk->count_check) && check_count(walk) < 0) {
+            return -1;
+        }
+        if (!walk->pending.size || walk->leaves.size >= wanted) {
+            return 0;
+        }
+        while (walk->frames.size && walk->frames.at[walk->frames.size - 1].floor >= walk->pending.size) {
+            Py_DECREF(walk->frames.at[--walk->frames.size].container);
+        }
+        if (visit(walk, walk->pending.at[--walk->pending.size]) < 0 ||
+            (FT_UNLIKELY(steps % FT_BREATH == 0) && ft_breathe() < 0)) {
+            return -1;
+        }
+    }
+}

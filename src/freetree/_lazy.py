@@ -1,0 +1,20 @@
+"""Names that `freetree` exports but imports only when they are first used, to keep `import freetree` quick."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+# Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
+_HOMES: dict[str, str] = {}
+
+
+def load(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'freetree' has no attribute {name!r}")
+    value = getattr(import_module(_HOMES[name]), name)
+    setattr(sys.modules["freetree"], name, value)
+    return value
+
+
+def names() -> list[str]:
+    return sorted({*vars(sys.modules["freetree"]), *_HOMES})

@@ -1,0 +1,138 @@
+"""Explains structures that differ. The C code only detects that they do."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from freetree import _native
+from freetree._errors import StructureError, show, show_class, show_path
+from freetree._paths import KeyPath
+from freetree._records import DICT_KINDS, Record, child_positions, node_class
+
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+
+
+class Leaf:
+    """Stands for the class of a leaf, which a treedef does not know."""
+
+
+def _same(a: object, b: object) -> bool:
+    return a is b or bool(a == b)
+
+
+def _some(keys: Sequence[Any]) -> str:
+    return ", ".join(map(show, keys[:3])) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
+
+
+def _only_in(keys: Iterable[Any], others: Iterable[Any]) -> list[Any]:
+    present = set(others)
+    return [key for key in keys if key not in present]
+
+
+def _types(expected: type, got: type, other: str) -> str:
+    first, second = ("a leaf" if cls is Leaf else show_class(cls) for cls in (expected, got))
+    if expected is got:
+        return f"the first and {other} were flattened with different registrations of {first}"
+    if first != second:
+        return f"the first has {first}, {other} has {second}"
+    return (
+        f"the first and {other} have two different classes that share the name {first}; if the class was "
+        "defined again, as by rerunning a notebook cell, make the older object again too"
+    )
+
+
+def _keys(expected: Sequence[Any], got: Sequence[Any], other: str) -> str:
+    missing, extra = _only_in(expected, got), _only_in(got, expected)
+    plural = "s" if len(missing or extra) > 1 else ""
+    if missing and extra:
+        return f"the first has key{plural} {_some(missing)}, {other} has {_some(extra)}"
+    if missing:
+        return f"the first has key{plural} {_some(missing)}, which {other} lacks"
+    if extra:
+        return f"{other} has key{plural} {_some(extra)}, which the first lacks"
+    return f"the first and {other} have the same keys, but in another order"
+
+
+def _aux(record: Record, got: Any, other: str) -> str:
+    kind, _, head, expected = record
+    label = {_native.DEQUE: "maxlen ", _native.DEFAULT_DICT: "default factory "}.get(kind, "aux data ")
+    if kind == _native.DATACLASS:
+        for name, mine, theirs in zip(head.static_fields, expected, got, strict=True):
+            if not _same(mine, theirs):
+                label, expected, got = f"static field {show(name)} set to ", mine, theirs
+                break
+    return f"the first has {show_class(node_class(record))} with {label}{show(expected)}, {other} has {show(got)}"
+
+
+def structure_error(record: Record, path: KeyPath, tree_index: int, kind: str, got: Any) -> StructureError:
+    """The error for a tree that has `got` where `record` was expected."""
+    other = f"the {_ORDINALS[tree_index]}" if tree_index < len(_ORDINALS) else f"tree number {tree_index + 1}"
+    expected: Any
+    if kind == "type":
+        expected = Leaf if record[0] == _native.LEAF else node_class(record)
+        detail = _types(expected, got, other)
+    elif kind == "length":
+        expected = record[1]
+        detail = f"the first has {show_class(node_class(record))} of length {expected}, {other} of length {got}"
+    elif kind == "keys":
+        expected = record[2].keys
+        detail = _keys(expected, got, other)
+    else:
+        expected = record[3]
+        detail = _aux(record, got, other)
+    message = f"the trees differ at {show_path(path)}: {detail}"
+    return StructureError(message, path=path, tree_index=tree_index, kind=kind, expected=expected, got=got)
+
+
+def difference(a: Record, b: Record) -> tuple[str, Any] | None:
+    """How node `b` differs from node `a`, as the `kind` and `got` of a StructureError."""
+    first, second = (Leaf if record[0] == _native.LEAF else node_class(record) for record in (a, b))
+    if first is not second or a[0] != b[0]:
+        return "type", second
+    if a[0] in DICT_KINDS:
+        if a[2].keys != b[2].keys:
+            return "keys", b[2].keys
+    elif a[2] is not b[2] and (a[2].fields, a[2].static_fields) != (b[2].fields, b[2].static_fields):
+        return "type", second
+    if a[1] != b[1]:
+        return "length", b[1]
+    if (a[0] != _native.CUSTOM or a[2].compare_aux) and not _same(a[3], b[3]):
+        return "aux", b[3]
+    return None
+
+
+def uncomparable_error(record: Record, path: KeyPath, cause: BaseException) -> ValueError:
+    """The error for aux data whose `==` does not give a truth value, as an array's does not."""
+    what = "static fields" if record[0] == _native.DATACLASS else "aux data"
+    error = ValueError(
+        f"cannot compare the {what} of {show_class(node_class(record))} at {show_path(path)}: == raised "
+        f"{show(cause)}; make an array a child (a data field), or store it as a tuple"
+    )
+    error.__cause__ = cause
+    return error
+
+
+def is_prefix(prefix: _native.TreeDefCore, full: _native.TreeDefCore) -> bool:
+    """Whether `prefix.flatten_up_to` would accept a tree with the structure `full`."""
+    ours, theirs = prefix._records(), full._records()
+    our_children, their_children = child_positions(ours), child_positions(theirs)
+    pairs = [(0, 0)]
+    while pairs:
+        i, j = pairs.pop()
+        a, b = ours[i], theirs[j]
+        children = their_children[j]
+        if a[0] == _native.LEAF:
+            continue
+        if a[0] in DICT_KINDS and b[0] in DICT_KINDS and (a[0] == b[0] or prefix._registry._pair_dicts):
+            by_key = dict(zip(b[2].keys, children, strict=True))
+            if by_key.keys() != set(a[2].keys):
+                return False
+            children = [by_key[key] for key in a[2].keys]
+        else:
+            try:
+                differs = difference(a, b)
+            except (TypeError, ValueError, RuntimeError) as cause:
+                raise uncomparable_error(a, prefix._paths((i,), False)[0], cause) from cause
+            if differs and (differs[0], a[0]) != ("aux", _native.DEQUE):
+                return False
+        pairs += zip(our_children[i], children, strict=True)
+    return True

@@ -1,0 +1,33 @@
+"""The process's named registries, by which pickles find them."""
+
+import gc
+import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
+from typing import Any
+
+_registries: dict[str, weakref.ref[Any]] = {}
+
+
+def _try_claim(name: str, registry: object) -> bool:
+    # Both steps are atomic, which WeakValueDictionary.setdefault is not.
+    reference = weakref.ref(registry, lambda _: _remove_dead_weakref(_registries, name))
+    while (holder := _registries.setdefault(name, reference)) is not reference and holder() is None:
+        _remove_dead_weakref(_registries, name)
+    return holder is reference
+
+
+def claim_name(name: str, registry: object) -> None:
+    """Give `name` to `registry` for as long as it lives."""
+    if _try_claim(name, registry):
+        return
+    gc.collect()  # a dropped registry is in a cycle with the treedefs that it remembers
+    if not _try_claim(name, registry):
+        raise ValueError(f"a registry named {name!r} already exists; use that one, or choose another name")
+
+
+def find_registry(name: str) -> Any:
+    reference = _registries.get(name)
+    registry = None if reference is None else reference()
+    if registry is None:
+        raise ValueError(f"there is no registry named {name!r}; import the module that makes it, then load again")
+    return registry

@@ -1,0 +1,178 @@
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Final, Self, TypeAlias, final
+
+from freetree._treedef import TreeDef
+
+# Node kinds.
+LEAF: Final[int]
+NONE: Final[int]
+TUPLE: Final[int]
+LIST: Final[int]
+DEQUE: Final[int]
+DICT: Final[int]
+ORDERED_DICT: Final[int]
+DEFAULT_DICT: Final[int]
+FROZEN_DICT: Final[int]
+NAMEDTUPLE: Final[int]
+DATACLASS: Final[int]
+CUSTOM: Final[int]
+WATCHED_LEAF: Final[int]  # a leaf, which is first passed to its registration's `flatten`
+
+# Dict orders.
+ORDER_SORTED: Final[int]  # sorted leaves; rebuilt in insertion order
+ORDER_INSERTION: Final[int]
+ORDER_SORTED_ALWAYS: Final[int]  # rebuilt in sorted order too
+
+LANE_BYTES: Final[int]
+
+_Path: TypeAlias = tuple[Any, ...]
+_Predicate: TypeAlias = Callable[..., object] | None
+_Record: TypeAlias = tuple[int, int, Any, Any]  # kind, arity, Layout | Registration | None, aux
+
+@final
+class SequenceKey:
+    __match_args__ = ("idx",)
+    def __new__(cls, idx: int) -> Self: ...
+    @property
+    def idx(self) -> int: ...
+
+@final
+class DictKey:
+    __match_args__ = ("key",)
+    def __new__(cls, key: Any) -> Self: ...
+    @property
+    def key(self) -> Any: ...
+
+@final
+class GetAttrKey:
+    __match_args__ = ("name",)
+    def __new__(cls, name: str) -> Self: ...
+    @property
+    def name(self) -> str: ...
+
+@final
+class FlattenedIndexKey:
+    __match_args__ = ("key",)
+    def __new__(cls, key: int) -> Self: ...
+    @property
+    def key(self) -> int: ...
+
+@final
+class Layout:
+    keys: Final[tuple[Any, ...]]  # in leaf order
+    built_keys: Final[tuple[Any, ...]]  # in the order of a rebuilt dict
+    order: Final[tuple[int, ...]]  # for each leaf position, the index in built_keys
+    def __new__(cls, keys: tuple[Any, ...], order: tuple[int, ...] | None = None) -> Self:
+        """Takes `built_keys` and `order`."""
+
+@final
+class Registration:
+    cls: Final[type]
+    kind: Final[int]
+    flatten: Final[Any]
+    unflatten: Final[Any]
+    flatten_with_keys: Final[Any]
+    fields: Final[tuple[str, ...]]
+    static_fields: Final[tuple[str, ...]]
+    storage: Final[tuple[tuple[str, int, Any], ...]]
+    init_names: Final[tuple[str, ...]]
+    guard: Final[Callable[[Any], None] | None]
+    serialized_name: Final[str | None]
+    bad_result: Final[type[Exception]]
+    path_keys: Final[tuple[GetAttrKey, ...]]
+    subclasses: Final[bool]
+    compare_aux: Final[bool]
+    call_class: Final[bool]
+    def __new__(
+        _cls,
+        cls: type,
+        kind: int,
+        flatten: Any = None,
+        unflatten: Any = None,
+        flatten_with_keys: Any = None,
+        *,
+        fields: tuple[str, ...] = (),  # the children's names
+        static_fields: tuple[str, ...] = (),
+        # In declaration order: name, index in fields + static_fields, slot descriptor or None.
+        storage: tuple[tuple[str, int, Any], ...] = (),
+        init_names: tuple[str, ...] = (),  # the constructor's keywords for fields + static_fields
+        guard: Callable[[Any], None] | None = None,  # raises if an instance has state besides its fields
+        serialized_name: str | None = None,
+        bad_result: type[Exception] = ...,  # raised when a flatten function returns rubbish
+        subclasses: bool = False,
+        compare_aux: bool = True,  # aux data counts in equality
+        call_class: bool = False,  # rebuild through the constructor
+        direct: bool = False,  # no descriptor or __getattribute__ stands before the fields
+        always_guard: bool = False,  # not only when __dict__ holds something else
+        derived: bool = False,  # no registry owns it
+    ) -> Self: ...
+
+@final
+class Store:
+    nbytes: Final[int]
+
+class RegistryCore:
+    _parent: Final[Any]
+    _registrations: Final[dict[int, Registration]]
+    _store: Final[Store]
+    _table_address: Final[int]
+    _max_depth: Final[int]
+    _max_nodes: Final[int]
+    _dict_order: Final[int]
+    _pair_dicts: Final[bool]
+    def __new__(
+        cls,
+        parent: RegistryCore | None,
+        builtins: tuple[type, ...],
+        dict_order: int,
+        pair_dicts: bool,
+        treedef_type: type[TreeDefCore],
+        max_depth: int,
+        max_nodes: int,
+    ) -> Self: ...
+
+class TreeDefCore:
+    _registry: Final[Any]
+    @property
+    def num_leaves(self) -> int: ...
+    @property
+    def num_nodes(self) -> int: ...
+    def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
+    def flatten_up_to(self, tree: Any) -> list[Any]: ...
+    def children(self) -> list[Self]: ...
+    def _records(self, most: int = ..., /) -> list[_Record]: ...
+    def _paths(self, wanted: tuple[int, ...] = ..., leaves_only: bool = True, tree: Any = ..., /) -> tuple[_Path, ...]:
+        """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`."""
+
+def flatten(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> tuple[list[Any], TreeDef]: ...
+def leaves(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> list[Any]: ...
+def structure(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> TreeDef: ...
+def iterate(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> Iterator[Any]: ...
+def flatten_with_path(
+    registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, is_leaf_takes_path: bool, /
+) -> tuple[list[tuple[_Path, Any]], TreeDef]: ...
+def align(
+    registry: RegistryCore | None,
+    tree: Any,
+    is_leaf: _Predicate,
+    rest: tuple[Any, ...],
+    strict: bool,
+    with_path: bool,
+    is_leaf_takes_path: bool,
+    /,
+) -> tuple[TreeDef, list[list[Any]], tuple[_Path, ...] | None]:
+    """The first tree's treedef, a fresh list of leaves for each tree, and the paths if asked for."""
+
+def map(
+    registry: RegistryCore | None,
+    tree: Any,
+    is_leaf: _Predicate,
+    rest: tuple[Any, ...],
+    strict: bool,
+    with_path: bool,
+    is_leaf_takes_path: bool,
+    f: Callable[..., Any],
+    /,
+) -> Any: ...
+def assemble(registry: RegistryCore | None, records: Iterable[_Record | TreeDefCore], /) -> TreeDef: ...
+def set_default_registry(registry: RegistryCore, /) -> RegistryCore: ...

@@ -1,0 +1,83 @@
+"""The pickled form of a treedef.
+
+It is a call `load(version, registry name, nodes)`, so this module's name and that function's are part of the
+format. In version 1, `nodes` is a tuple, parents first, of None for a leaf and `(kind name, arity, detail, aux)`
+for a container. `detail` is `(keys, leaf order)` for a dict, `(class, fields, static fields)` for a class, and
+otherwise None.
+"""
+
+from typing import Any
+
+from freetree import _native
+from freetree._errors import show, show_class
+from freetree._names import find_registry
+from freetree._records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY_NAME, LEAF_RECORD, Record
+
+VERSION = 1
+
+
+def dump(treedef: _native.TreeDefCore) -> tuple[int, str, tuple[Any, ...]]:
+    """The arguments for `load`."""
+    details: dict[Any, Any] = {None: None}  # one object per head, which pickle then writes once
+    nodes: list[Any] = []
+    for kind, arity, head, aux in treedef._records():
+        if head not in details:
+            is_dict = kind in DICT_KINDS
+            details[head] = (head.built_keys, head.order) if is_dict else (head.cls, head.fields, head.static_fields)
+        nodes.append(None if kind == _native.LEAF else (KIND_NAMES[kind], arity, details[head], aux))
+    return VERSION, treedef._registry._name_for_pickle(), tuple(nodes)
+
+
+def _is_tuple(value: object, length: int) -> bool:
+    return type(value) is tuple and len(value) == length
+
+
+def _head(registry: Any, kind: int, detail: Any) -> Any:
+    if kind in CLASS_KINDS and _is_tuple(detail, 3) and isinstance(detail[0], type):
+        registration = registry._registration_of(detail[0])
+        name = show_class(detail[0])
+        if registration is None:
+            raise ValueError(f"{name} is not a node in {registry!r}; register it, then load again")
+        if (registration.fields, registration.static_fields) != detail[1:]:
+            raise ValueError(
+                f"{name} was saved with data and static fields {show(detail[1:])}, but now has "
+                f"{show((registration.fields, registration.static_fields))}"
+            )
+        return registration
+    registry._require_builtin(kind)
+    if kind in DICT_KINDS and _is_tuple(detail, 2) and type(detail[0]) is tuple:
+        layout = registry._layout(kind, detail[0])
+        if layout.order != detail[1]:
+            raise ValueError(f"the keys {show(detail[0])} do not have the order that they were saved with")
+        return layout
+    if detail is not None:
+        raise ValueError(f"a {KIND_NAMES[kind]} node is damaged")
+    return None
+
+
+def load(*state: Any) -> Any:
+    """Check a pickled state, and bind it to the current registrations."""
+    if not state or type(state[0]) is not int or state[0] != VERSION:
+        raise ValueError(
+            f"cannot load the treedef: its format version is {show(state[0] if state else None)}, and this "
+            f"freetree reads {VERSION}; if it is newer, upgrade freetree"
+        )
+    try:
+        if len(state) != 3 or type(state[1]) is not str or type(state[2]) is not tuple:
+            raise ValueError("the pickle is damaged")
+        registry = find_registry(state[1])
+        heads: dict[tuple[int, int], Any] = {}
+        records: list[Record] = []
+        for node in state[2]:
+            if node is None:
+                records.append(LEAF_RECORD)
+                continue
+            if not _is_tuple(node, 4) or node[0] not in KINDS_BY_NAME or type(node[1]) is not int:
+                raise ValueError(f"node {len(records)} is damaged")
+            kind = KINDS_BY_NAME[node[0]]
+            if (kind, id(node[2])) not in heads:
+                heads[kind, id(node[2])] = _head(registry, kind, node[2])
+            records.append((kind, node[1], heads[kind, id(node[2])], node[3]))
+        return _native.assemble(registry, records)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot load the treedef: {error}") from error

@@ -1,0 +1,44 @@
+"""Helpers that tests share."""
+
+import doctest
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+DOCTEST_OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def same(x):
+    return x
+
+
+def run_script(source, timeout=120):
+    """Run code that might crash or hang in an interpreter of its own, and return what it printed."""
+    command = [sys.executable, "-X", "faulthandler", "-c", textwrap.dedent(source)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def run_page(page):
+    """Run the `>>>` examples of a Markdown file."""
+    # A code fence would otherwise count as the last line of an example's output.
+    text = page.read_text(encoding="utf-8").replace("```", "")
+    test = doctest.DocTestParser().get_doctest(text, {"__name__": "__main__"}, page.name, str(page), 0)
+    return doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS).run(test)
+
+
+def race(count, function):
+    """Start `function(index)` on `count` threads at once, and return the results."""
+    barrier = threading.Barrier(count)
+
+    def run(index):
+        barrier.wait()
+        return function(index)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))

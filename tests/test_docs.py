@@ -1,0 +1,37 @@
+"""Every example in a docstring, the README or docs/ runs."""
+
+import doctest
+import importlib
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import freetree
+from tests.support import DOCTEST_OPTIONS, ROOT, run_page
+
+MODULES = [module.name for module in pkgutil.walk_packages(freetree.__path__, "freetree.")]
+# The examples on the bridge's page need JAX and torch, so tests/peers runs them.
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "bridge.md"]
+
+
+def renamed_classes(module):
+    """Classes written in `module` that give a public module as their home, which doctest would pass over."""
+    source = Path(module.__file__).read_text("utf-8") if module.__file__.endswith(".py") else ""
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    return [cls for cls in classes if cls.__module__ != module.__name__ and f"\nclass {cls.__name__}(" in source]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstring_examples_run(name):
+    module = importlib.import_module(name)
+    finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
+    tests = finder.find(module)
+    for cls in renamed_classes(module):
+        tests += finder.find(cls, module=False, globs=vars(module))
+    assert [test.name for test in tests if runner.run(test).failed] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page_examples_run(page):
+    assert run_page(page).failed == 0
