@@ -10,6 +10,8 @@ threads = dependency('threads')
 headers = include_directories('csrc')
 
 core = files(
+    'csrc/core/budget.c',
+    'csrc/core/ranges.c',
     'csrc/core/table.c',
 )
 
