@@ -44,6 +44,8 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 #define Py_BEGIN_CRITICAL_SECTION2(first, second) {
 #define Py_END_CRITICAL_SECTION2() }
 
+#define Py_IsFinalizing _Py_IsFinalizing
+
 static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value)
 {
     *value = Py_XNewRef(PyDict_GetItemWithError(dict, key));

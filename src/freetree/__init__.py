@@ -26,7 +26,9 @@ from freetree._trees import (
     tree_unflatten,
 )
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from freetree.parallel import TreeExecutor, parallel_tree_map
+else:
     from freetree._lazy import load as __getattr__  # noqa: F401
     from freetree._lazy import names as __dir__  # noqa: F401
 
@@ -39,8 +41,10 @@ __all__ = [
     "SequenceKey",
     "StructureError",
     "TreeDef",
+    "TreeExecutor",
     "default_registry",
     "keystr",
+    "parallel_tree_map",
     "register_dataclass",
     "register_pytree_node",
     "register_pytree_node_class",

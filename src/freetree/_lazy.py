@@ -5,7 +5,10 @@ from importlib import import_module
 from typing import Any
 
 # Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "TreeExecutor": "freetree.parallel",
+    "parallel_tree_map": "freetree.parallel",
+}
 
 
 def load(name: str) -> Any:

@@ -1,0 +1,186 @@
+"""The public face of the executor. Whatever a plain map does not need is imported when first used."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from freetree.parallel._call import Call
+from freetree.parallel._pool import join_workers, new_pool, shared_pool, usable_cpus
+from freetree.parallel._settings import Settings, check_workers
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine
+    from concurrent.futures import Executor, Future
+    from threading import Thread
+    from typing import Any, Self, Unpack
+
+    from freetree._registry import Registry
+    from freetree.parallel._settings import Hook, Options
+    from freetree.parallel._stream import ResultStream
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+_UNSET = _Unset()
+
+
+def parallel_tree_map(
+    f: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    workers: int | None = None,
+    max_bytes: float | None = None,
+    weight: Callable[..., float] | None = None,
+    context: Hook | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Return what `tree_map` would, with the leaves shared between this thread and a pool that stays warm.
+
+    `TreeExecutor` describes `workers`, `max_bytes`, `weight` and `context`, and its `map` the options.
+
+    >>> parallel_tree_map(pow, {"a": 2, "b": [3, 4]}, {"a": 10, "b": [2, 3]})
+    {'a': 1024, 'b': [9, 64]}
+    """
+    workers = usable_cpus() if workers is None else check_workers(workers)
+    settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
+    return Call(settings, f, tree, rest, False, **options).run()
+
+
+class TreeExecutor:
+    """A pool of threads for maps and reductions over trees. Any number of threads may share one.
+
+    Args:
+        workers: How many threads work on a call, the caller included; by default, the usable CPUs. With a
+            backend, how many batches are in flight; by default, twice that.
+        max_bytes: A limit on the total weight of each call's leaves in flight.
+        weight: Gives a leaf's weight; by default, its size in bytes. Heavy leaves start first.
+        context: Returns a context manager, which each thread enters while it runs a call's leaves.
+        backend: A `concurrent.futures.Executor` that runs the leaves, in batches. It is not closed here.
+
+    >>> with TreeExecutor(workers=4) as executor:
+    ...     executor.map(str.upper, {"a": "x", "b": ["y"]})
+    {'a': 'X', 'b': ['Y']}
+    """
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        *,
+        max_bytes: float | None = None,
+        weight: Callable[..., float] | None = None,
+        context: Hook | None = None,
+        backend: Executor | None = None,
+    ) -> None:
+        workers = usable_cpus() * (1 if backend is None else 2) if workers is None else check_workers(workers)
+        self._threads: set[Thread] = set()
+        self._settings = Settings(new_pool(workers, self._threads), workers, max_bytes, weight, context, backend)
+
+    def map(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> Any:
+        """Call `f` on each leaf of `tree`, and the matching parts of `rest`, and return the tree of results.
+
+        After a failure no new leaf starts. The call waits for running ones, and then raises the exception of
+        the earliest leaf that failed, with a note that gives its path.
+
+        Options, besides `tree_map`'s `is_leaf`, `registry` and `strict`:
+            with_path: Pass the leaf's path first, to `f` and to `weight`.
+            progress: True for a tqdm bar, or a function of `(done, total)`.
+            timeout: After this many seconds, start no more leaves and raise `TimeoutError`.
+            errors: "collect" runs every leaf and raises an `ExceptionGroup`, whose `partial` is the tree of
+                results and exceptions, and whose `failures` maps paths to exceptions.
+            dedupe: Leaves that are the same object share one call and one result.
+
+        >>> with TreeExecutor() as executor:
+        ...     try:
+        ...         executor.map(int, {"a": "1", "b": "two"}, errors="collect")
+        ...     except ExceptionGroup as group:
+        ...         print(group.partial["a"], type(group.partial["b"]).__name__)
+        1 ValueError
+        """
+        return Call(self._settings, f, tree, rest, False, **options).run()
+
+    def submit(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> Future[Any]:
+        """Flatten the trees, start `map` on the pool's threads, and return a future of its result.
+
+        >>> with TreeExecutor() as executor:
+        ...     executor.submit(abs, [-1, (-2,)]).result()
+        [1, (2,)]
+        """
+        from freetree.parallel._future import TreeFuture
+
+        return TreeFuture(Call(self._settings, f, tree, rest, False, **options))
+
+    def map_async(
+        self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]
+    ) -> Coroutine[Any, Any, Any]:
+        """Like `submit`, but return a coroutine for asyncio. Cancelling or dropping it cancels the job.
+
+        >>> import asyncio
+        >>> with TreeExecutor() as executor:
+        ...     asyncio.run(executor.map_async(abs, {"a": -1}))
+        {'a': 1}
+        """
+        from freetree.parallel._awaiting import TreeCoroutine
+
+        return TreeCoroutine(Call(self._settings, f, tree, rest, False, **options))
+
+    def as_completed(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> ResultStream:
+        """Start `map` on the pool's threads, and return an iterator of `(path, result)` in order of arrival.
+
+        Results count against `max_bytes` until taken. Closing or dropping the iterator cancels the job.
+
+        >>> from freetree import keystr
+        >>> with TreeExecutor() as executor:
+        ...     sorted((keystr(path), n) for path, n in executor.as_completed(len, {"a": "x", "b": "yz"}))
+        [("['a']", 1), ("['b']", 2)]
+        """
+        from freetree.parallel import _stream
+
+        return _stream.ResultStream(Call(self._settings, f, tree, rest, True, **options))
+
+    def reduce(
+        self,
+        op: Callable[[Any, Any], Any],
+        tree: Any,
+        *,
+        identity: Any = _UNSET,
+        is_leaf: Callable[[Any], bool] | None = None,
+        registry: Registry | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Combine the leaves with the associative `op`, halving them recursively whatever `workers` is.
+
+        `identity` is the result for a tree with no leaves, and is not used otherwise.
+
+        >>> with TreeExecutor() as executor:
+        ...     executor.reduce("({}+{})".format, ["a", "b", "c", "d", "e"])
+        '((a+b)+(c+(d+e)))'
+        """
+        from freetree.parallel._reduce import reduce
+
+        return reduce(self._settings, op, tree, () if identity is _UNSET else (identity,), is_leaf, registry, timeout)
+
+    def close(self, *, cancel: bool = False) -> None:
+        """Refuse new calls, and wait for the jobs under way. `cancel`, or Ctrl-C, stops their new leaves.
+
+        >>> executor = TreeExecutor()
+        >>> future = executor.submit(abs, [-1])
+        >>> executor.close()
+        >>> future.done()
+        True
+        """
+        try:
+            if self._settings.pool.close(cancel):
+                join_workers(self._threads)
+        except KeyboardInterrupt:
+            if not cancel:
+                self.close(cancel=True)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close(cancel=kind is not None and not issubclass(kind, Exception))

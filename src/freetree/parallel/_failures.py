@@ -1,0 +1,85 @@
+"""Which exception a job that went wrong ends with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from freetree._errors import note_leaf
+from freetree._native import TIMED_OUT
+
+if TYPE_CHECKING:
+    from freetree.parallel._call import Call
+
+
+class LeafErrors(ExceptionGroup[Exception]):
+    """The failures of a map with `errors="collect"`, in leaf order."""
+
+    partial: Any
+    """The tree of results, with each exception in its leaf's place."""
+
+    failures: dict[Any, Exception]
+    """The exception for each failed leaf's path."""
+
+    def derive(self, exceptions: Sequence[Exception], /) -> LeafErrors:  # type: ignore[override]
+        """Keep the attributes on the parts into which `except*` splits the group."""
+        part = LeafErrors(self.message, exceptions)
+        part.partial, part.failures = self.partial, self.failures
+        return part
+
+
+def foremost(values: list[Any], failed: list[int], error: BaseException | None, collect: bool) -> int | None:
+    """Return the row whose exception the call must raise, if that is any row's.
+
+    `error` is the job's own, from a hook or a signal handler. Exits and interrupts outrank all else.
+    """
+    if error is not None and not isinstance(error, Exception):
+        return None
+    for row in failed:
+        if not isinstance(values[row], Exception):
+            return row
+    return failed[0] if failed and not collect else None
+
+
+def stop_error(error: BaseException | None, stop: int, timeout: float) -> BaseException:
+    """Return the exception for a job that was stopped by something other than a leaf."""
+    if error is not None:
+        return error
+    if stop == TIMED_OUT:
+        return TimeoutError(f"the leaves did not all finish within timeout={timeout:g} seconds")
+    from concurrent.futures import CancelledError
+
+    return CancelledError("the job was cancelled before its leaves had all finished")
+
+
+def explain(call: Call, values: list[Any], failed: list[int], error: BaseException | None, stop: int) -> BaseException:
+    """Return the exception for a map that was stopped or had failures."""
+    row = foremost(values, failed, error, call.collect)
+    if row is not None:
+        failure: BaseException = values[row]
+        note_leaf(failure, call.path_of(row))
+        return failure
+    if stop or error is not None:
+        return stop_error(error, stop, call.timeout)
+    return _collect(call, call.per_leaf(values), sorted(leaf for row in failed for leaf in call.leaves_of(row)))
+
+
+def _collect(call: Call, values: list[Any], failed: list[int]) -> LeafErrors:
+    failures = {}
+    distinct: dict[int, Exception] = {}
+    for leaf, path in zip(failed, call.paths_of(failed), strict=True):
+        failure = failures[path] = values[leaf]
+        if id(failure) not in distinct:
+            distinct[id(failure)] = failure
+            note_leaf(failure, path)
+    group = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
+    group.failures = failures
+    try:
+        group.partial = call.treedef.unflatten(values)
+    except Exception as refusal:
+        group.partial = dict(zip(call.paths_of(list(range(len(values)))), values, strict=True))
+        group.add_note(
+            f"a node raised {type(refusal).__name__} when it was rebuilt with an exception as a leaf, "
+            "so .partial is a dict of results by path"
+        )
+    return group

@@ -1,0 +1,58 @@
+"""Pools of worker threads. The scheduling is native; this module gives it threads."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import threading
+from functools import partial
+
+from freetree._native import Pool
+
+_shared: dict[int, Pool] = {}
+
+
+def usable_cpus() -> int:
+    """Count the CPUs that this process may run on."""
+    if hasattr(os, "process_cpu_count"):
+        return os.process_cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def new_pool(workers: int, threads: set[threading.Thread]) -> Pool:
+    """Make a pool that records its threads in `threads`. It starts none until a job wants them."""
+    return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads)), _checkpoint)
+
+
+def shared_pool(workers: int) -> Pool:
+    """Return the process's pool of this size.
+
+    With a pool for each size, maps that wait for I/O on many threads neither hold up those that compute on a
+    few, nor lend them more threads than they asked for.
+    """
+    return _shared.get(workers) or _shared.setdefault(workers, new_pool(workers, set()))
+
+
+def join_workers(threads: set[threading.Thread]) -> None:
+    """Wait for the last steps of the threads that a closed pool has let go."""
+    for thread in threads.copy():
+        if thread.is_alive():
+            thread.join()
+
+
+def _start_worker(threads: set[threading.Thread], pool: Pool) -> None:
+    # This runs on a bare thread of its own. There no Ctrl-C can cut Thread.start() in two, the caller does
+    # not wait for it, and the worker has no context variables or warning filters to inherit.
+    try:
+        thread = threading.Thread(target=pool.serve, name="freetree-worker", daemon=True)
+        threads -= {old for old in threads.copy() if old.ident and not old.is_alive()}
+        threads.add(thread)
+        thread.start()
+    except (RuntimeError, MemoryError):
+        pool.serve()  # The pool has counted on a thread, and this is the last one to be had.
+
+
+def _checkpoint() -> None:
+    """Do nothing, but in the eval loop, where a thread answers signals and the other threads' requests."""

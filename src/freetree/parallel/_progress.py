@@ -1,0 +1,25 @@
+"""The bar that `progress=True` shows."""
+
+from __future__ import annotations
+
+try:
+    from tqdm import tqdm
+except ImportError as missing:
+    raise ImportError(
+        "progress=True needs tqdm: pip install 'freetree[tqdm]', or pass a function of (done, total)"
+    ) from missing
+
+
+class Bar:
+    """A progress function that draws a tqdm bar."""
+
+    def __init__(self, total: int) -> None:
+        self._bar = tqdm(total=total, unit="leaf")
+        self._done = 0
+
+    def __call__(self, done: int, total: int) -> None:
+        self._bar.update(done - self._done)
+        self._done = done
+
+    def close(self) -> None:
+        self._bar.close()

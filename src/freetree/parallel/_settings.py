@@ -1,0 +1,101 @@
+"""The executor's arguments, and the checks that refuse bad ones before any leaf runs."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from concurrent.futures import Executor
+    from contextlib import AbstractContextManager
+    from typing import Any, Literal, TypeAlias, TypedDict
+
+    from freetree._native import Pool
+    from freetree._registry import Registry
+
+    Hook: TypeAlias = Callable[[], AbstractContextManager[Any]]
+    Progress: TypeAlias = Callable[[int, int], object]
+
+    class Options(TypedDict, total=False):
+        is_leaf: Callable[[Any], bool] | None
+        registry: Registry | None
+        strict: bool
+        with_path: bool
+        progress: bool | Progress
+        timeout: float | None
+        errors: Literal["raise", "collect"]
+        dedupe: bool
+
+
+UNLIMITED = float("inf")
+MAX_WORKERS = 32_768
+_ASYNC_FLAGS = 0x80 | 0x200  # inspect.CO_COROUTINE and CO_ASYNC_GENERATOR; inspect is slow to import
+
+
+class Settings:
+    """What all the calls on one executor have in common."""
+
+    __slots__ = ("backend", "context", "max_bytes", "pool", "weight", "workers")
+
+    def __init__(
+        self,
+        pool: Pool,
+        workers: int,
+        max_bytes: float | None,
+        weight: Callable[..., float] | None,
+        context: Hook | None,
+        backend: Executor | None,
+    ) -> None:
+        if weight is not None:
+            check_function("weight", weight)
+        if context is not None and not callable(context):
+            raise TypeError(
+                f"context must be a function that returns a context manager, not {type(context).__name__}; "
+                "each thread needs its own, so write context=lambda: ..."
+            )
+        if backend is not None and (isinstance(backend, type) or not hasattr(backend, "submit")):
+            raise TypeError(f"backend must be an instance of concurrent.futures.Executor, not {type(backend).__name__}")
+        self.pool = pool
+        self.workers = workers
+        self.max_bytes = UNLIMITED if max_bytes is None else check_amount("max_bytes", max_bytes)
+        self.weight = weight
+        self.context = context
+        self.backend = backend
+
+
+def check_workers(workers: int) -> int:
+    if isinstance(workers, bool) or not hasattr(workers, "__index__"):
+        raise TypeError(f"workers must be an integer or None, not {type(workers).__name__}")
+    count = operator.index(workers)
+    if not 1 <= count <= MAX_WORKERS:
+        raise ValueError(f"workers must be from 1 to {MAX_WORKERS}, not {count}; None uses every CPU")
+    return count
+
+
+def check_amount(name: str, amount: float) -> float:
+    if isinstance(amount, bool) or not hasattr(amount, "__float__"):
+        raise TypeError(f"{name} must be a number, not {type(amount).__name__}")
+    number = float(amount)
+    if not number >= 0:
+        raise ValueError(f"{name} must be zero or more, not {amount}")
+    return number
+
+
+def check_function(name: str, function: object) -> None:
+    if type(function) is not FunctionType:
+        if not callable(function):
+            raise TypeError(f"{name} must be callable, not {type(function).__name__}")
+        while isinstance(function, partial):
+            function = function.func
+        if isinstance(function, MethodType):
+            function = function.__func__
+        if not isinstance(function, FunctionType):
+            function = type(function).__call__
+    if isinstance(function, FunctionType) and function.__code__.co_flags & _ASYNC_FLAGS:
+        raise TypeError(
+            f"{name} is an async function, which a worker thread would call but never await; "
+            "pass a plain function, or gather the coroutines with asyncio"
+        )

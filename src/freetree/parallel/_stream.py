@@ -1,0 +1,59 @@
+"""The iterator that `as_completed` returns."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, Self
+
+from freetree.parallel._call import Call, values_or_raise
+
+
+class ResultStream:
+    """Yields `(path, result)` as leaves finish. Closing or dropping it cancels its job."""
+
+    def __init__(self, call: Call) -> None:
+        self._call: Call | None = call
+        self._ready: deque[tuple[Any, Any]] = deque()
+        call.job.start(None)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> tuple[Any, Any]:
+        call = self._call
+        if call is None:
+            raise StopIteration
+        if self._ready:
+            return self._ready.popleft()
+        try:
+            finished = call.job.next()
+        except BaseException:  # a second Ctrl-C, which abandons the running leaves
+            self._abandon()
+            raise
+        if finished is None:
+            self._call = None
+            try:
+                values_or_raise(*call.outcome())
+            except StopIteration as error:  # Raising this would pass for the end of the results.
+                raise RuntimeError("a leaf raised StopIteration, which cannot pass through a loop") from error
+            raise StopIteration
+        row, result = finished
+        self._ready.extend((path, result) for path in call.paths_of(call.leaves_of(row)))
+        return self._ready.popleft()
+
+    def close(self) -> None:
+        """Start no more leaves, and wait for those that are running."""
+        call = self._call
+        self._abandon()
+        if call is not None:
+            call.job.wait(None)
+
+    def _abandon(self) -> None:
+        call, self._call = self._call, None
+        self._ready.clear()
+        if call is not None:
+            call.job.cancel()
+            call.close()
+
+    # A finalizer must not wait: it can run in one of the job's own leaves, or under a lock that they need.
+    __del__ = _abandon

@@ -1,0 +1,50 @@
+"""Leaf functions that a backend's processes can import."""
+
+import contextlib
+import os
+import signal
+import threading
+from pathlib import Path
+
+local = threading.local()
+
+
+def invert(x):
+    return 1 / x
+
+
+def process_id(_):
+    return os.getpid()
+
+
+def log_call(folder):
+    Path(folder, os.urandom(8).hex()).touch()
+
+
+class Awkward(Exception):
+    """Pickles, but cannot be unpickled."""
+
+    def __init__(self, code, reason):
+        super().__init__(f"{code} {reason}")
+
+
+def raise_awkward(_):
+    raise Awkward(404, "gone")
+
+
+def die_once(marker, leaf):
+    if leaf == 20 and not os.path.exists(marker):
+        Path(marker).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return leaf
+
+
+@contextlib.contextmanager
+def mode():
+    local.on = True
+    yield
+    local.on = False
+
+
+def in_mode(_):
+    return local.on

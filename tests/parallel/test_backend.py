@@ -1,0 +1,186 @@
+import asyncio
+import contextlib
+import multiprocessing
+import operator
+import os
+import threading
+import traceback
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+
+import pytest
+
+from freetree import TreeExecutor, keystr
+from tests.parallel import remote
+from tests.parallel.support import PATIENCE, Box, wait_for
+from tests.support import same
+
+
+def process_pool():
+    return ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn"))
+
+
+@contextlib.contextmanager
+def dask_cluster():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    # Even with no dashboard, the scheduler serves health checks, by default on a fixed port.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
+        Client(cluster, timeout=PATIENCE) as client,
+    ):
+        yield client.get_executor()
+
+
+@pytest.fixture(scope="module", params=[process_pool, dask_cluster])
+def backend(request):
+    with request.param() as made:
+        yield made
+
+
+@pytest.fixture
+def executor(backend):
+    with TreeExecutor(2, backend=backend) as made:
+        yield made
+
+
+def test_every_kind_of_call_works_on_a_backend(executor):
+    tree = {"b": list(range(1, 50)), "a": (-1, None)}
+    expected = {"b": [1 / x for x in range(1, 50)], "a": (-1, None)}
+    assert executor.map(remote.invert, tree) == expected
+    assert executor.submit(remote.invert, tree).result() == expected
+    assert asyncio.run(executor.map_async(remote.invert, tree)) == expected
+    assert {keystr(p): x for p, x in executor.as_completed(remote.invert, tree)}["['b'][3]"] == 1 / 4
+    assert executor.reduce("({}{})".format, list("abcde")) == "((ab)(c(de)))"
+    assert executor.map("{0[0].idx}{1}".format, ["a", "b"], with_path=True) == ["0a", "1b"]
+    assert executor.map(operator.sub, [5, 7], [1, 2]) == [4, 5]
+    assert executor.map(remote.invert, []) == []
+    assert os.getpid() not in executor.map(remote.process_id, [0] * 9)
+
+
+def test_equal_leaves_each_get_their_own_call(executor, tmp_path):
+    executor.map(remote.log_call, [str(tmp_path)] * 16)
+    assert len(list(tmp_path.iterdir())) == 16
+
+
+def test_a_remote_failure_names_its_leaf_and_shows_its_traceback(executor):
+    with pytest.raises(ZeroDivisionError) as caught:
+        executor.map(remote.invert, {"enc": [1] * 37 + [0] + [1] * 20})
+    [note] = caught.value.__notes__
+    assert "['enc'][37]" in note
+    assert "in invert" in "".join(traceback.format_exception(caught.value))
+
+
+def test_remote_failures_are_collected(executor):
+    seen = []
+    with pytest.raises(ExceptionGroup) as caught:
+        seen.extend(x for _, x in executor.as_completed(remote.invert, [0, 2] * 20, errors="collect"))
+    assert seen == caught.value.partial[1::2] == [0.5] * 20
+    assert list(map(keystr, caught.value.failures)) == [f"[{i}]" for i in range(0, 40, 2)]
+
+
+def test_an_exception_that_cannot_travel_is_described_and_breaks_nothing(executor):
+    with pytest.raises(RuntimeError, match=r"cannot be pickled: .*Awkward: 404 gone") as caught:
+        executor.map(remote.raise_awkward, {"a": 0})
+    assert "['a']" in caught.value.__notes__[0]
+    assert executor.map(remote.invert, [2]) == [0.5]
+
+
+def test_a_leaf_that_cannot_travel_is_named(executor):
+    with pytest.raises(RuntimeError, match="the backend could not run this leaf") as caught:
+        executor.map(bool, {"a": 1, "b": threading.Lock()})
+    assert "['b']" in caught.value.__notes__[0]
+
+
+def test_the_context_hook_and_progress_work_on_a_backend(backend):
+    reports = []
+    with TreeExecutor(2, backend=backend, context=remote.mode) as executor:
+        assert executor.map(remote.in_mode, [0] * 50, progress=lambda *c: reports.append(c)) == [True] * 50
+    assert reports == sorted(set(reports))
+    assert reports[-1] == (50, 50)
+
+
+def test_a_killed_process_breaks_a_process_pool_with_a_clear_error(tmp_path):
+    with (
+        process_pool() as pool,
+        TreeExecutor(2, backend=pool) as executor,
+        pytest.raises(RuntimeError, match="the backend could not run the batch of 5 leaves") as caught,
+    ):
+        executor.map(partial(remote.die_once, tmp_path / "died"), list(range(40)))
+    assert isinstance(caught.value.__cause__, BrokenExecutor)
+    assert len(caught.value.__notes__) == 1
+
+
+def test_dask_completes_the_result_after_a_process_is_killed(tmp_path):
+    with dask_cluster() as cluster, TreeExecutor(2, backend=cluster) as executor:
+        assert executor.map(partial(remote.die_once, tmp_path / "died"), list(range(40))) == list(range(40))
+    assert (tmp_path / "died").exists()
+
+
+class Manual(Executor):
+    """A backend whose tasks the test runs."""
+
+    def __init__(self):
+        self.tasks = SimpleQueue()
+
+    def submit(self, task):
+        future = Future()
+        self.tasks.put((future, task))
+        return future
+
+    def take(self):
+        return self.tasks.get(timeout=PATIENCE)
+
+
+@pytest.mark.parametrize(("max_bytes", "batches"), [(None, 12), (300, 60)])
+def test_leaves_go_in_batches_with_a_bounded_number_and_weight_in_flight(max_bytes, batches):
+    backend = Manual()
+    with TreeExecutor(3, backend=backend, max_bytes=max_bytes) as executor:
+        job = executor.submit(bool, [Box(10)] * 600)
+        for _ in range(batches // 3):
+            in_flight = [backend.take() for _ in range(3)]
+            assert backend.tasks.empty()
+            for future, task in in_flight:
+                results = task()
+                assert len(results) == 600 // batches
+                future.set_result(results)
+    assert job.result() == [True] * 600
+
+
+def test_stopping_cancels_queued_batches_and_waits_for_running_ones():
+    backend, cancelled = Manual(), threading.Event()
+    with TreeExecutor(2, backend=backend) as executor:
+        job = executor.submit(same, list(range(80)))
+        (running, task), (queued, _) = backend.take(), backend.take()
+        running.set_running_or_notify_cancel()
+        queued.add_done_callback(lambda _: cancelled.set())
+        job.cancel()
+        wait_for(cancelled)
+        with pytest.raises(TimeoutError):
+            job.result(0.05)
+        running.set_result(task())
+        with pytest.raises(CancelledError):
+            job.result()
+    assert backend.tasks.empty()
+
+
+def test_a_timeout_ends_a_job_whose_backend_never_answers():
+    with TreeExecutor(2, backend=Manual()) as executor, pytest.raises(TimeoutError):
+        executor.map(same, [1, 2, 3], timeout=0.01)
+
+
+def test_a_batch_that_the_backend_cancels_is_a_failure():
+    backend = Manual()
+    with TreeExecutor(1, backend=backend) as executor:
+        job = executor.submit(same, [1])
+        backend.take()[0].cancel()
+        assert "could not run this leaf: CancelledError" in str(job.exception())
+
+
+@pytest.mark.parametrize("backend", ["dask", ProcessPoolExecutor])
+def test_a_backend_must_be_an_executor(backend):
+    with pytest.raises(TypeError, match=r"backend must be an instance of concurrent\.futures\.Executor"):
+        TreeExecutor(backend=backend)

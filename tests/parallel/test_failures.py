@@ -1,0 +1,148 @@
+import threading
+import traceback
+
+import pytest
+
+from freetree import Registry, keystr, parallel_tree_map
+from tests.parallel.support import Box, Straggler, meeting, wait_until_stopped
+
+
+def invert(x):
+    return 1 / x
+
+
+def throw(error):
+    raise error
+
+
+def test_a_failure_is_raised_itself_with_one_note_that_names_its_leaf():
+    with pytest.raises(ZeroDivisionError) as caught:
+        parallel_tree_map(invert, {"enc": [1, 0]})
+    [note] = caught.value.__notes__
+    assert "['enc'][1]" in note
+    assert traceback.extract_tb(caught.tb)[-1].name == "invert"
+
+
+def test_stop_iteration_is_a_failure_like_any_other():
+    error = StopIteration()
+    with pytest.raises(StopIteration) as caught:
+        parallel_tree_map(throw, [error])
+    assert caught.value is error
+
+
+def test_a_failure_keeps_its_context_when_the_caller_is_handling_another():
+    def work(_):
+        try:
+            raise KeyError("inner")
+        except KeyError:
+            throw(ValueError())
+
+    try:
+        raise OSError("outer")
+    except OSError:
+        with pytest.raises(ValueError) as caught:
+            parallel_tree_map(work, [0, 0])
+    assert isinstance(caught.value.__context__, KeyError)
+
+
+def test_after_a_failure_no_leaf_starts_and_running_ones_are_waited_for():
+    meet, slow = meeting(4), Straggler()
+
+    def work(leaf):
+        meet(leaf)
+        return invert(leaf) if leaf == 0 else slow(leaf)
+
+    with pytest.raises(ZeroDivisionError):
+        parallel_tree_map(work, list(range(40)), workers=4)
+    assert len(slow.begun) == len(slow.ended) == 3
+
+
+def test_the_earliest_failure_in_leaf_order_is_raised():
+    meet = meeting(3)
+
+    def work(leaf):
+        if meet(leaf) != 2:
+            wait_until_stopped()
+        raise ValueError(leaf)
+
+    with pytest.raises(ValueError) as caught:
+        parallel_tree_map(work, [0, 1, 2], workers=3)
+    assert caught.value.args == (0,)
+
+
+@pytest.mark.parametrize("errors", ["raise", "collect"])
+def test_a_base_exception_outranks_failures_and_is_never_collected(errors):
+    meet = meeting(2)
+    with pytest.raises(SystemExit):
+        parallel_tree_map(lambda e: throw(meet(e)), [ValueError(), SystemExit()], workers=2, errors=errors)
+
+
+def test_a_base_exception_stops_a_collecting_job():
+    with pytest.raises(SystemExit):
+        parallel_tree_map(lambda f: f(), [lambda: throw(SystemExit()), pytest.fail], workers=1, errors="collect")
+
+
+def test_collect_runs_every_leaf_and_keeps_the_partial_results():
+    with pytest.raises(ExceptionGroup, match="2 of 4 leaves failed") as caught:
+        parallel_tree_map(invert, {"b": [0, 2], "a": ("x", 4)}, errors="collect")
+    group = caught.value
+    wrong_type, zero = group.exceptions
+    assert (type(wrong_type), type(zero)) == (TypeError, ZeroDivisionError)
+    assert group.partial == {"b": [zero, 0.5], "a": (wrong_type, 0.25)}
+    assert {keystr(path): e for path, e in group.failures.items()} == {
+        "['a'][0]": wrong_type,
+        "['b'][0]": zero,
+    }
+    assert "['b'][0]" in zero.__notes__[0]
+
+
+def test_collect_returns_the_tree_if_nothing_fails_even_if_results_are_exceptions():
+    error = ValueError()
+    assert parallel_tree_map(lambda _: error, [1], errors="collect") == [error]
+
+
+def test_the_partial_results_survive_except_star():
+    try:
+        parallel_tree_map(invert, [0, "x", 1], errors="collect")
+    except* ZeroDivisionError as group:
+        first = group.partial
+    except* TypeError as group:
+        second = group.partial
+    assert first is second
+    assert first[2] == 1
+
+
+def test_tied_leaves_share_a_collected_failure():
+    tied = Box()
+    with pytest.raises(ExceptionGroup) as caught:
+        parallel_tree_map(invert, [tied, 1, tied], errors="collect", dedupe=True)
+    [error] = caught.value.exceptions
+    assert caught.value.partial == [error, 1, error]
+    assert list(map(keystr, caught.value.failures)) == ["[0]", "[2]"]
+    assert len(error.__notes__) == 1
+
+
+def test_results_are_kept_when_a_node_refuses_to_hold_an_exception():
+    registry = Registry()
+    registry.register(Box, lambda box: ([box.nbytes], None), lambda _, children: Box(float(*children)))
+    with pytest.raises(ExceptionGroup) as caught:
+        parallel_tree_map(invert, [Box(0), 2], errors="collect", registry=registry)
+    assert list(caught.value.partial.values()) == [*caught.value.exceptions, 0.5]
+
+
+@pytest.mark.parametrize("errors", ["raise", "collect"])
+def test_a_timeout_stops_new_leaves_and_waits_for_running_ones(errors):
+    slow = Straggler()
+    with pytest.raises(TimeoutError, match=r"timeout=0\.05 seconds"):
+        parallel_tree_map(slow, list(range(40)), workers=2, timeout=0.05, errors=errors)
+    assert len(slow.begun) == len(slow.ended) <= 2
+
+
+def test_a_timeout_of_zero_starts_no_leaf():
+    with pytest.raises(TimeoutError):
+        parallel_tree_map(pytest.fail, ["ran"], timeout=0)
+
+
+@pytest.mark.parametrize("timeout", [threading.TIMEOUT_MAX * 2, float("inf")])
+def test_a_distant_timeout_changes_nothing(timeout):
+    assert parallel_tree_map(meeting(2), [1, 2], workers=2, timeout=timeout) == [1, 2]

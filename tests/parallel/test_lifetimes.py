@@ -1,0 +1,133 @@
+import asyncio
+import contextlib
+import gc
+import threading
+import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from freetree import TreeExecutor, parallel_tree_map
+from tests.parallel.support import Box, meeting, run_script, wait_until
+from tests.support import same
+
+WAYS = {
+    "map": lambda executor, *a, **k: executor.map(*a, **k),
+    "submit": lambda executor, *a, **k: executor.submit(*a, **k).result(),
+    "map_async": lambda executor, *a, **k: drive(executor.map_async(*a, **k)),
+    "as_completed": lambda executor, *a, **k: list(executor.as_completed(*a, **k)),
+    "nested submit": lambda executor, *a, **k: executor.map(lambda _: executor.submit(*a, **k).result(), 0),
+    "backend": lambda _, *a, **k: on_a_backend(*a, **k),
+}
+
+
+def on_a_backend(*arguments, **options):
+    with ThreadPoolExecutor(2) as backend, TreeExecutor(2, backend=backend) as executor:
+        executor.map(*arguments, **options)
+
+
+def drive(coroutine):
+    """Keep the exception away from asyncio.run, which would put it in a cycle of its own."""
+
+    async def main():
+        with contextlib.suppress(ValueError, ExceptionGroup):
+            await coroutine
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("ending", ["return", "raise", "collect"])
+def test_reference_counting_alone_frees_leaves_and_results(executor, no_collector, way, ending):
+    alive, meet = weakref.WeakSet(), meeting(2)
+
+    def tracked():
+        box = Box()
+        alive.add(box)
+        return box
+
+    def work(leaf):
+        result = meet(tracked())
+        if ending != "return":
+            raise ValueError(leaf, result)
+        return result
+
+    with contextlib.suppress(ValueError, ExceptionGroup):
+        WAYS[way](executor, work, [tracked(), tracked()], errors="collect" if ending == "collect" else "raise")
+    wait_until(lambda: not alive)
+
+
+def test_reference_counting_alone_frees_the_leaves_of_a_failed_reduction(executor, no_collector):
+    leaves = [Box(), Box()]
+    alive = weakref.WeakSet(leaves)
+    with contextlib.suppress(TypeError):
+        executor.reduce(max, leaves)
+    del leaves
+    wait_until(lambda: not alive)
+
+
+def test_an_idle_worker_frees_what_it_made_before_it_retires(executor, no_collector):
+    meet, worker_was_alive = meeting(2), []
+    made = executor.map(lambda _: meet((threading.current_thread(), Box())), [0, 0])
+    [(worker, box)] = [pair for pair in made if pair[0] is not threading.current_thread()]
+    weakref.finalize(box, lambda: worker_was_alive.append(worker.is_alive()))
+    del made, box
+    wait_until(lambda: worker_was_alive)
+    assert worker_was_alive == [True]
+    assert worker in executor.map(lambda _: meet(threading.current_thread()), [0, 0])
+
+
+def test_idle_workers_retire_and_the_pool_starts_new_ones(executor):
+    meet = meeting(2)
+    [worker] = set(executor.map(lambda _: meet(threading.current_thread()), [0, 0])) - {threading.current_thread()}
+    wait_until(lambda: not worker.is_alive())
+    assert executor.map(meet, [1, 2]) == [1, 2]
+
+
+def test_a_cycle_through_a_finished_job_is_collected(executor):
+    box = Box()
+    box.stream = executor.as_completed(same, [box])
+    executor.close()
+    reference = weakref.ref(box)
+    del box
+    gc.collect()
+    assert reference() is None
+
+
+def test_the_collector_may_run_during_a_job():
+    def work(leaf):
+        gc.collect(0)
+        return 1 / leaf
+
+    with pytest.raises(ExceptionGroup) as caught:
+        parallel_tree_map(work, [0, 1] * 20, workers=4, errors="collect")
+    assert caught.value.partial[1::2] == [1] * 20
+
+
+def test_a_finalizer_may_use_the_executor_on_any_thread():
+    script = """
+        class Busy:
+            def __del__(self):
+                done.append((executor.map(abs, [-1, -2]), executor.submit(abs, -3).result()))
+
+        done, executor = [], TreeExecutor(3)
+        for _ in range(50):
+            executor.map(lambda _: Busy(), [0] * 4)
+            executor.submit(lambda _: Busy(), [0] * 4)
+        wait_until(lambda: len(done) == 400)
+        print(all(result == ([1, 2], 3) for result in done))
+    """
+    assert run_script(script) == "True"
+
+
+def test_scheduling_takes_at_most_32_bytes_a_leaf():
+    tree = [0] * 200_000
+    with TreeExecutor(2) as executor:
+        tracemalloc.start()
+        try:
+            executor.map(same, tree)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak / len(tree) <= 32 + 24  # the treedef may take 24
