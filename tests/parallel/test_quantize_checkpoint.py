@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "quantize_checkpoint.py"
+
+
+def run(*arguments):
+    return subprocess.run([sys.executable, EXAMPLE, *arguments], capture_output=True, text=True)
+
+
+def test_the_example_quantises_matrices_and_copies_the_rest(tmp_path):
+    normal = np.random.default_rng(0).normal
+    matrices = {
+        "layer.0.weight": normal(size=(600, 300)).astype(np.float32) * 9,
+        "layer.1.weight": normal(size=(8, 4)).astype(np.float16),
+        "layer.1.weight.delta": normal(size=(8, 4)).astype(ml_dtypes.bfloat16),
+        "zeros": np.zeros((2, 2), np.float32),
+    }
+    others = {
+        "layer.0.bias": normal(size=5).astype(np.float32),
+        "positions": np.arange(6).reshape(1, 6),
+        "empty": np.zeros((3, 0), np.float32),
+    }
+    source, output = tmp_path / "in.safetensors", tmp_path / "out.safetensors"
+    save_file(matrices | others, source, metadata={"format": "pt"})
+
+    done = run(source, output, "--max-mb", "0.1")
+
+    assert done.returncode == 0, done.stderr
+    written = load_file(output)
+    errors = []
+    for name, matrix in matrices.items():
+        codes, original = written.pop(name), matrix.astype(np.float32)
+        error = np.abs(codes * written.pop(name + "_scale") - original)
+        assert codes.dtype == np.int8
+        assert (error <= np.abs(original).max(axis=1, keepdims=True) / 253).all()
+        errors.append(error.max())
+    np.testing.assert_equal(written, others)
+    assert safe_open(output, framework="numpy").metadata() == {"format": "pt"}
+    assert done.stdout.splitlines() == [
+        "quantised 4 of 7 tensors",
+        f"size: {source.stat().st_size:,} -> {output.stat().st_size:,} bytes",
+        f'largest error: {max(errors):.4g}, in "layer.0.weight"',
+    ]
+    assert "7/7" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("tensors", "output", "message"),
+    [
+        ({"w": np.full((1, 1), np.nan)}, "out", "w holds an infinity or a NaN"),
+        ({"w": np.ones((1, 1)), "w_scale": np.ones(1)}, "out", "both NAME and NAME_scale"),
+        ({"w": np.ones((1, 1))}, "in.safetensors", "would replace the source"),
+        (None, "out", "No such file"),
+    ],
+)
+def test_the_example_explains_what_it_cannot_do_and_writes_nothing(tmp_path, tensors, output, message):
+    if tensors:
+        save_file(tensors, tmp_path / "in.safetensors")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    done = run(tmp_path / "in.safetensors", tmp_path / output)
+    assert done.returncode == 1
+    assert message in done.stderr.splitlines()[-1]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
