@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from freetree._errors import CycleError, StructureError
+from freetree._hole import HOLE
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from freetree._paths import keystr
 from freetree._register import (
@@ -27,14 +28,18 @@ from freetree._trees import (
 )
 
 if TYPE_CHECKING:
+    from freetree._toolkit.diff import Difference, tree_diff
+    from freetree._toolkit.flat import tree_from_flat, tree_to_flat
     from freetree.parallel import TreeExecutor, parallel_tree_map
 else:
     from freetree._lazy import load as __getattr__  # noqa: F401
     from freetree._lazy import names as __dir__  # noqa: F401
 
 __all__ = [
+    "HOLE",
     "CycleError",
     "DictKey",
+    "Difference",
     "FlattenedIndexKey",
     "GetAttrKey",
     "Registry",
@@ -49,14 +54,17 @@ __all__ = [
     "register_pytree_node",
     "register_pytree_node_class",
     "register_static",
+    "tree_diff",
     "tree_flatten",
     "tree_flatten_with_path",
+    "tree_from_flat",
     "tree_iter",
     "tree_leaves",
     "tree_leaves_with_path",
     "tree_map",
     "tree_map_with_path",
     "tree_structure",
+    "tree_to_flat",
     "tree_unflatten",
     "unregister_pytree_node",
 ]

@@ -8,6 +8,10 @@ from typing import Any
 _HOMES: dict[str, str] = {
     "TreeExecutor": "freetree.parallel",
     "parallel_tree_map": "freetree.parallel",
+    "Difference": "freetree._toolkit.diff",
+    "tree_diff": "freetree._toolkit.diff",
+    "tree_from_flat": "freetree._toolkit.flat",
+    "tree_to_flat": "freetree._toolkit.flat",
 }
 
 

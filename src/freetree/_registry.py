@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 from freetree import _fields, _native
 from freetree._errors import CycleError, show, show_class, show_path
 from freetree._ffi import ffi, lib
+from freetree._hole import HOLE_REGISTRATION
 from freetree._key_order import order_keys
 from freetree._names import claim_name, find_registry
 from freetree._native import Layout, Registration
@@ -276,6 +277,8 @@ class Registry(_native.RegistryCore):
 
     def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
         """The verdict on a class with no exact match: None is a leaf, and NotImplemented a leaf for now."""
+        if cls is HOLE_REGISTRATION.cls:
+            return HOLE_REGISTRATION
         for base in cls.__mro__[1:]:
             found = self._find(base)
             if found is not None and found.subclasses:

@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 from freetree import _mismatch, _native, _treedef_pickle
 from freetree._errors import note_leaf
+from freetree._hole import HOLE_REGISTRATION
 from freetree._paths import KeyPath
 from freetree._records import DICT_KINDS, Record, fold, node_class, node_data, render
 
@@ -71,6 +72,8 @@ def _punctuate(record: Record) -> tuple[str, Sequence[str], str]:
             return "[", (), "]"
         case _native.DEQUE:
             return "deque([", (), "])" if aux is None else f"], maxlen={aux})"
+        case _native.CUSTOM if head is HOLE_REGISTRATION:
+            return "HOLE", (), ""
     if kind == _native.DATACLASS:
         static = [f"{field}={value!r}" for field, value in zip(head.static_fields, aux, strict=True)]
     else:

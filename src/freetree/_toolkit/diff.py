@@ -1,0 +1,188 @@
+"""Every difference between two trees."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from freetree import _native
+from freetree._errors import show, show_class, show_path
+from freetree._hole import HOLE
+from freetree._mismatch import uncomparable_error
+from freetree._paths import KeyPath, key_value
+from freetree._records import DICT_KINDS, Record
+from freetree._registry import Registry
+from freetree._toolkit.arrays import count_elements, dtype_name, is_array, unequal_elements
+from freetree._toolkit.outline import Outline, Trail, path_of
+from freetree._toolkit.text import describe, inert
+from freetree._trees import IsLeaf
+
+Kind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
+_SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})
+
+
+class Difference(NamedTuple):
+    """One way in which two trees differ at `path`. `a` and `b` are what each has there, or HOLE if nothing.
+
+    For the kinds "order" and "aux" they are the container's keys and its static data.
+
+    >>> print(tree_diff({"lr": 0.1}, {"lr": 0.2})[0])
+    ['lr']: 0.1 != 0.2
+    """
+
+    path: KeyPath
+    kind: Kind
+    a: Any
+    b: Any
+
+    def __str__(self) -> str:
+        return inert(f"{show_path(self.path)}: {_explain(self.kind, self.a, self.b)}")
+
+
+Difference.__module__ = "freetree"
+
+
+class Differences(list[Difference]):
+    """A list that prints a line for each difference."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self)) or "[]"
+
+
+def _explain(kind: Kind, a: Any, b: Any) -> str:
+    match kind:
+        case "removed":
+            return f"only in the first: {describe(a)}"
+        case "added":
+            return f"only in the second: {describe(b)}"
+        case "type":
+            first, second = show_class(type(a)), show_class(type(b))
+            if type(a) is type(b):
+                return f"a {first} that is taken apart in different ways"
+            return f"type {first} != {second}" + (" (two classes share this name)" if first == second else "")
+        case "shape":
+            return f"shape {tuple(a.shape)} != {tuple(b.shape)}"
+        case "dtype":
+            return f"dtype {dtype_name(a)} != {dtype_name(b)}"
+        case "value" if is_array(a) and a.shape and is_array(unequal := unequal_elements(a, b)):
+            return f"{describe(a)} differs in {int(unequal.sum()):,} of {count_elements(a):,} elements"
+    label = {"order": "key order ", "aux": "static data "}.get(kind, "")
+    return f"{label}{show(a)} != {show(b)}"
+
+
+def _compare_leaves(a: Any, b: Any) -> list[Kind]:
+    if a is b:
+        return []
+    if not (is_array(a) and is_array(b)):
+        if type(a) is not type(b):
+            return ["type"]
+        return [] if a == b or (a != a and b != b) else ["value"]
+    kinds: list[Kind] = []
+    if tuple(a.shape) != tuple(b.shape):
+        kinds.append("shape")
+    if dtype_name(a) != dtype_name(b):
+        kinds.append("dtype")
+    if kinds:
+        return kinds
+    unequal = unequal_elements(a, b)
+    return ["value"] if (unequal.any() if is_array(unequal) else unequal) else []
+
+
+def _same_rules(a: Record, b: Record) -> bool:
+    """Whether two objects of one class were taken apart alike."""
+    if a[0] != b[0] or a[0] in DICT_KINDS or a[2] is b[2]:
+        return a[0] == b[0]
+    return (a[2].fields, a[2].static_fields) == (b[2].fields, b[2].static_fields)
+
+
+def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
+    """The static data of two like containers, if it differs; for a dataclass, just the fields that do."""
+    kind, _, head, aux = a
+    if kind == _native.DATACLASS:
+        fields = [(name, x, y) for name, x, y in zip(head.static_fields, aux, b[3], strict=True) if [x] != [y]]
+        return ({name: x for name, x, _ in fields}, {name: y for name, _, y in fields}) if fields else None
+    return (aux, b[3]) if (kind != _native.CUSTOM or head.compare_aux) and [aux] != [b[3]] else None
+
+
+def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int | None, int | None]]:
+    """Line up two containers' children by key, as pairs of indices."""
+    if ours == theirs:
+        return [(index, index) for index in range(len(ours))]
+    try:
+        places = _places(theirs)
+        pairs = [(index, places.pop(key, None)) for key, index in _places(ours).items()]
+    except TypeError:  # a custom node's own keys need not hash
+        return _pair(list(map(str, ours)), list(map(str, theirs)))
+    return [*pairs, *((None, index) for index in places.values())]
+
+
+def _places(keys: list[Any]) -> dict[tuple[Any, int], int]:
+    """The index of each key's first, second, ... occurrence, since a custom node's own keys may repeat."""
+    seen: dict[Any, int] = {}
+    places = {}
+    for index, key in enumerate(keys):
+        seen[key] = seen.get(key, 0) + 1
+        places[key, seen[key]] = index
+    return places
+
+
+def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind, Any, Any]]:
+    pending: list[tuple[Trail, int | None, int | None]] = [(None, 0, 0)]
+    while pending:
+        trail, i, j = pending.pop()
+        a, b = HOLE if i is None else first.objects[i], HOLE if j is None else second.objects[j]
+        if i is None or j is None:
+            yield trail, "added" if i is None else "removed", a, b
+            continue
+        if first.is_leaf(i) and second.is_leaf(j):
+            try:
+                kinds = _compare_leaves(a, b)
+            except (TypeError, ValueError, RuntimeError) as cause:
+                raise ValueError(
+                    f"cannot compare the {show_class(type(a))} leaves at {show_path(path_of(trail))}: == raised "
+                    f"{show(cause)}; register the class as a node, or map such leaves to something comparable first"
+                ) from cause
+            yield from ((trail, kind, a, b) for kind in kinds)
+            continue
+
+        ours, theirs = first.records[i], second.records[j]
+        alike = type(a) is type(b) and _same_rules(ours, theirs)
+        if alike:
+            try:
+                aux = _unequal_aux(ours, theirs)
+            except (TypeError, ValueError, RuntimeError) as cause:
+                raise uncomparable_error(ours, path_of(trail), cause) from cause
+            if aux:
+                yield trail, "aux", *aux
+        else:
+            yield trail, "type", a, b
+            if not any({ours[0], theirs[0]} <= family for family in (DICT_KINDS, _SEQUENCE_KINDS)):
+                continue
+        our_keys, their_keys = first.keys(i), second.keys(j)
+        pairs = _pair(our_keys, their_keys)
+        shared = [y for x, y in pairs if x is not None and y is not None]
+        if alike and shared != sorted(shared):
+            yield trail, "order", tuple(map(key_value, our_keys)), tuple(map(key_value, their_keys))
+        for x, y in reversed(pairs):
+            key = their_keys[y or 0] if x is None else our_keys[x]
+            pending.append(
+                (
+                    (trail, key),
+                    None if x is None else first.children[i][x],
+                    None if y is None else second.children[j][y],
+                )
+            )
+
+
+def tree_diff(a: Any, b: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> list[Difference]:
+    """List every difference in structure or value between two trees; the list prints a line for each.
+
+    Arrays are compared by shape, dtype and elements, and other leaves by class and `==`. NaN equals NaN.
+
+    >>> tree_diff({"lr": 0.1, "sizes": [1, 2]}, {"lr": 0.2, "sizes": [1], "seed": 7})
+    ['lr']: 0.1 != 0.2
+    ['sizes'][1]: only in the first: 2
+    ['seed']: only in the second: 7
+    """
+    found = _differences(Outline(a, is_leaf, registry), Outline(b, is_leaf, registry))
+    return Differences(Difference(path_of(trail), kind, x, y) for trail, kind, x, y in found)

@@ -1,0 +1,80 @@
+"""Views of a tree for code that needs its containers and their keys, but not a whole path for every leaf."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from freetree import _native
+from freetree._paths import KeyPath
+from freetree._records import DICT_KINDS, child_positions
+from freetree._registry import Registry
+from freetree._treedef import TreeDef
+from freetree._trees import IsLeaf
+
+# A path that takes constant time to extend: None at the root, and below it (the parent's trail, a key).
+Trail: TypeAlias = "tuple[Trail, Any] | None"
+
+
+def path_of(trail: Trail) -> KeyPath:
+    keys = []
+    while trail is not None:
+        trail, key = trail
+        keys.append(key)
+    return tuple(reversed(keys))
+
+
+def check_is_leaf(is_leaf: object) -> None:
+    if is_leaf is not None and not callable(is_leaf):
+        raise TypeError(f"is_leaf must be a function or None, got {type(is_leaf).__name__}")
+
+
+class Level(NamedTuple):
+    """One container, taken apart no further than its children."""
+
+    treedef: TreeDef
+    keys: list[Any]
+    children: list[Any]
+
+
+def open_level(node: Any, registry: Registry | None) -> Level | None:
+    """None if `node` is a leaf."""
+    answers = iter([False])  # the walker asks about the root first
+    pairs, treedef = _native.flatten_with_path(registry, node, lambda _: next(answers, True), False)
+    if pairs and not pairs[0][0]:
+        return None
+    return Level(treedef, [path[0] for path, _ in pairs], [child for _, child in pairs])
+
+
+class Outline:
+    """A whole tree, walked once. Its containers and leaves are numbered parents first, from 0 for the root."""
+
+    def __init__(self, tree: Any, is_leaf: IsLeaf, registry: Registry | None) -> None:
+        check_is_leaf(is_leaf)
+        objects: list[Any] = []
+
+        def watch(node: Any) -> object:
+            objects.append(node)
+            return is_leaf is not None and is_leaf(node)
+
+        self.registry = registry
+        self.records = _native.structure(registry, tree, watch)._records()
+        self.objects = objects
+        self.children = child_positions(self.records)
+
+    def is_leaf(self, position: int) -> bool:
+        return self.records[position][0] == _native.LEAF
+
+    def keys(self, position: int) -> list[Any]:
+        """The path keys of a container's children."""
+        kind, arity, head, _ = self.records[position]
+        if kind in DICT_KINDS:
+            return list(map(_native.DictKey, head.keys))
+        if head is None:
+            return list(map(_native.SequenceKey, range(arity)))
+        if kind != _native.CUSTOM and len(head.path_keys) == arity:
+            return list(head.path_keys)
+        level = open_level(self.objects[position], self.registry)
+        if level is None or len(level.keys) != arity:
+            raise RuntimeError(
+                f"a {head.cls.__qualname__} gave different children when read again; do not modify a tree during "
+                "a call, and have flatten and flatten_with_keys agree"
+            )
+        return level.keys

@@ -1,0 +1,19 @@
+"""Users' keys and values as short text that is safe to print."""
+
+from freetree._errors import clip, show
+from freetree._toolkit.arrays import dtype_name, is_array
+
+
+def inert(text: str) -> str:
+    """`text` on one line, with whatever a terminal would act on or hide written as an escape."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def describe(value: object) -> str:
+    """A short repr, in which an array is its dtype and shape."""
+    shape = getattr(value, "shape", ()) if is_array(value) else ()
+    return clip(f"{dtype_name(value)}[{', '.join(map(str, shape))}]", 80) if shape else show(value)
+
+
+def count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

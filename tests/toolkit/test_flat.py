@@ -1,0 +1,87 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from freetree import DictKey, tree_diff, tree_from_flat, tree_leaves, tree_to_flat
+from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Keyed, Layer, Point, nested
+
+
+def test_every_kind_of_key_gives_a_name_and_comes_back():
+    tree = {"p": Point(1, [2]), "l": Layer(3), "b": Box([4]), "k": Keyed([("own", 5), (DictKey("d"), 6)]), "n": None}
+    flat = tree_to_flat(tree, separator="/", registry=REGISTRY)
+    assert list(flat.items()) == [("b/0", 4), ("k/own", 5), ("k/d", 6), ("l/w", 3), ("p/x", 1), ("p/y/0", 2)]
+    assert tree_from_flat(flat, like=tree, separator="/", registry=REGISTRY) == tree
+
+
+def test_a_bare_leaf_has_the_empty_name():
+    assert tree_to_flat(5) == {"": 5}
+    assert tree_from_flat({"": 5}, like=0) == 5
+
+
+def test_is_leaf_stops_both_directions():
+    options = {"is_leaf": lambda x: isinstance(x, list)}
+    assert tree_to_flat({"a": [1, 2]}, **options) == {"a": [1, 2]}
+    assert tree_from_flat({"a": 3}, like={"a": [1, 2]}, **options) == {"a": 3}
+
+
+@pytest.mark.parametrize(
+    ("tree", "paths"),
+    [({"a.b": 1, "a": {"b": 2}}, "['a']['b'] and ['a.b']"), ({1: 1, "1": 2}, "['1'] and [1]")],
+)
+def test_two_paths_with_one_name_are_refused(tree, paths):
+    for call in (lambda: tree_to_flat(tree), lambda: tree_from_flat({}, like=tree, strict=False)):
+        with pytest.raises(ValueError, match="would both be named") as caught:
+            call()
+        assert paths in str(caught.value)
+
+
+def test_without_a_template_names_become_nested_dicts():
+    assert tree_from_flat({"a.b": 1, "a.0": 2, "c": {"d": 3}}) == {"a": {"b": 1, "0": 2}, "c": {"d": 3}}
+    assert tree_from_flat({}) == {}
+
+
+@pytest.mark.parametrize("flat", [{"a": {}, "a.b.c": 2}, {"a.b.c": 2, "a": {}}])
+def test_a_name_cannot_be_both_a_leaf_and_a_container(flat):
+    with pytest.raises(ValueError, match=r"'a' is a leaf, so it cannot also hold 'a\.b\.c'"):
+        tree_from_flat(flat)
+    assert flat["a"] == {}
+
+
+def test_one_error_lists_every_missing_and_extra_name():
+    with pytest.raises(ValueError, match="strict=False") as caught:
+        tree_from_flat({"0": 0, "x": 1, "y": 2}, like=[0] * 300)
+    missing = ", ".join(f"'{index}'" for index in range(1, 300))
+    assert str(caught.value).splitlines()[1:] == [f"  missing: {missing}", "  extra: 'x', 'y'"]
+
+
+def test_without_strict_the_template_fills_the_gaps():
+    flat = defaultdict(int, a=1, extra=2)
+    assert tree_from_flat(flat, like={"a": 0, "b": 9}, strict=False) == {"a": 1, "b": 9}
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="separator must not be empty"):
+        tree_to_flat({}, separator="")
+    with pytest.raises(TypeError, match="separator must be a str"):
+        tree_from_flat({}, separator=None)
+    with pytest.raises(TypeError, match="takes a mapping"):
+        tree_from_flat([("a", 1)])
+    with pytest.raises(TypeError, match="must be str, got 3"):
+        tree_from_flat({3: 1})
+
+
+def test_a_tree_survives_checkpoint_files(tmp_path):
+    tree = {"layers": [Point(np.arange(3.0), np.ones((2, 2), "int8"))], "skip": None}
+    save_file(tree_to_flat(tree), tmp_path / "w.safetensors")
+    assert tree_diff(tree, tree_from_flat(load_file(tmp_path / "w.safetensors"), like=tree)) == []
+    np.savez(tmp_path / "w.npz", **tree_to_flat(tree))
+    with np.load(tmp_path / "w.npz") as archive:
+        assert tree_diff(tree, tree_from_flat(archive, like=tree)) == []
+
+
+def test_deep_trees_work():
+    flat = tree_to_flat(nested(7))
+    assert flat == {".".join("0" * DEPTH): 7}
+    assert tree_leaves(tree_from_flat(flat)) == tree_leaves(tree_from_flat(flat, like=nested(0))) == [7]
