@@ -122,12 +122,20 @@ def rows() -> Iterator[list[str]]:
 
     timed = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
     runs = [
-        {name: float(subprocess.check_output([sys.executable, "-c", timed.format(name)])) for name in ("freetree", "optree")}
+        {
+            name: float(subprocess.check_output([sys.executable, "-c", timed.format(name)]))
+            for name in ("freetree", "optree")
+        }
         for _ in range(7)
     ]
     times = {name: min(run[name] for run in runs) for name in runs[0]}
     ratio = speedup(times)
-    yield ["`import freetree`, over `import optree`", duration(times["freetree"]), f"{ratio:.1f}", f"1, {verdict(ratio > 1)}"]
+    yield [
+        "`import freetree`, over `import optree`",
+        duration(times["freetree"]),
+        f"{ratio:.1f}",
+        f"1, {verdict(ratio > 1)}",
+    ]
 
 
 def main() -> None:

@@ -14,5 +14,7 @@ def compare(name: str, dialect: Any, original: Any, *, flatten_target: float, ma
     for operation, statement, target in operations:
         ratios = [speedup(race(contenders(statement, tree, libraries), repeated(tree))) for tree in trees.values()]
         mean = geometric_mean(ratios)
-        rows.append([operation, *(f"{r:.1f}" for r in ratios), f"**{mean:.1f}**", f"{target}, {verdict(mean >= target)}"])
+        rows.append(
+            [operation, *(f"{r:.1f}" for r in ratios), f"**{mean:.1f}**", f"{target}, {verdict(mean >= target)}"]
+        )
     print_table(f"The dialect's speed over {name}", ["Operation", *trees, "Mean", "Target"], rows)

@@ -67,8 +67,7 @@ static void reclaim(ft_domain *domain)
     if (!domain->retired) {
         return;
     }
-    unsigned busy =
-        (atomic_load(&domain->readers[0]) ? 1u : 0u) | (atomic_load(&domain->readers[1]) ? 2u : 0u);
+    unsigned busy = (atomic_load(&domain->readers[0]) ? 1u : 0u) | (atomic_load(&domain->readers[1]) ? 2u : 0u);
     for (ft_slots **link = &domain->retired; *link;) {
         ft_slots *slots = *link;
         slots->busy_sides &= busy;
