@@ -5,6 +5,9 @@ project(
     default_options: ['c_std=gnu11', 'warning_level=2', 'b_lto=true'],
 )
 
+# Calls into the interpreter are most of the hot paths, so skip the stub before each.
+add_project_arguments(meson.get_compiler('c').get_supported_arguments('-fno-plt'), language: 'c')
+
 python = import('python').find_installation(pure: false)
 threads = dependency('threads')
 headers = include_directories('csrc')

@@ -1,8 +1,5 @@
 #include "native/build.h"
 
-/* Up to this size, a new dict needs no resize and beats copying a template. */
-enum { SMALL_DICT = 5 };
-
 FT_INLINE void release(PyObject **items, Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -24,30 +21,15 @@ FT_INLINE PyObject *fill(PyObject *sequence, PyObject **children, Py_ssize_t cou
     return sequence;
 }
 
-FT_INLINE PyObject *new_dict(ft_layout *layout)
-{
-    /* A template pays off from the second use on. Relaxed: a stale answer only delays it. */
-    if (Py_SIZE(layout) <= SMALL_DICT) {
-        return PyDict_New();
-    }
-    if (!atomic_load_explicit(&layout->built, memory_order_relaxed)) {
-        atomic_store_explicit(&layout->built, true, memory_order_relaxed);
-        return PyDict_New();
-    }
-    PyObject *template = ft_layout_template(layout);
-    return template ? PyDict_Copy(template) : NULL;
-}
-
 FT_INLINE PyObject *make_mapping(ft_kind kind, ft_layout *layout, PyObject *aux, PyObject **values)
 {
-    PyObject *dict = kind == FT_ORDERED_DICT   ? PyODict_New()
-                     : kind == FT_DEFAULT_DICT ? PyObject_CallOneArg((PyObject *)ft.builtins[kind], aux)
-                                               : new_dict(layout);
-    if (dict && ft_layout_fill(layout, dict, values) < 0) {
-        Py_CLEAR(dict);
+    PyObject *type = (PyObject *)ft.builtins[kind];
+    if (kind == FT_ORDERED_DICT || kind == FT_DEFAULT_DICT) {
+        return ft_layout_fill(layout, kind == FT_ORDERED_DICT ? PyODict_New() : PyObject_CallOneArg(type, aux), values);
     }
+    PyObject *dict = ft_layout_dict(layout, values);
     if (dict && kind == FT_FROZEN_DICT) {
-        Py_SETREF(dict, PyObject_CallOneArg((PyObject *)ft.builtins[kind], dict));
+        Py_SETREF(dict, PyObject_CallOneArg(type, dict));
     }
     return dict;
 }

@@ -23,16 +23,6 @@ static void flat_free(Flat *flat)
     Py_XDECREF(flat->paths);
 }
 
-static PyObject *find_paths(Flat *flat)
-{
-    ft_lane *lane = flat->walk.lane;
-    PyObject *paths = Py_XNewRef(ft_lane_find_paths(lane, flat->treedef));
-    if (!paths && (paths = ft_leaf_paths(flat->treedef, &flat->walk.own_keys))) {
-        ft_lane_add_paths(lane, flat->treedef, paths);
-    }
-    return paths;
-}
-
 /* `flat` must be freed whatever this returns. */
 static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObject *is_leaf, unsigned options,
                         bool with_treedef)
@@ -43,7 +33,7 @@ static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObj
     ft_walk_init(walk, registry, tree, is_leaf, options);
     bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
                 (!with_treedef || (flat->treedef = ft_walk_treedef(walk))) &&
-                (!(options & FT_WALK_KEYED) || (flat->paths = find_paths(flat)));
+                (!(options & FT_WALK_KEYED) || (flat->paths = ft_walk_paths(walk, flat->treedef)));
     ft_walk_pause(walk);
     return done ? 0 : -1;
 }

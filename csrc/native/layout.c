@@ -28,7 +28,6 @@ static ft_layout *allocate(PyObject *const *keys, Py_ssize_t count, ft_dict_orde
         return NULL;
     }
     self->dict_order = dict_order;
-    atomic_init(&self->built, false);
     atomic_init(&self->template, NULL);
     atomic_init(&self->path_keys, NULL);
     self->order = (uint32_t *)(self->keys + count);
@@ -113,20 +112,57 @@ int ft_layout_equal(ft_layout *a, ft_layout *b)
     return equal;
 }
 
-int ft_layout_fill(ft_layout *self, PyObject *dict, PyObject *const *values)
+/* The key and the value that come `index`th in a rebuilt dict. */
+FT_INLINE void get_item(ft_layout *self, PyObject *const *values, Py_ssize_t index, PyObject **item)
 {
-    int (*set_item)(PyObject *, PyObject *, PyObject *) = PyODict_CheckExact(dict) ? PyODict_SetItem : PyDict_SetItem;
     bool sorted = self->dict_order == FT_ORDER_SORTED_ALWAYS;
-    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
-        if (set_item(dict, self->keys[sorted ? self->order[i] : i], values[sorted ? i : self->rank[i]]) < 0) {
-            return -1;
+    item[0] = self->keys[sorted ? self->order[index] : index];
+    item[1] = values[sorted ? index : self->rank[index]];
+}
+
+/* Steals `dict`, which may be NULL. */
+FT_INLINE PyObject *check_size(ft_layout *self, PyObject *dict)
+{
+    if (FT_UNLIKELY(dict && PyDict_GET_SIZE(dict) != Py_SIZE(self))) {
+        Py_CLEAR(dict);
+        PyErr_SetString(PyExc_ValueError, "two keys of one dict are equal, so one of their values would be lost");
+    }
+    return dict;
+}
+
+PyObject *ft_layout_fill(ft_layout *self, PyObject *dict, PyObject *const *values)
+{
+    for (Py_ssize_t i = 0; dict && i < Py_SIZE(self); i++) {
+        PyObject *item[2];
+        get_item(self, values, i, item);
+        if ((PyODict_CheckExact(dict) ? PyODict_SetItem : PyDict_SetItem)(dict, item[0], item[1]) < 0) {
+            Py_CLEAR(dict);
         }
     }
-    if (FT_UNLIKELY(PyDict_GET_SIZE(dict) != Py_SIZE(self))) {
-        PyErr_SetString(PyExc_ValueError, "two keys of one dict are equal, so one of their values would be lost");
-        return -1;
+    return check_size(self, dict);
+}
+
+PyObject *ft_layout_dict(ft_layout *self, PyObject *const *values)
+{
+    if (!_PyDict_FromItems) {
+        /* Up to five keys fit a new dict; for more, copying the template saves the resizes. */
+        if (Py_SIZE(self) <= 5) {
+            return ft_layout_fill(self, PyDict_New(), values);
+        }
+        PyObject *template = ft_layout_template(self);
+        return ft_layout_fill(self, template ? PyDict_Copy(template) : NULL, values);
     }
-    return 0;
+    FT_VECTOR(PyObject *, 32) items;
+    FT_VECTOR_INIT(&items);
+    if (FT_RESERVE(&items, 2 * Py_SIZE(self)) < 0) {
+        return NULL;
+    }
+    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+        get_item(self, values, i, items.at + 2 * i);
+    }
+    PyObject *dict = _PyDict_FromItems(items.at, 2, items.at + 1, 2, Py_SIZE(self));
+    FT_VECTOR_FREE(&items);
+    return check_size(self, dict);
 }
 
 /* Publishes `made` unless another thread was first, and returns the winner, borrowed. Steals `made`. */
@@ -150,10 +186,7 @@ PyObject *ft_layout_template(ft_layout *self)
     FT_VECTOR_INIT(&positions);
     while (positions.size < Py_SIZE(self) && ft_refs_push(&positions, PyLong_FromSsize_t(positions.size)) == 0) {
     }
-    template = positions.size == Py_SIZE(self) ? PyDict_New() : NULL;
-    if (template && ft_layout_fill(self, template, positions.at) < 0) {
-        Py_CLEAR(template);
-    }
+    template = positions.size == Py_SIZE(self) ? ft_layout_fill(self, PyDict_New(), positions.at) : NULL;
     ft_refs_free(&positions);
     return publish(&self->template, template);
 }

@@ -19,7 +19,6 @@ typedef enum {
 typedef struct {
     ft_head head; /* its size is the number of keys */
     ft_dict_order dict_order;
-    atomic_bool built;             /* a dict was built from it before */
     _Atomic(PyObject *) template;  /* made on demand */
     _Atomic(PyObject *) path_keys; /* made on demand */
     uint32_t *order;               /* leaf position -> index in `keys` */
@@ -47,8 +46,11 @@ ft_layout *ft_layout_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order 
 /* Whether the keys are equal in leaf order, or -1. */
 int ft_layout_equal(ft_layout *a, ft_layout *b);
 
-/* Sets `dict[key]` for every key, given the values in leaf order. */
-int ft_layout_fill(ft_layout *layout, PyObject *dict, PyObject *const *values);
+/* Sets `dict[key]` for every key, given the values in leaf order. Steals and returns `dict`, which may be NULL. */
+PyObject *ft_layout_fill(ft_layout *layout, PyObject *dict, PyObject *const *values);
+
+/* A new dict, given the values in leaf order. */
+PyObject *ft_layout_dict(ft_layout *layout, PyObject *const *values);
 
 /* A dict from each key to its leaf position, in the order of a rebuilt dict. Borrowed. */
 PyObject *ft_layout_template(ft_layout *layout);

@@ -94,6 +94,11 @@ static inline unsigned ft_assign_type_tag(PyTypeObject *type, PyObject *any_name
 #endif
 }
 
+/* What a dict display compiles to: it sizes the dict once and takes no lock, where PyDict_SetItem takes one per
+ * item. It is exported but private, so the reference is weak, and NULL on an interpreter that hides it. */
+extern PyObject *_PyDict_FromItems(PyObject *const *, Py_ssize_t, PyObject *const *, Py_ssize_t, Py_ssize_t)
+    __attribute__((weak));
+
 /* An instance of a tuple subclass, with its items still to be set. */
 static inline PyObject *ft_tuple_alloc(PyTypeObject *type, Py_ssize_t size)
 {

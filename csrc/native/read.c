@@ -146,7 +146,7 @@ int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *
 
 /* Copies the fields that sit in slots or in `dict`, and returns whether the dict holds anything else. The
  * caller holds the critical sections of both. */
-static bool copy_fields(ft_registration *registration, PyObject *object, PyObject *dict, PyObject **to)
+FT_INLINE bool copy_fields(ft_registration *registration, PyObject *object, PyObject *dict, PyObject **to)
 {
     const ft_field *fields = registration->declared;
     Py_ssize_t count = Py_SIZE(registration), left = dict ? PyDict_GET_SIZE(dict) : 0, position = 0, next = 0;
@@ -193,9 +193,15 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
             !(dict = PyObject_GenericGetDict(object, NULL))) {
             return -1;
         }
-        Py_BEGIN_CRITICAL_SECTION2(dict ? dict : object, dict && !registration->has_slots ? dict : object);
-        suspect |= copy_fields(registration, object, dict, to);
-        Py_END_CRITICAL_SECTION2();
+        if (dict && registration->has_slots) {
+            Py_BEGIN_CRITICAL_SECTION2(dict, object);
+            suspect |= copy_fields(registration, object, dict, to);
+            Py_END_CRITICAL_SECTION2();
+        } else {
+            Py_BEGIN_CRITICAL_SECTION(dict ? dict : object);
+            suspect |= copy_fields(registration, object, dict, to);
+            Py_END_CRITICAL_SECTION();
+        }
         Py_XDECREF(dict);
     }
     for (const ft_field *field = registration->declared; field < registration->declared + count; field++) {

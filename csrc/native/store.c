@@ -2,6 +2,8 @@
  * first and releases afterwards. */
 #include "native/store.h"
 
+#include "native/paths.h"
+
 enum { FIRST_CAPACITY = 32, MOST_TYPES = 1 << 13 };
 
 static _Thread_local unsigned last_lane;
@@ -32,14 +34,26 @@ static void forget_structure(ft_lane *lane, ft_structure_entry *entry)
     *entry = (ft_structure_entry){0};
     set_lane_bytes(lane, lane_bytes(lane) - old.bytes);
     Py_XDECREF(old.treedef);
-    Py_XDECREF(old.paths);
 }
 
-/* Structures go with the layouts, which they would otherwise keep alive uncounted. */
+static void forget_paths(ft_lane *lane, ft_paths_entry *entry)
+{
+    ft_paths_entry old = *entry;
+    *entry = (ft_paths_entry){0};
+    set_lane_bytes(lane, lane_bytes(lane) - old.bytes);
+    Py_XDECREF(old.paths);
+    Py_XDECREF(old.nodes);
+    Py_XDECREF(old.keys);
+}
+
+/* Structures and paths go with the layouts, which they would otherwise keep alive uncounted. */
 static void flush(ft_lane *lane)
 {
     for (size_t i = 0; lane->structures && i < FT_STRUCTURES; i++) {
         forget_structure(lane, &lane->structures[i]);
+    }
+    for (size_t i = 0; i < FT_PATH_SETS; i++) {
+        forget_paths(lane, &lane->paths[i]);
     }
     for (size_t i = 0; i <= lane->layout_mask; i++) {
         Py_CLEAR(lane->layouts[i].layout);
@@ -257,41 +271,75 @@ ft_treedef *ft_lane_treedef(ft_lane *lane, ft_draft *draft, ft_registry *registr
     ft_treedef *treedef = ft_draft_finish(draft, registry, leaf_count, hash);
     size_t bytes = treedef ? 128 + Py_SIZE(treedef) * sizeof(PyObject *) : 0;
     if (treedef && lane_bytes(lane) + bytes <= FT_LANE_BYTES) {
-        *entry = (ft_structure_entry){(ft_treedef *)Py_NewRef(treedef), NULL, bytes};
+        *entry = (ft_structure_entry){(ft_treedef *)Py_NewRef(treedef), bytes};
         set_lane_bytes(lane, lane_bytes(lane) + bytes);
     }
     return treedef;
 }
 
-static ft_structure_entry *find_structure(ft_lane *lane, ft_treedef *treedef)
+/* A node's tuple of path keys, or None if it needs none or has not made any. Borrowed. */
+FT_INLINE PyObject *keys_behind(ft_treedef *treedef, const ft_node *node)
 {
-    ft_structure_entry *entry = lane->structures ? &lane->structures[treedef->hash % FT_STRUCTURES] : NULL;
-    return entry && entry->treedef == treedef ? entry : NULL;
+    void *head = treedef->refs[node->head];
+    PyObject *keys = FT_HAS_LAYOUT(node->kind) ? atomic_load(&((ft_layout *)head)->path_keys)
+                     : node->head              ? ((ft_registration *)head)->path_keys
+                                               : NULL;
+    return keys ? keys : Py_None;
 }
 
-PyObject *ft_lane_find_paths(ft_lane *lane, ft_treedef *treedef)
+static bool paths_fit(const ft_paths_entry *entry, ft_treedef *treedef)
 {
-    ft_structure_entry *entry = find_structure(lane, treedef);
-    return entry ? entry->paths : NULL;
-}
-
-void ft_lane_add_paths(ft_lane *lane, ft_treedef *treedef, PyObject *paths)
-{
-    ft_structure_entry *entry = find_structure(lane, treedef);
-    if (!entry) {
-        return;
+    size_t size = treedef->node_count * sizeof(ft_node);
+    bool fit = entry->paths && PyTuple_GET_SIZE(entry->paths) == treedef->leaf_count &&
+               (size_t)PyBytes_GET_SIZE(entry->nodes) == size &&
+               memcmp(PyBytes_AS_STRING(entry->nodes), treedef->nodes, size) == 0;
+    for (const ft_node *node = treedef->nodes; fit && node < treedef->nodes + treedef->node_count; node++) {
+        fit = PyTuple_GET_ITEM(entry->keys, node->head) == keys_behind(treedef, node);
     }
-    size_t bytes = 96 * ((size_t)treedef->node_count + treedef->leaf_count); /* a key and an int for each */
+    return fit;
+}
+
+static int remember_paths(ft_lane *lane, ft_paths_entry *entry, ft_treedef *treedef, PyObject *paths)
+{
+    size_t bytes = 120 * ((size_t)treedef->node_count + treedef->leaf_count); /* a key, an int and a node for each */
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(paths); i++) {
         bytes += 72 + sizeof(PyObject *) * PyTuple_GET_SIZE(PyTuple_GET_ITEM(paths, i));
     }
-    if (lane_bytes(lane) + bytes <= FT_LANE_BYTES) {
-        entry->paths = Py_NewRef(paths);
-        entry->bytes += bytes;
-        set_lane_bytes(lane, lane_bytes(lane) + bytes);
-    } else if (bytes <= FT_LANE_BYTES / 2) {
-        flush(lane); /* so that there is room next time */
+    if (lane_bytes(lane) + bytes > FT_LANE_BYTES) {
+        if (bytes <= FT_LANE_BYTES / 2) {
+            flush(lane); /* so that there is room next time */
+        }
+        return 0;
     }
+    PyObject *nodes = PyBytes_FromStringAndSize((char *)treedef->nodes, treedef->node_count * sizeof(ft_node));
+    PyObject *keys = nodes ? PyTuple_New(treedef->ref_count) : NULL;
+    if (!keys) {
+        Py_XDECREF(nodes);
+        return -1;
+    }
+    for (uint32_t i = 0; i < treedef->ref_count; i++) {
+        PyTuple_SET_ITEM(keys, i, Py_NewRef(Py_None));
+    }
+    for (const ft_node *node = treedef->nodes; node < treedef->nodes + treedef->node_count; node++) {
+        Py_SETREF(((PyTupleObject *)keys)->ob_item[node->head], Py_NewRef(keys_behind(treedef, node)));
+    }
+    *entry = (ft_paths_entry){Py_NewRef(paths), nodes, keys, bytes};
+    set_lane_bytes(lane, lane_bytes(lane) + bytes);
+    return 0;
+}
+
+PyObject *ft_lane_paths(ft_lane *lane, ft_treedef *treedef)
+{
+    ft_paths_entry *entry = &lane->paths[treedef->hash % FT_PATH_SETS];
+    if (paths_fit(entry, treedef)) {
+        return Py_NewRef(entry->paths);
+    }
+    forget_paths(lane, entry);
+    PyObject *paths = ft_leaf_paths(treedef, NULL);
+    if (paths && remember_paths(lane, entry, treedef, paths) < 0) {
+        Py_CLEAR(paths);
+    }
+    return paths;
 }
 
 ft_store *ft_store_new(void)
@@ -309,7 +357,11 @@ static int lane_traverse(ft_lane *lane, visitproc visit, void *arg)
     }
     for (size_t i = 0; lane->structures && i < FT_STRUCTURES; i++) {
         Py_VISIT(lane->structures[i].treedef);
-        Py_VISIT(lane->structures[i].paths);
+    }
+    for (size_t i = 0; i < FT_PATH_SETS; i++) {
+        Py_VISIT(lane->paths[i].paths);
+        Py_VISIT(lane->paths[i].nodes);
+        Py_VISIT(lane->paths[i].keys);
     }
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include "native/treedef.h"
 
-enum { FT_LANES = 64, FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256 };
+enum { FT_LANES = 64, FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32 };
 
 /* `call` and `ref` let one call add a layout or registration to its draft only once. */
 typedef struct {
@@ -29,9 +29,16 @@ typedef struct {
 
 typedef struct {
     ft_treedef *treedef;
-    PyObject *paths; /* or NULL */
     size_t bytes;
 } ft_structure_entry;
+
+/* Paths depend only on the nodes and their keys, so they can be kept for a tree whose classes cannot be. */
+typedef struct {
+    PyObject *paths;
+    PyObject *nodes; /* the treedef's array, as bytes */
+    PyObject *keys;  /* for each of its references, a tuple of path keys or None */
+    size_t bytes;
+} ft_paths_entry;
 
 typedef struct {
     char padding_before[64];
@@ -46,7 +53,8 @@ typedef struct {
     size_t type_mask, type_count;
     ft_layout_entry *layouts;
     size_t layout_mask, layout_count;
-    ft_structure_entry *structures; /* direct-mapped, made on demand */
+    ft_structure_entry *structures;     /* direct-mapped, made on demand */
+    ft_paths_entry paths[FT_PATH_SETS]; /* direct-mapped */
     char padding_after[64];
 } ft_lane;
 
@@ -110,11 +118,8 @@ int ft_lane_add_layout(ft_lane *lane, ft_layout *layout, uint64_t hash, uint32_t
  */
 ft_treedef *ft_lane_treedef(ft_lane *lane, ft_draft *draft, ft_registry *registry, Py_ssize_t leaf_count);
 
-/* The remembered paths of `treedef`, borrowed, or NULL. */
-PyObject *ft_lane_find_paths(ft_lane *lane, ft_treedef *treedef);
-
-/* Remembers them, if the treedef is remembered and they fit. */
-void ft_lane_add_paths(ft_lane *lane, ft_treedef *treedef, PyObject *paths);
+/* The paths of a treedef whose keys are all plain and which has no custom node: remembered ones, or else new. */
+PyObject *ft_lane_paths(ft_lane *lane, ft_treedef *treedef);
 
 int ft_store_setup(PyObject *module);
 

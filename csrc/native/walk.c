@@ -3,6 +3,7 @@
 #include "native/walk.h"
 
 #include "native/ancestors.h"
+#include "native/paths.h"
 #include "native/read.h"
 
 enum { FIRST_DEPTH_CHECK = 32 };
@@ -14,6 +15,7 @@ void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject
     walk->options = options;
     walk->lane = NULL;
     walk->plain = true;
+    walk->has_custom = false;
     walk->unstored_layout = 0;
     walk->count = 1;
     walk->count_check = Py_MIN(FT_BREATH, registry->max_nodes);
@@ -69,6 +71,12 @@ ft_treedef *ft_walk_treedef(ft_walk *walk)
         return ft_lane_treedef(walk->lane, &walk->draft, walk->registry, leaf_count);
     }
     return ft_draft_finish(&walk->draft, walk->registry, leaf_count, ft_draft_hash(&walk->draft, leaf_count));
+}
+
+PyObject *ft_walk_paths(ft_walk *walk, ft_treedef *treedef)
+{
+    bool storable = !walk->has_custom && !walk->unstored_layout && walk->flushes == walk->lane->flushes;
+    return storable ? ft_lane_paths(walk->lane, treedef) : ft_leaf_paths(treedef, &walk->own_keys);
 }
 
 /* Steals `object`. For what the store may not keep. */
@@ -318,6 +326,7 @@ FT_INLINE int read_children(ft_walk *walk, ft_type_entry *entry, PyObject *objec
         break;
     case FT_CUSTOM:
         head = entry->ref;
+        walk->has_custom = true;
         aux = read_custom(walk, entry, object, own_keys);
         break;
     default:

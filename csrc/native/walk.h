@@ -21,10 +21,11 @@ typedef struct {
     ft_registry *registry; /* borrowed */
     PyObject *is_leaf;     /* borrowed, or NULL */
     unsigned options;
-    ft_lane *lane;                       /* claimed between ft_walk_resume and ft_walk_pause */
-    PyTypeObject *leaf_type;             /* of the last leaf, which the next one usually shares */
-    uint64_t flushes;                    /* the lane's, when it was claimed */
-    bool plain;                          /* the draft refers only to layouts that the lane holds */
+    ft_lane *lane;           /* claimed between ft_walk_resume and ft_walk_pause */
+    PyTypeObject *leaf_type; /* of the last leaf, which the next one usually shares */
+    uint64_t flushes;        /* the lane's, when it was claimed */
+    bool plain;              /* the draft refers only to layouts that the lane holds */
+    bool has_custom;
     uint32_t unstored_layout;            /* in the draft's refs: the last one that the lane does not hold, or 0 */
     Py_ssize_t count;                    /* nodes and leaves seen */
     Py_ssize_t count_check, depth_check; /* when to leave the fast path next */
@@ -49,5 +50,8 @@ int ft_walk_run(ft_walk *walk, Py_ssize_t wanted);
 
 /* The treedef of a finished walk, which must still have its lane. */
 ft_treedef *ft_walk_treedef(ft_walk *walk);
+
+/* The paths of that treedef's leaves, after a keyed walk. */
+PyObject *ft_walk_paths(ft_walk *walk, ft_treedef *treedef);
 
 #endif
