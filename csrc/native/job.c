@@ -146,17 +146,19 @@ static void drop_inputs(ft_job *job)
     Py_CLEAR(job->progress);
 }
 
-/* Its pool keeps a job under way alive, so this one is new or has ended. */
+/* Its pool keeps a job alive while it has or wants a thread, so no thread can reach this one. */
 static int job_clear(PyObject *self)
 {
     ft_job *job = (ft_job *)self;
     PyObject **results = job->results;
     job->phase = FT_ENDED;
+    ft_job_stop(job, FT_CANCELLED);
     job->results = NULL;
     job->head = job->tail;
     free_entries(results, job->count);
     drop_inputs(job);
     Py_CLEAR(job->error);
+    Py_CLEAR(job->on_end);
     return 0;
 }
 

@@ -82,7 +82,9 @@ static ft_job *first_to_want_help(ft_job *job)
 static void link_job(ft_job *job)
 {
     struct ft_pool_state *state = &job->pool->state;
+    job->linked = true;
     job->previous = state->last;
+    job->next = NULL;
     *(state->last ? &state->last->next : &state->first) = (ft_job *)Py_NewRef(job);
     state->last = job;
 }
@@ -91,6 +93,7 @@ static void link_job(ft_job *job)
 static void unlink_job(ft_job *job)
 {
     struct ft_pool_state *state = &job->pool->state;
+    job->linked = false;
     *(job->previous ? &job->previous->next : &state->first) = job->next;
     *(job->next ? &job->next->previous : &state->last) = job->previous;
 }
@@ -158,24 +161,30 @@ static void hire(ft_pool *pool)
 int ft_job_changed(ft_job *job)
 {
     ft_pool *pool = job->pool;
-    bool ends = job->phase == FT_STARTED && !job->seated && !has_leaves(job);
-    bool hires = false;
     PyObject *on_end = NULL;
-    if (ends) {
+    if (job->phase == FT_STARTED && !job->linked && pool->cancelled) {
+        ft_job_stop(job, FT_CANCELLED); /* `cancel_all` could not see it */
+    }
+    if (job->phase == FT_STARTED && !job->seated && !has_leaves(job)) {
         job->phase = FT_ENDED;
-        unlink_job(job);
         on_end = job->on_end;
         job->on_end = NULL;
-    } else if (job->phase == FT_STARTED && !pool->state.searching && wants_help(job)) {
-        hires = summon(pool);
     }
+    /* The pool lets go of a stream that only its consumer can move, so that it can be collected. */
+    bool wanting = wants_help(job), active = wanting || job->seated, unlinks = job->linked && !active;
+    if (unlinks) {
+        unlink_job(job);
+    } else if (active && !job->linked) {
+        link_job(job);
+    }
+    bool hires = wanting && !pool->state.searching && summon(pool);
     wake_all(&job->waiters);
     ft_unlock();
 
     if (hires) {
         hire(pool);
     }
-    if (ends) {
+    if (unlinks) {
         Py_DECREF(job);
     }
     if (!on_end) {
@@ -206,6 +215,14 @@ static int take_part(ft_job *job, uint32_t seat, double until)
     return ft_job_changed(job);
 }
 
+/* For a thread that waits for the job. The caller holds the lock, which this releases. */
+static int join(ft_job *job, double until)
+{
+    uint32_t seat = sit(job);
+    ft_job_changed(job); /* cannot end the job, so cannot fail */
+    return take_part(job, seat, until);
+}
+
 /* The caller holds the lock. Jobs that a closing pool is waiting for may still start nested ones. */
 static const char *why_closed(ft_pool *pool)
 {
@@ -233,13 +250,10 @@ int ft_job_start(ft_job *job, bool background, PyObject *on_end)
     job->on_end = Py_XNewRef(on_end);
     job->background = background && !job->confined;
     pool->state.background |= job->background;
-    link_job(job);
     if (background) {
         return ft_job_changed(job);
     }
-    uint32_t seat = sit(job);
-    ft_job_changed(job); /* cannot end the job, so cannot fail */
-    return take_part(job, seat, FT_NEVER);
+    return join(job, FT_NEVER);
 }
 
 void ft_job_fail(ft_job *job)
@@ -311,9 +325,7 @@ int ft_job_wait(ft_job *job, bool for_result, double until)
             ft_unlock();
             return 0;
         } else if (helps && has_room(job)) {
-            uint32_t seat = sit(job);
-            ft_unlock();
-            status = take_part(job, seat, for_result ? now : until);
+            status = join(job, for_result ? now : until);
         } else {
             ft_sleep(&job->waiters, true, until - now < TICK ? until - now : TICK);
             status = ft_checkpoint(job->pool);
@@ -407,6 +419,7 @@ int ft_pool_close(ft_pool *pool, bool cancel)
     struct ft_pool_state *state = &pool->state;
     lock_pool(pool);
     pool->closed = true;
+    pool->cancelled |= cancel;
     while (ft_wake(&state->idle)) {
         state->searching++;
     }

@@ -27,7 +27,7 @@ typedef struct {
     PyObject *launch;     /* launch((pool,)) starts a thread that calls serve(); it runs no bytecode */
     PyObject *checkpoint; /* a Python function that does nothing; see ft_checkpoint */
     uint32_t workers;
-    bool closed; /* guarded by the lock */
+    bool closed, cancelled; /* guarded by the lock */
 
     /* Guarded by the lock, and forgotten in the child of a fork. */
     struct ft_pool_state {
@@ -36,7 +36,7 @@ typedef struct {
         uint32_t threads;     /* alive or being started */
         uint32_t searching;   /* of those, how many will look at the jobs before doing anything else */
         uint32_t seated;      /* threads in this pool's jobs, callers included */
-        ft_job *first, *last; /* the jobs under way; these references are owned and hidden from the collector */
+        ft_job *first, *last; /* the jobs that have or want a thread; owned, and hidden from the collector */
         ft_sleeper *idle;     /* the most recently busy comes first */
         ft_sleeper *closers;
     } state;
@@ -81,6 +81,7 @@ struct ft_job {
     bool interrupted; /* the next interruption abandons the running leaves */
     PyObject *error;  /* a failure that belongs to no leaf */
     PyObject *on_end; /* called once with no arguments, or NULL */
+    bool linked;      /* in its pool's list */
     ft_job *previous, *next;
     ft_sleeper *waiters;
 };

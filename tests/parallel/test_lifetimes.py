@@ -95,6 +95,26 @@ def test_a_cycle_through_a_finished_job_is_collected(executor):
     assert reference() is None
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_cycle_through_a_stream_that_waits_for_its_consumer_is_collected(workers):
+    boxes = [Box(1), Box(1)]
+    with TreeExecutor(workers, max_bytes=1) as executor:
+        boxes[1].stream = executor.as_completed(same, boxes)
+    reference = weakref.ref(boxes[1])
+    del boxes
+    gc.collect()
+    assert reference() is None
+
+
+def test_reference_counting_alone_frees_a_dropped_stream_that_has_collected_a_failure(no_collector):
+    leaves = [Box(0), Box(1), Box(1)]
+    alive = weakref.WeakSet(leaves)
+    with TreeExecutor(1) as executor:
+        next(executor.as_completed(lambda box: 1 / box.nbytes, leaves, errors="collect"))
+    del leaves
+    assert not alive
+
+
 def test_the_collector_may_run_during_a_job():
     def work(leaf):
         gc.collect(0)
@@ -130,4 +150,4 @@ def test_scheduling_takes_at_most_32_bytes_a_leaf():
             _, peak = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
-    assert peak / len(tree) <= 32 + 24  # the treedef may take 24
+    assert peak / len(tree) <= 32

@@ -1,5 +1,6 @@
 import threading
 import weakref
+from concurrent.futures import CancelledError
 
 import pytest
 
@@ -90,6 +91,17 @@ def test_a_stalled_stream_neither_blocks_closing_nor_loses_results():
     with TreeExecutor(2, max_bytes=1, weight=lambda _: 1) as executor:
         stream = executor.as_completed(same, [1, 2, 3])
     assert [result for _, result in stream] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_cancelling_the_executor_reaches_a_stalled_stream(workers):
+    calls = []
+    with TreeExecutor(workers, max_bytes=1, weight=lambda _: 1) as executor:
+        stream = executor.as_completed(calls.append, [1, 2, 3])
+    executor.close(cancel=True)
+    with pytest.raises(CancelledError):
+        list(stream)
+    assert len(calls) <= 1
 
 
 def test_streams_nest_without_deadlock(executor):

@@ -21,25 +21,27 @@ class ResultStream:
 
     def __next__(self) -> tuple[Any, Any]:
         call = self._call
-        if call is None:
-            raise StopIteration
-        if self._ready:
-            return self._ready.popleft()
         try:
-            finished = call.job.next()
-        except BaseException:  # a second Ctrl-C, which abandons the running leaves
+            if call is not None and not self._ready:
+                self._accept(call, call.job.next())
+            if not self._ready:
+                raise StopIteration
+            return self._ready.popleft()
+        except BaseException:  # the end, or a second Ctrl-C, which abandons the running leaves
             self._abandon()
             raise
-        if finished is None:
-            self._call = None
-            try:
-                values_or_raise(*call.outcome())
-            except StopIteration as error:  # Raising this would pass for the end of the results.
-                raise RuntimeError("a leaf raised StopIteration, which cannot pass through a loop") from error
-            raise StopIteration
-        row, result = finished
-        self._ready.extend((path, result) for path in call.paths_of(call.leaves_of(row)))
-        return self._ready.popleft()
+        finally:
+            del self, call  # The traceback of a leaf that this thread ran can hold this frame.
+
+    def _accept(self, call: Call, finished: tuple[int, Any] | None) -> None:
+        if finished is not None:
+            row, result = finished
+            self._ready.extend((path, result) for path in call.paths_of(call.leaves_of(row)))
+            return
+        try:
+            values_or_raise(*call.outcome())
+        except StopIteration as error:  # Raising this would pass for the end of the results.
+            raise RuntimeError("a leaf raised StopIteration, which cannot pass through a loop") from error
 
     def close(self) -> None:
         """Start no more leaves, and wait for those that are running."""
