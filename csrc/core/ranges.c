@@ -19,7 +19,7 @@ typedef struct {
 
 struct ft_ranges {
     pthread_mutex_t thieves;
-    uint32_t seats;
+    uint32_t reach; /* ranges from here on have always been empty; guarded by `thieves` */
     range at[];
 };
 
@@ -58,7 +58,7 @@ ft_ranges *ft_ranges_new(uint32_t count, uint32_t seats)
         free(ranges);
         return NULL;
     }
-    ranges->seats = seats;
+    ranges->reach = 1;
     for (uint32_t seat = 0; seat < seats; seat++) {
         atomic_init(&ranges->at[seat].word, pack(0, seat == 0 ? count : 0));
     }
@@ -78,7 +78,7 @@ static range *longest(ft_ranges *ranges)
 {
     range *best = NULL;
     uint32_t most = 0;
-    for (uint32_t seat = 0; seat < ranges->seats; seat++) {
+    for (uint32_t seat = 0; seat < ranges->reach; seat++) {
         uint32_t length = length_of(atomic_load_explicit(&ranges->at[seat].word, memory_order_relaxed));
         if (length > most) {
             most = length;
@@ -103,13 +103,16 @@ static bool split(range *victim, range *own, uint32_t *index)
     return false;
 }
 
-static bool steal(ft_ranges *ranges, range *own, uint32_t *index)
+static bool steal(ft_ranges *ranges, uint32_t seat, uint32_t *index)
 {
     range *victim;
     pthread_mutex_lock(&ranges->thieves);
+    if (seat >= ranges->reach) {
+        ranges->reach = seat + 1;
+    }
     do {
         victim = longest(ranges);
-    } while (victim && !split(victim, own, index));
+    } while (victim && !split(victim, &ranges->at[seat], index));
     pthread_mutex_unlock(&ranges->thieves);
     return victim != NULL;
 }
@@ -124,7 +127,7 @@ bool ft_ranges_take(ft_ranges *ranges, uint32_t seat, uint32_t *index)
             return true;
         }
     }
-    return steal(ranges, own, index);
+    return steal(ranges, seat, index);
 }
 
 bool ft_ranges_empty(ft_ranges *ranges)
