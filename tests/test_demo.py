@@ -35,13 +35,18 @@ def test_the_demo_prints_totals_for_each_top_level_package(tmp_path):
 def test_a_file_that_cannot_be_read_is_reported_and_the_run_goes_on(tmp_path, capsys):
     (tmp_path / "good.py").write_text("pass\n")
     (tmp_path / "dangling.py").symlink_to(tmp_path / "nowhere")
+    (tmp_path / "latin.py").write_text("\n\n# café", encoding="latin-1")
+    (tmp_path / "wide.py").write_text("pass", encoding="utf-16")
+    (tmp_path / "declared.py").write_text("# coding: latin-1\n# café", encoding="latin-1")
     os.mkfifo(tmp_path / "pipe.py")
     assert demo.main([str(tmp_path)]) == 0
     output, errors = capsys.readouterr()
-    assert rows_of(output)["total"][0] == "1"
+    assert rows_of(output)["total"][0] == "2"
     assert sorted(errors.splitlines()) == [
         f"cannot read {tmp_path / 'dangling.py'}: No such file or directory",
+        f"cannot read {tmp_path / 'latin.py'}: Not text in UTF-8, or in an encoding that it declares",
         f"cannot read {tmp_path / 'pipe.py'}: Not a regular file",
+        f"cannot read {tmp_path / 'wide.py'}: Not text in UTF-8, or in an encoding that it declares",
     ]
 
 
@@ -50,15 +55,14 @@ def test_a_file_that_cannot_be_read_is_reported_and_the_run_goes_on(tmp_path, ca
     [
         "# café\n\nx = 1\n".encode(),
         "# café\r\n\r\nx = 1\r\n".encode(),
-        "# café\r\rx = 1".encode(),
+        "# café\r\rx = 1\r".encode(),
         "# café\n\nx = 1\n".encode("utf-8-sig"),
-        "# café\n\nx = 1\n".encode("latin-1"),
     ],
 )
-def test_lines_and_words_do_not_depend_on_how_a_file_was_saved(tmp_path, capsys, saved):
+def test_the_counts_do_not_depend_on_how_a_file_was_saved(tmp_path, capsys, saved):
     (tmp_path / "a.py").write_bytes(saved)
     demo.main([str(tmp_path)])
-    assert rows_of(capsys.readouterr().out)["total"][:4] == ["1", "3", "5", "5"]
+    assert rows_of(capsys.readouterr().out)["total"][:5] == ["1", "3", "5", "5", "15"]
 
 
 def test_a_folders_name_cannot_steer_the_terminal(tmp_path, capsys):

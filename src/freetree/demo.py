@@ -11,6 +11,7 @@ import os
 import sys
 import sysconfig
 import time
+import tokenize
 import zlib
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
@@ -40,13 +41,14 @@ class _Statistics:
     deflated_size: int = 0
 
 
-def _measure(source: bytes) -> _Statistics:
-    lines = source.splitlines()
-    counts: dict[bytes, int] = {}
+def _measure(source: str) -> _Statistics:
+    encoded = source.encode(errors="replace")
+    lines = source.removesuffix("\n").split("\n") if source else []
+    counts: dict[str, int] = {}
     for line in lines:
         for word in line.split():
             counts[word] = counts.get(word, 0) + 1
-    return _Statistics(1, len(lines), sum(counts.values()), len(counts), len(source), len(zlib.compress(source)))
+    return _Statistics(1, len(lines), sum(counts.values()), len(counts), len(encoded), len(zlib.compress(encoded)))
 
 
 def _read_folder(root: Path) -> dict[str, Any]:
@@ -67,9 +69,12 @@ def _read_folder(root: Path) -> dict[str, Any]:
                 if path.exists() and not path.is_file():  # Reading a pipe could wait for ever.
                     report(path, "Not a regular file")
                 else:
-                    branch[path.name] = path.read_bytes()
+                    with tokenize.open(path) as file:
+                        branch[path.name] = file.read()
             except OSError as error:
                 report(path, error.strerror)
+            except (SyntaxError, UnicodeError, LookupError):
+                report(path, "Not text in UTF-8, or in an encoding that it declares")
     return tree
 
 
