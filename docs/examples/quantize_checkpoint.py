@@ -86,15 +86,19 @@ def quantize(stored: Stored) -> Converted:
     scales = np.empty((len(tensor), 1), np.float32)
     error = 0.0
     step = max(BLOCK // tensor.shape[1], 1)
+    scratch = np.empty(tensor[:step].shape, np.float32)
     for start in range(0, len(tensor), step):
         rows = slice(start, start + step)
         block = tensor[rows].astype(np.float32, copy=False)
-        peak = np.abs(block).max(axis=1, keepdims=True)
+        work = scratch[: len(block)]
+        peak = np.abs(block, out=work).max(axis=1, keepdims=True)
         if not np.isfinite(peak).all():
             raise ValueError(f"{stored.name} holds an infinity or a NaN, which int8 cannot")
         scales[rows] = scale = np.maximum(peak / 127, np.finfo(np.float32).tiny)
-        codes[rows] = rounded = np.rint(block / scale)
-        error = max(error, float(np.abs(rounded * scale - block).max()))
+        codes[rows] = np.rint(np.divide(block, scale, out=work), out=work)
+        work *= scale
+        work -= block
+        error = max(error, float(np.abs(work, out=work).max()))
     return Converted(stored.name, {stored.name: codes, stored.name + "_scale": scales}, error)
 
 

@@ -1,0 +1,203 @@
+"""The executor's speed on two workers, beside its targets: `python -m benchmarks.executor`.
+
+The contestants in a row take turns, in rotating order. A ratio is the median over the rounds of the ratio
+within each round, so that a slow spell of the machine falls on both sides. Results are checked to agree.
+"""
+
+from __future__ import annotations
+
+import gc
+import statistics
+import sys
+import threading
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+
+from docs.examples import quantize_checkpoint
+from freetree import parallel_tree_map, tree_leaves, tree_map, tree_structure
+
+WORKERS = 2
+MODEL = "distilbert/distilbert-base-uncased"
+
+parallel = partial(parallel_tree_map, workers=WORKERS)
+
+
+class Row(NamedTuple):
+    work: str
+    target: str
+    measured: str
+    met: bool
+    times: str
+
+
+Timings = dict[str, list[float]]
+
+
+def race(
+    contestants: dict[str, Callable[[], Any]],
+    rounds: int = 31,
+    calls: int = 1,
+    digest: Callable[[Any], Any] = lambda result: result,
+) -> Timings:
+    """Return each contestant's seconds per call, round by round, after a round that warms up and checks."""
+    first, *others = (digest(run()) for run in contestants.values())
+    if any(other != first for other in others):
+        raise AssertionError(f"the results of {', '.join(contestants)} differ")
+    timings: Timings = {name: [] for name in contestants}
+    order = list(contestants)
+    gc.collect()
+    for _ in range(rounds):
+        order.append(order.pop(0))
+        for name in order:
+            run = contestants[name]
+            began = time.perf_counter()
+            for _ in range(calls):
+                run()
+            timings[name].append((time.perf_counter() - began) / calls)
+    return timings
+
+
+def versus(work: str, timings: Timings, rival: str, target: float) -> Row:
+    """The row for how many times as fast as `rival` freetree is."""
+    ratio = statistics.median(a / b for a, b in zip(timings[rival], timings["freetree"], strict=True))
+    times = ", ".join(f"{name} {statistics.median(runs) * 1e3:.3g} ms" for name, runs in timings.items())
+    return Row(work, f"{target:g}x {rival}", f"{ratio:.2f}x", ratio >= target, times)
+
+
+def same(leaf: Any) -> Any:
+    return leaf
+
+
+def spin(steps: int) -> int:
+    """Pure Python that allocates next to nothing."""
+    while steps >= 200:
+        spin(199)
+        steps -= 200
+    while steps:
+        steps -= 1
+    return steps
+
+
+def steps_for(seconds: float) -> int:
+    """Return the argument for which `spin` takes about this long."""
+    steps = 100
+    for _ in range(4):
+        leaves = [steps] * max(int(0.004 / seconds), 1)
+        took = min(race({"spin": partial(tree_map, spin, leaves)}, rounds=5)["spin"]) / len(leaves)
+        steps = max(round(steps * seconds / took), 1)
+    return steps
+
+
+def halves(helper: ThreadPoolExecutor, f: Callable[[Any], Any], leaves: list[Any]) -> list[Any]:
+    """The ceiling: this thread and a warm one each run a plain loop over half of the leaves."""
+    middle = len(leaves) // 2
+    second = helper.submit(lambda: list(map(f, leaves[middle:])))
+    return list(map(f, leaves[:middle])) + second.result()
+
+
+def recipe(pool: ThreadPoolExecutor, f: Callable[[Any], Any], tree: Any) -> Any:
+    """What people write by hand."""
+    leaves, treedef = jax.tree.flatten(tree)
+    return treedef.unflatten(pool.map(f, leaves))
+
+
+def pure_python(pool: ThreadPoolExecutor) -> Iterator[Row]:
+    for microseconds in (1, 10, 100, 1000):
+        leaves = [steps_for(microseconds * 1e-6)] * (40_000 // microseconds)
+        timings = race(
+            {
+                "freetree": partial(parallel, spin, leaves),
+                "the ceiling": partial(halves, pool, spin, leaves),
+                "serial": partial(tree_map, spin, leaves),
+            }
+        )
+        yield versus(f"{len(leaves):,} pure-Python leaves of {microseconds:,} µs", timings, "the ceiling", 0.9)
+
+
+def overhead(pool: ThreadPoolExecutor) -> Iterator[Row]:
+    for work, f, tree, calls, target in [
+        ("10,000 leaves of 1 µs", spin, [steps_for(1e-6)] * 10_000, 1, 8),
+        ("Four trivial leaves", same, {"a": 1, "b": (2, 3), "c": [4]}, 200, 5),
+    ]:
+        contestants = {"freetree": partial(parallel, f, tree), "the recipe": partial(recipe, pool, f, tree)}
+        yield versus(work, race(contestants, calls=calls), "the recipe", target)
+
+
+def beside_serial(f: Callable[[Any], Any], tree: Any, workers: int, rounds: int) -> Timings:
+    mapped = partial(parallel_tree_map, f, tree, workers=workers)
+    return race({"freetree": mapped, "serial": partial(tree_map, f, tree)}, rounds)
+
+
+def uneven() -> Iterator[Row]:
+    heavy = [steps_for(0.02)] * 8
+    for place, at in [("start", 0), ("middle", 5000), ("end", 10_000)]:
+        timings = beside_serial(spin, [0] * at + heavy + [0] * (10_000 - at), WORKERS, 9)
+        yield versus(f"10,000 trivial leaves, and eight of 20 ms at the {place}", timings, "serial", 1.7)
+
+
+def many_workers() -> Iterator[Row]:
+    yield versus("64 leaves that sleep 10 ms, 32 workers", beside_serial(time.sleep, [0.01] * 64, 32, 5), "serial", 20)
+    for work, f, tree, calls in [
+        ("40,000 leaves of 1 µs", spin, [steps_for(1e-6)] * 40_000, 1),
+        ("100 trivial leaves", same, [0] * 100, 200),
+    ]:
+        contestants = {
+            "freetree": partial(parallel_tree_map, f, tree, workers=64),
+            "two workers": partial(parallel, f, tree),
+        }
+        yield versus(f"{work}, 64 workers", race(contestants, calls=calls), "two workers", 0.8)
+
+
+def checkpoint(pool: ThreadPoolExecutor) -> Iterator[Row]:
+    tree = quantize_checkpoint.open_checkpoint(quantize_checkpoint.locate(MODEL))
+    f = quantize_checkpoint.quantize
+    timings = race(
+        {
+            "freetree": partial(parallel, f, tree, max_bytes=256e6),
+            "serial": partial(tree_map, f, tree),
+            "the recipe": partial(recipe, pool, f, tree),
+        },
+        rounds=9,
+        digest=lambda results: [(result.name, result.error) for result in tree_leaves(results)],
+    )
+    yield versus("Quantising DistilBERT", timings, "serial", 1.5)
+    yield versus("Quantising DistilBERT", timings, "the recipe", 1)
+
+
+def memory() -> Iterator[Row]:
+    """All that a map allocates at its peak, its result included, except the treedef."""
+    leaves = [0] * 1_000_000
+    tracemalloc.start()
+    treedef = tree_structure(leaves)
+    structure, _ = tracemalloc.get_traced_memory()
+    del treedef
+    tracemalloc.clear_traces()
+    parallel(same, leaves)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    cost = (peak - structure) / len(leaves)
+    detail = f"besides {structure / len(leaves):.0f} for the treedef"
+    yield Row("A million leaves", "32 bytes a leaf at most", f"{cost:.0f} bytes", cost <= 32, detail)
+
+
+def main() -> None:
+    gil = "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off"
+    print(f"Python {sys.version.split()[0]}, GIL {gil}, {WORKERS} workers unless stated.")
+    print(f"The recipe is jax {jax.__version__}'s flatten and unflatten around a warm ThreadPoolExecutor.map.\n")
+    print("| Work | Target | Measured | Met | Medians |\n|---|---|---|---|---|")
+    with ThreadPoolExecutor(WORKERS) as pool:
+        everyone = threading.Barrier(WORKERS)
+        list(pool.map(lambda _: everyone.wait(), range(WORKERS)))
+        for rows in (pure_python(pool), overhead(pool), uneven(), checkpoint(pool), memory(), many_workers()):
+            for work, target, measured, met, times in rows:
+                print(f"| {work} | {target} | {measured} | {'yes' if met else 'NO'} | {times} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
