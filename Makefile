@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-jax test-torch lint format bench clean
+.PHONY: demo build test test-jax test-torch test-install lint format bench clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -43,8 +43,18 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format --quiet .
 	$(BIN)/clang-format -i $(C_FILES)
 
+# With no PYTHON or ARGS: every section, the chart, and then the GIL builds.
 bench: build $(VENV)/.group-bench
+ifeq ($(VENV)$(ARGS),.venv)
+	$(BIN)/python -m benchmarks --chart docs/performance.svg
+	python=$$(sh .ci/find-python 3.14) && $(MAKE) -s bench PYTHON="$$python" ARGS=operations
+	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations torch_dialect"
+else
 	$(BIN)/python -m benchmarks $(ARGS)
+endif
+
+test-install: $(VENV)/.group-build
+	sh .ci/check-install $(CURDIR)/$(BIN)/python
 
 clean:
 	rm -rf .venv build dist
