@@ -28,6 +28,7 @@ from freetree._trees import (
 )
 
 if TYPE_CHECKING:
+    from freetree._bridge import bridge
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
     from freetree.parallel import TreeExecutor, parallel_tree_map
@@ -47,6 +48,7 @@ __all__ = [
     "StructureError",
     "TreeDef",
     "TreeExecutor",
+    "bridge",
     "default_registry",
     "keystr",
     "parallel_tree_map",

@@ -7,6 +7,7 @@ from typing import Any
 # Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
 _HOMES: dict[str, str] = {
     "TreeExecutor": "freetree.parallel",
+    "bridge": "freetree._bridge",
     "parallel_tree_map": "freetree.parallel",
     "Difference": "freetree._toolkit.diff",
     "tree_diff": "freetree._toolkit.diff",

@@ -17,6 +17,7 @@ from freetree._paths import KeyPath
 from freetree._records import BUILTIN_CLASSES, KIND_NAMES
 from freetree._subclasses import inherit
 from freetree._treedef import TreeDef, TreeDefBase
+from freetree._unbridged import watch
 
 T = TypeVar("T")
 Flatten: TypeAlias = Callable[[T], tuple[Iterable[Any], Any]]
@@ -62,6 +63,8 @@ class Registry(_native.RegistryCore):
     _table: Any
     _builtins: frozenset[int]  # the addresses of the built-in classes that are nodes
     _resolvers: list[Resolver]
+    _listeners: list[Callable[[type], None]]  # told of each class that is registered here or inherits a registration
+    _peers: tuple[str, ...] = ("jax", "torch")  # libraries whose nodes draw a warning when they are leaves here
 
     def __new__(
         cls,
@@ -102,6 +105,7 @@ class Registry(_native.RegistryCore):
         self._table = ffi.cast("ft_table *", self._table_address)
         self._builtins = frozenset(map(id, builtins))
         self._resolvers = []
+        self._listeners = []
         if name is not None:
             claim_name(name, self)
         return self
@@ -168,8 +172,7 @@ class Registry(_native.RegistryCore):
         (True, False)
         """
         check_class(cls)
-        registration = self._registration_of(cls)
-        return id(cls) in self._builtins if registration is None else registration.kind != _native.WATCHED_LEAF
+        return id(cls) in self._builtins or self._registration_of(cls) is not None
 
     def snapshot(self) -> dict[type, Registration]:
         """The classes registered here and in the ancestors, each with its read-only registration.
@@ -200,7 +203,7 @@ class Registry(_native.RegistryCore):
             raise TypeError(f"a resolver must be a function, got {show(fn)}")
         if fn not in self._resolvers:
             self._resolvers.append(fn)
-        lib.ft_table_touch(self._table)
+        self._forget_verdicts()
 
     # The table. A registration is in `_registrations` for at least as long as its id is in the table.
 
@@ -216,7 +219,7 @@ class Registry(_native.RegistryCore):
             while (current := self._exchange(cls, expected, new)) != expected:
                 rival = self._registrations.get(current)
                 if rival is not None and _identity(rival) == _identity(registration):
-                    return
+                    break
                 if rival is not None and not replace:
                     raise ValueError(
                         f"{show_class(cls)} is already registered differently in {self!r}; pass replace=True to "
@@ -226,6 +229,15 @@ class Registry(_native.RegistryCore):
         finally:
             if lib.ft_table_lookup(self._table, id(cls)) != new:
                 self._registrations.pop(new, None)
+        self._announce(cls)
+
+    def _announce(self, cls: type) -> None:
+        for registry in self._chain():
+            for listener in registry._listeners:
+                listener(cls)
+
+    def _forget_verdicts(self) -> None:
+        lib.ft_table_touch(self._table)
 
     def _exchange(self, cls: type, expected: int, desired: int) -> int:
         previous: int = lib.ft_table_exchange(self._table, id(cls), expected, desired)
@@ -267,11 +279,10 @@ class Registry(_native.RegistryCore):
 
     def _registration_of(self, cls: type) -> Registration | None:
         """The registration that the walker would use; None for a leaf or a built-in node."""
-        found = self._find(cls)
-        if found is not None or any(cls is builtin for builtin in BUILTIN_CLASSES.values()):
-            return found
-        resolved = self._resolve(cls)
-        return resolved if isinstance(resolved, Registration) else None
+        found: object = self._find(cls)
+        if found is None and not any(cls is builtin for builtin in BUILTIN_CLASSES.values()):
+            found = self._resolve(cls)
+        return found if isinstance(found, Registration) and found.kind != _native.WATCHED_LEAF else None
 
     # What the walker asks. Dialects override these.
 
@@ -282,6 +293,7 @@ class Registry(_native.RegistryCore):
         for base in cls.__mro__[1:]:
             found = self._find(base)
             if found is not None and found.subclasses:
+                self._announce(cls)
                 return inherit(found, cls)
         if issubclass(cls, tuple) and (found := self._resolve_tuple(cls)) is not None:
             return found
@@ -292,7 +304,7 @@ class Registry(_native.RegistryCore):
                 verdict = answer
             elif answer is not None:
                 return _from_resolver(cls, answer)
-        return verdict
+        return watch(self, cls) or verdict
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
         if _fields.is_namedtuple_class(cls):

@@ -1,0 +1,104 @@
+"""bridge: a resolver brings a library's classes in, and a listener sends ours out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import NotImplementedType
+from typing import Literal
+
+from freetree import _native
+from freetree._bridge._export import Export, find_rule
+from freetree._bridge._libraries import Functions, Jax, Library, Torch
+from freetree._errors import show
+from freetree._hole import Hole
+from freetree._records import BUILTIN_CLASSES
+from freetree._registry import Registry, registry_or_default
+
+_LIBRARIES: dict[str, Callable[[], Library]] = {"jax": Jax, "torch": Torch}
+_SCALARS = frozenset(map(id, (bool, int, float, str, bytes)))
+_BUILTIN_NODES = frozenset(map(id, BUILTIN_CLASSES.values()))
+
+
+def _is_plain_data(cls: type) -> bool:
+    """Numbers, strings and the usual arrays: nearly all leaves, and not worth asking a library about twice."""
+    package = str(cls.__module__).partition(".")[0]
+    return id(cls) in _SCALARS or (package in ("numpy", "jax", "jaxlib", "torch") and hasattr(cls, "dtype"))
+
+
+def _family(cls: type) -> list[type]:
+    family, pending = {}, [cls]
+    while pending:
+        member = pending.pop()
+        if id(member) not in family:
+            family[id(member)] = member
+            pending += type.__subclasses__(member)
+    return list(family.values())
+
+
+class _Peer:
+    """A library, and the classes that it has been sent from any registry."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._exports: dict[int, Export] = {}
+
+    def resolve(self, cls: type) -> Functions | NotImplementedType | None:
+        export = self._exports.get(id(cls))
+        if self._library.is_node(cls) and not (export and export.is_withdrawn()):
+            return self._library.functions(cls)
+        # The libraries announce nothing, so a later registration is found by asking again.
+        return None if _is_plain_data(cls) else NotImplemented
+
+    def send(self, registry: Registry, cls: type) -> None:
+        """Export `cls`, and the subclasses that its registration covers: the libraries match exact types only."""
+        rule = find_rule(registry, cls)
+        if rule is None or rule.kind in (_native.NAMEDTUPLE, _native.WATCHED_LEAF):
+            return
+        for member in _family(cls) if rule.subclasses else [cls]:
+            if id(member) not in _BUILTIN_NODES:
+                self._export(registry, member)
+
+    def _export(self, registry: Registry, cls: type) -> None:
+        new = Export(self._library, cls, registry)
+        export = self._exports.setdefault(id(cls), new)
+        if export is new:
+            export.publish()
+        else:
+            export.join(registry)
+
+
+@dataclass(frozen=True)
+class _Listener:
+    """Equal for the same peer and registry, so that bridging again adds none."""
+
+    peer: _Peer
+    registry: Registry
+
+    def __call__(self, cls: type) -> None:
+        self.peer.send(self.registry, cls)
+
+
+_peers: dict[str, _Peer] = {}
+
+
+def bridge(library: Literal["jax", "torch"], *, registry: Registry | None = None) -> None:
+    """Share node types with JAX or torch, both ways, whether they are registered before or after this call.
+
+    A class that is registered on both sides keeps each side's rule. Calling this again, from any thread, is
+    harmless. The library is imported; if it is missing, ModuleNotFoundError is raised and nothing changes.
+
+    >>> bridge("numpy")
+    Traceback (most recent call last):
+    ValueError: bridge takes "jax" or "torch", got 'numpy'
+    """
+    if not isinstance(library, str) or library not in _LIBRARIES:
+        raise ValueError(f'bridge takes "jax" or "torch", got {show(library)}')
+    registry = registry_or_default(registry)
+    peer = _peers.get(library) or _peers.setdefault(library, _Peer(_LIBRARIES[library]()))
+    registry.add_resolver(peer.resolve)
+    # Listening first, so that a racing registration is either heard or in the snapshot.
+    listener = _Listener(peer, registry)
+    for source in registry._chain():
+        if listener not in source._listeners:
+            source._listeners.append(listener)
+    for cls in (Hole, *registry.snapshot()):
+        listener(cls)

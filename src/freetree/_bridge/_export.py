@@ -1,0 +1,110 @@
+"""One of our classes, as another library sees it.
+
+The libraries cannot change or forget a registration. So they get functions that find our rule anew on each call,
+and have the engine take one level apart by it.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import is_not
+from typing import Any, NamedTuple
+
+from freetree import _native
+from freetree._bridge._libraries import Library
+from freetree._errors import show_class
+from freetree._hole import HOLE_REGISTRATION
+from freetree._native import Registration
+from freetree._registry import Registry
+from freetree._treedef import TreeDef
+from freetree._unbridged import silence, warn_user
+
+# How long to wait for another thread's export. That thread is gone in the child of a fork, and may be this very
+# one inside a finalizer, so the wait has to end.
+_PATIENCE = 10.0
+
+
+def find_rule(registry: Registry, cls: type) -> Registration | None:
+    """The registration of `cls`, or of the base that covers it. Never a resolver's, which may be a library's own."""
+    if cls is HOLE_REGISTRATION.cls:
+        return HOLE_REGISTRATION
+    for base in cls.__mro__:
+        found = registry._find(base)
+        if found is not None and (base is cls or found.subclasses):
+            return found
+    return None
+
+
+class Structure(NamedTuple):
+    """The aux data that a library gets, which is hashable whatever the node's own is.
+
+    The rule counts in equality, so that `jax.jit` traces again after `replace=True`.
+    """
+
+    treedef: TreeDef
+    rule: Registration | None
+
+    def __repr__(self) -> str:
+        return repr(self.treedef)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_structure, (self.treedef,)
+
+
+def _load_structure(treedef: TreeDef) -> Structure:
+    return Structure(treedef, find_rule(treedef._registry, treedef._record_at(0)[2].cls))
+
+
+def _unflatten(structure: Structure, children: Iterable[Any]) -> Any:
+    return structure.treedef.unflatten(children)
+
+
+class Export:
+    def __init__(self, library: Library, cls: type, registry: Registry) -> None:
+        self._library = library
+        self._cls = cls
+        self._registries = [registry]  # the first that has a rule for the class decides
+        self._refused = False
+        self._published = threading.Event()
+
+    def publish(self) -> None:
+        """Register the class with the library, unless that has a rule of its own, which it then keeps."""
+        try:
+            self._library.register(self._cls, self._flatten, _unflatten, self._flatten_with_keys)
+        except Exception as error:
+            self._refused = True
+            if not self._library.is_node(self._cls):
+                warn_user(f"{show_class(self._cls)} stays a leaf in {self._library.name}, which refused it: {error}")
+        else:
+            silence(self._cls)
+        finally:
+            self._published.set()
+
+    def join(self, registry: Registry) -> None:
+        """Add a registry that has the class too, and return once the library knows it."""
+        if registry not in self._registries:
+            self._registries.append(registry)
+        if not self._published.wait(_PATIENCE):
+            self._published.set()
+
+    def is_withdrawn(self) -> bool:
+        """Whether the library knows the class only from us, and we no longer do."""
+        return not self._refused and not any(find_rule(registry, self._cls) for registry in self._registries)
+
+    def _split(self, walk: Callable[..., tuple[list[Any], TreeDef]], node: Any, *more: Any) -> tuple[Any, Structure]:
+        for registry in self._registries:
+            if (rule := find_rule(registry, self._cls)) is not None:
+                children, treedef = walk(registry, node, partial(is_not, node), *more)
+                if treedef.num_nodes > treedef.num_leaves:  # else it was unregistered just now
+                    return children, Structure(treedef, rule)
+        raise ValueError(
+            f"{show_class(self._cls)} was unregistered from freetree, but {self._library.name} cannot forget a node "
+            "type; register it with freetree again, or stop at it with is_leaf"
+        )
+
+    def _flatten(self, node: Any) -> tuple[list[Any], Structure]:
+        return self._split(_native.flatten, node)
+
+    def _flatten_with_keys(self, node: Any) -> tuple[list[tuple[Any, Any]], Structure]:
+        pairs, structure = self._split(_native.flatten_with_path, node, False)
+        return [(key, child) for (key,), child in pairs], structure

@@ -1,0 +1,134 @@
+"""JAX's and torch's registries, behind one interface that speaks freetree's conventions."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Protocol, TypeAlias
+
+from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree._paths import key_value
+from freetree._registry import Flatten, FlattenWithKeys, Unflatten
+from freetree._unbridged import is_jax_node, is_torch_node
+
+Functions: TypeAlias = tuple[Flatten[Any], Unflatten[Any], FlattenWithKeys[Any] | None]
+Pairs: TypeAlias = Iterable[tuple[Any, Any]]
+
+
+class Library(Protocol):
+    name: str
+
+    def is_node(self, cls: type) -> bool: ...
+
+    def functions(self, cls: type) -> Functions:
+        """How the library takes a node's class apart."""
+
+    def register(
+        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
+    ) -> None:
+        """Raises ValueError if the library has the class already."""
+
+
+class _Keys:
+    """Converts path keys both ways. A custom node's own kind of key crosses as it is."""
+
+    def __init__(self, *rows: tuple[type, type, str]) -> None:
+        """Each row is our class, theirs, and their field. Of two rows for their class, the first counts."""
+        self._theirs: dict[type, Callable[[Any], Any]] = {ours: theirs for ours, theirs, _ in rows}
+        self._ours = {theirs: (ours, field) for ours, theirs, field in reversed(rows)}
+
+    def ours(self, key: Any) -> Any:
+        row = self._ours.get(type(key))
+        return key if row is None else row[0](getattr(key, row[1]))
+
+    def theirs(self, key: Any) -> Any:
+        make = self._theirs.get(type(key))
+        return key if make is None else make(key_value(key))
+
+
+def _with_keys_converted(convert: Callable[[Any], Any], keyed: FlattenWithKeys[Any], node: Any) -> tuple[Pairs, Any]:
+    pairs, aux = keyed(node)
+    return [(convert(key), child) for key, child in pairs], aux
+
+
+def _import(library: str, module: str) -> ModuleType:
+    try:
+        import_module(library)  # waits for another thread's import of it, which importing a submodule does not
+    except ModuleNotFoundError as error:
+        if error.name != library:
+            raise
+        raise ModuleNotFoundError(
+            f'bridge("{library}") needs {library}, which is not installed; run: pip install {library}', name=library
+        ) from None
+    return import_module(module)
+
+
+class Jax:
+    name = "jax"
+    is_node = staticmethod(is_jax_node)
+
+    def __init__(self) -> None:
+        self._util = util = _import("jax", "jax.tree_util")
+        self._leaf = util.tree_structure(0)
+        self._keys = _Keys(
+            (SequenceKey, util.SequenceKey, "idx"),
+            (DictKey, util.DictKey, "key"),
+            (GetAttrKey, util.GetAttrKey, "name"),
+            (FlattenedIndexKey, util.FlattenedIndexKey, "key"),
+        )
+
+    def functions(self, cls: type) -> Functions:
+        registry, make_treedef = self._util.default_registry, self._util.PyTreeDef.from_node_data_and_children
+
+        def unflatten(aux: Any, children: tuple[Any, ...]) -> Any:
+            return make_treedef(registry, (cls, aux), [self._leaf] * len(children)).unflatten(children)
+
+        keyed = partial(_with_keys_converted, self._keys.ours, registry.flatten_one_level_with_keys)
+        return registry.flatten_one_level, unflatten, keyed
+
+    def register(
+        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
+    ) -> None:
+        self._util.register_pytree_node(
+            cls, flatten, unflatten, partial(_with_keys_converted, self._keys.theirs, keyed)
+        )
+
+
+class Torch:
+    name = "torch"
+    is_node = staticmethod(is_torch_node)
+
+    def __init__(self) -> None:
+        self._pytree = pytree = _import("torch", "torch.utils._pytree")
+        self._keys = _Keys(
+            (SequenceKey, pytree.SequenceKey, "idx"),
+            (DictKey, pytree.MappingKey, "key"),
+            (GetAttrKey, pytree.GetAttrKey, "name"),
+            (FlattenedIndexKey, pytree.SequenceKey, "idx"),
+        )
+
+    def functions(self, cls: type) -> Functions:
+        node = self._pytree.SUPPORTED_NODES[cls]
+
+        def flatten(value: Any) -> tuple[Any, Any]:
+            children, context = node.flatten_fn(value)  # torch accepts any pair
+            return children, context
+
+        def unflatten(context: Any, children: tuple[Any, ...]) -> Any:
+            return node.unflatten_fn(list(children), context)
+
+        def keyed(value: Any) -> tuple[Pairs, Any]:
+            # torch drops the keyed function's context, so nothing has made its authors get that right.
+            return node.flatten_with_keys_fn(value)[0], flatten(value)[1]
+
+        return flatten, unflatten, node.flatten_with_keys_fn and partial(_with_keys_converted, self._keys.ours, keyed)
+
+    def register(
+        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
+    ) -> None:
+        self._pytree.register_pytree_node(
+            cls,
+            flatten,
+            lambda children, context: unflatten(context, children),
+            flatten_with_keys_fn=partial(_with_keys_converted, self._keys.theirs, keyed),
+        )

@@ -1,0 +1,113 @@
+import dataclasses
+import threading
+
+import pytest
+import torch
+import torch.utils._pytree as pytree
+from torch._library.opaque_object import register_opaque_type
+from torch.fx.immutable_collections import immutable_dict
+
+import freetree
+from freetree import Registry, bridge, parallel_tree_map
+from tests.peers.bridge_laws import BridgeLaws, new_box, register
+
+
+class TestTorch(BridgeLaws):
+    name = "torch"
+    util = pytree
+    keys = (
+        (pytree.SequenceKey(3), freetree.SequenceKey(3)),
+        (pytree.MappingKey("k"), freetree.DictKey("k")),
+        (pytree.GetAttrKey("n"), freetree.GetAttrKey("n")),
+    )
+
+    def register_there(self, cls, keys=None):
+        # As torch allows: lists for pairs, a list of children to rebuild from, and a keyed context that is wrong.
+        keyed = keys and (lambda box: (list(zip(keys, [box.a, box.b], strict=True)), "ignored"))
+        pytree.register_pytree_node(
+            cls, lambda box: [[box.a, box.b], None], lambda xs, _: cls(xs.pop(0), *xs), flatten_with_keys_fn=keyed
+        )
+        return cls
+
+
+@pytest.fixture(scope="module")
+def registry():
+    registry = Registry()
+    bridge("torch", registry=registry)
+    return registry
+
+
+@pytest.fixture(scope="module")
+def layer(registry):
+    @dataclasses.dataclass
+    class Layer:
+        weight: object
+        power: int = dataclasses.field(metadata={"static": True})
+
+    return freetree.register_dataclass(Layer, registry=registry)
+
+
+def test_a_parallel_map_keeps_a_return_type(registry):
+    result = parallel_tree_map(torch.neg, torch.tensor([[1, 5], [7, 2]]).max(1), workers=2, registry=registry)
+    assert type(result) is torch.return_types.max
+    assert (result.values.tolist(), result.indices.tolist()) == ([-5, -7], [-1, 0])
+
+
+def test_every_return_type_round_trips(registry):
+    classes = [cls for cls in torch.return_types.all_return_types if cls in pytree.SUPPORTED_NODES]
+    assert classes
+    for cls in classes:
+        value = cls(range(cls.n_fields))
+        leaves, treedef = freetree.tree_flatten(value, registry=registry)
+        assert (leaves, type(treedef.unflatten(leaves))) == (pytree.tree_leaves(value), cls)
+
+
+def test_each_of_torchs_ways_to_register_is_understood(registry):
+    box, constant = new_box(), dataclasses.make_dataclass("Mode", ["name"], frozen=True)
+    pytree.register_dataclass(box)
+    pytree.register_constant(constant)
+    tree = [box(-1, None), constant("fast"), immutable_dict(z=-2, y=-3)]
+    result = freetree.tree_map(abs, tree, registry=registry)
+    assert result == [box(1, None), constant("fast"), {"z": 2, "y": 3}]
+    assert type(result[2]) is immutable_dict
+    paths = [freetree.keystr(path) for path, _ in freetree.tree_leaves_with_path(tree, registry=registry)]
+    assert paths == ["[0].a", "[2]['z']", "[2]['y']"]
+
+
+def test_our_class_passes_through_vmap_and_grad(layer):
+    value = layer(torch.tensor([1.0, 2.0]), 3)
+    result = torch.func.vmap(lambda x: layer(x.weight**x.power, 1), in_dims=(layer(0, 3),))(value)
+    assert (type(result), result.weight.tolist(), result.power) == (layer, [1, 8], 1)
+    gradient = torch.func.grad(lambda x: (x.weight**x.power).sum())(value)
+    assert (type(gradient), gradient.weight.tolist()) == (layer, [3, 12])
+
+
+def test_torch_can_follow_the_paths_of_our_classes(registry, layer):
+    ((path, leaf),) = pytree.tree_leaves_with_path([layer("w", 1)])
+    assert pytree.key_get([layer("w", 1)], path) == leaf == "w"
+    paths = [path for path, _ in pytree.tree_leaves_with_path(register(registry, new_box())(1, 2))]
+    assert paths == [(pytree.SequenceKey(0),), (pytree.SequenceKey(1),)]
+
+
+def test_a_class_that_torch_refuses_is_registered_here_with_a_warning(registry):
+    class Handle(torch._opaque_base.OpaqueBase): ...
+
+    register_opaque_type(Handle, typ="reference")
+    with pytest.warns(UserWarning, match="Handle stays a leaf in torch, which refused it: .*opaque") as caught:
+        freetree.register_static(Handle, registry=registry)
+    assert caught[0].filename == __file__
+    assert registry.is_node(Handle)
+
+
+def test_context_carries_no_grad_to_every_thread():
+    meeting = threading.Barrier(3)
+    tree = [torch.ones(1, requires_grad=True)] * 3
+
+    def is_recorded(x):
+        meeting.wait(60)
+        return (x * 2).requires_grad
+
+    with torch.no_grad():
+        assert sorted(parallel_tree_map(is_recorded, tree, workers=3)) == [False, True, True]
+    assert parallel_tree_map(is_recorded, tree, workers=3, context=torch.no_grad) == [False] * 3
+    assert parallel_tree_map(is_recorded, tree, workers=3) == [True] * 3
