@@ -1,7 +1,7 @@
 /* freetree._native: puts the module together. */
+#include "native/executor/job.h"
 #include "native/functions.h"
 #include "native/iterator.h"
-#include "native/job.h"
 #include "native/keys.h"
 #include "native/methods.h"
 #include "native/store.h"

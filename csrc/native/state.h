@@ -47,8 +47,8 @@ PyTypeObject *ft_add_type(PyObject *module, PyType_Spec *spec);
 /* The end of a collectable heap type's tp_dealloc. */
 void ft_free_instance(PyObject *self);
 
-/* Passes through the interpreter loop, which is the portable way to let signal handlers, the collector and
- * threads that wait for the GIL have their turn. Every long loop calls it now and then. */
+/* Passes through the interpreter loop, which is the portable way to let signal handlers, queued frees, the
+ * collector and threads that wait for the GIL have their turn. Every long loop calls it now and then. */
 int ft_breathe(void);
 
 enum { FT_BREATH = 1 << 15 }; /* cheap steps between two breaths */

@@ -23,7 +23,7 @@ def usable_cpus() -> int:
 
 def new_pool(workers: int, threads: set[threading.Thread]) -> Pool:
     """Make a pool that records its threads in `threads`. It starts none until a job wants them."""
-    return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads)), _checkpoint)
+    return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads)))
 
 
 def shared_pool(workers: int) -> Pool:
@@ -52,7 +52,3 @@ def _start_worker(threads: set[threading.Thread], pool: Pool) -> None:
         thread.start()
     except (RuntimeError, MemoryError):
         pool.serve()  # The pool has counted on a thread, and this is the last one to be had.
-
-
-def _checkpoint() -> None:
-    """Do nothing, but in the eval loop, where a thread answers signals and the other threads' requests."""

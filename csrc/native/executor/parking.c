@@ -2,7 +2,7 @@
  *
  * A thread joins a list of sleepers under the same hold of the lock in which it found nothing to do, and its
  * gate remembers being opened, so no wake-up is lost. */
-#include "native/scheduler.h"
+#include "native/executor/scheduler.h"
 
 #include <pthread.h>
 #include <time.h>

@@ -1,6 +1,6 @@
 /* The leaf loop. Without weights, progress or a stream, a leaf takes no lock, and writes only to its seat's
  * range and to its own place among the results. */
-#include "native/scheduler.h"
+#include "native/executor/scheduler.h"
 
 static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
 {
@@ -69,7 +69,7 @@ static void deliver(ft_job *job, uint32_t index, bool failed)
 static int loop(ft_job *job, uint32_t seat, double until)
 {
     /* A Python function passes through the eval loop by itself. */
-    bool needs_checkpoint = !PyFunction_Check(job->function);
+    bool needs_breath = !PyFunction_Check(job->function);
     uint32_t index;
     while (!ft_job_inherited(job) && claim(job, seat, &index) && !ft_job_expired(job) && !ft_job_stopped(job)) {
         PyObject *result = PyObject_Vectorcall(job->function, job->rows + index * job->width, job->width, NULL);
@@ -80,7 +80,7 @@ static int loop(ft_job *job, uint32_t seat, double until)
         if (job->budget || job->finished) {
             deliver(job, index, !result);
         }
-        if ((job->progress && report(job) < 0) || (needs_checkpoint && ft_checkpoint(job->pool) < 0)) {
+        if ((job->progress && report(job) < 0) || (needs_breath && ft_breathe() < 0)) {
             return -1;
         }
         if (ft_job_expired(job) || (until != FT_NEVER && ft_now() >= until)) {

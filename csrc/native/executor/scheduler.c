@@ -4,7 +4,7 @@
  * pool may start no more. A change to a job keeps it in ft_job_changed. A searcher that takes a seat keeps
  * it by calling others, and a busy thread looks at the jobs before it sleeps or retires. So a caller wakes
  * one thread at most, and the rest come only if the job lasts. */
-#include "native/scheduler.h"
+#include "native/executor/scheduler.h"
 
 /* An object's last release can be queued to the thread that made it, so sleepers wake this often. */
 static const double TICK = 0.04;
@@ -328,7 +328,7 @@ int ft_job_wait(ft_job *job, bool for_result, double until)
             status = join(job, for_result ? now : until);
         } else {
             ft_sleep(&job->waiters, true, until - now < TICK ? until - now : TICK);
-            status = ft_checkpoint(job->pool);
+            status = ft_breathe();
         }
         if (status < 0) {
             return -1;
@@ -384,7 +384,7 @@ void ft_pool_serve(ft_pool *pool)
             last_needed = ft_now();
         }
         /* A searcher runs no finalizer, which might block while jobs count on it. */
-        if (status < 0 || (!summoned && ft_checkpoint(pool) < 0)) {
+        if (status < 0 || (!summoned && ft_breathe() < 0)) {
             PyErr_WriteUnraisable((PyObject *)pool);
         }
     }
@@ -432,7 +432,7 @@ int ft_pool_close(ft_pool *pool, bool cancel)
     }
     for (lock_pool(pool); state->threads || state->seated; lock_pool(pool)) {
         ft_sleep(&state->closers, true, TICK);
-        if (ft_checkpoint(pool) < 0) {
+        if (ft_breathe() < 0) {
             return -1;
         }
     }

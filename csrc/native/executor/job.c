@@ -2,9 +2,9 @@
  *
  * Each step that must not be cut short by KeyboardInterrupt, such as starting a job and waiting for it, is
  * one method here, so that no bytecode runs in the middle of it. */
-#include "native/job.h"
+#include "native/executor/job.h"
 
-#include "native/scheduler.h"
+#include "native/executor/scheduler.h"
 
 static PyTypeObject *pool_type;
 

@@ -10,7 +10,7 @@
 #ifndef FT_SCHEDULER_H
 #define FT_SCHEDULER_H
 
-#include "native/platform.h"
+#include "native/state.h"
 
 #include "core/budget.h"
 #include "core/ranges.h"
@@ -24,8 +24,7 @@ typedef struct ft_sleeper ft_sleeper;
 
 typedef struct {
     PyObject_HEAD
-    PyObject *launch;     /* launch((pool,)) starts a thread that calls serve(); it runs no bytecode */
-    PyObject *checkpoint; /* a Python function that does nothing; see ft_checkpoint */
+    PyObject *launch; /* launch((pool,)) starts a thread that calls serve(); it runs no bytecode */
     uint32_t workers;
     bool closed, cancelled; /* guarded by the lock */
 
@@ -122,15 +121,6 @@ FT_INLINE void ft_job_stop(ft_job *job, ft_stop reason)
     int going = FT_GOING;
     atomic_compare_exchange_strong_explicit(&job->stop, &going, (int)reason, memory_order_relaxed,
                                             memory_order_relaxed);
-}
-
-/* Passes through the eval loop, which runs signal handlers and queued frees, hands over the GIL, and lets
- * the collector stop the world. The C API has no call that does all of those. */
-FT_INLINE int ft_checkpoint(ft_pool *pool)
-{
-    PyObject *none = PyObject_CallNoArgs(pool->checkpoint);
-    Py_XDECREF(none);
-    return none ? 0 : -1;
 }
 
 /* parking.c: the lock, the clock, and sleeping. */

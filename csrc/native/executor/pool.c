@@ -1,12 +1,12 @@
 /* The type Pool: worker threads, and the jobs that they may join. */
-#include "native/scheduler.h"
+#include "native/executor/scheduler.h"
 
 static PyObject *pool_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"workers", "launch", "checkpoint", NULL};
+    static char *names[] = {"workers", "launch", NULL};
     int workers;
-    PyObject *launch, *checkpoint;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "iOO:Pool", names, &workers, &launch, &checkpoint)) {
+    PyObject *launch;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "iO:Pool", names, &workers, &launch)) {
         return NULL;
     }
     if (workers < 1) {
@@ -16,7 +16,6 @@ static PyObject *pool_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     if (pool) {
         pool->workers = (uint32_t)workers;
         pool->launch = Py_NewRef(launch);
-        pool->checkpoint = Py_NewRef(checkpoint);
     }
     return (PyObject *)pool;
 }
@@ -26,18 +25,14 @@ static int pool_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(((ft_pool *)self)->launch);
-    Py_VISIT(((ft_pool *)self)->checkpoint);
     return 0;
 }
 
 static void pool_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_DECREF(((ft_pool *)self)->launch);
-    Py_DECREF(((ft_pool *)self)->checkpoint);
-    type->tp_free(self);
-    Py_DECREF(type);
+    ft_free_instance(self);
 }
 
 static PyObject *pool_serve(PyObject *self, PyObject *Py_UNUSED(ignored))
