@@ -15,6 +15,7 @@ from freetree._names import claim_name, find_registry
 from freetree._native import Layout, Registration
 from freetree._paths import KeyPath
 from freetree._records import BUILTIN_CLASSES, KIND_NAMES
+from freetree._serialized_names import Names, check_rivals
 from freetree._subclasses import inherit
 from freetree._treedef import TreeDef, TreeDefBase
 from freetree._unbridged import watch
@@ -65,6 +66,7 @@ class Registry(_native.RegistryCore):
     _resolvers: list[Resolver]
     _listeners: list[Callable[[type], None]]  # told of each class that is registered here or inherits a registration
     _peers: tuple[str, ...] = ("jax", "torch")  # libraries whose nodes draw a warning when they are leaves here
+    _names: dict[str, tuple[int, Any]]  # from register_name, each with a number from `_ids` that dates it
 
     def __new__(
         cls,
@@ -106,6 +108,7 @@ class Registry(_native.RegistryCore):
         self._builtins = frozenset(map(id, builtins))
         self._resolvers = []
         self._listeners = []
+        self._names = {}
         if name is not None:
             claim_name(name, self)
         return self
@@ -150,6 +153,25 @@ class Registry(_native.RegistryCore):
             Registration(cls, _native.CUSTOM, *functions, subclasses=subclasses, serialized_name=serialized_name),
             replace,
         )
+
+    def register_name(self, cls: Callable[..., Any], serialized_name: str) -> None:
+        """Give a class or function the name by which a treedef's JSON knows it, here and in child registries.
+
+        This is for what has no registration to carry a `serialized_name`, such as namedtuples, enums and default
+        factories. A class that is defined again takes its name over; for any other, a name in use is a ValueError.
+
+        >>> from fractions import Fraction
+        >>> Registry().register_name(Fraction, "fractions.Fraction")
+        """
+        if not callable(cls):
+            raise TypeError(f"register_name takes a class or function and then its name, got {show(cls)} first")
+        if type(serialized_name) is not str:
+            raise TypeError(f"serialized_name must be a str, got {show(serialized_name)}")
+        check_rivals(serialized_name, [*Names(self).claimants.get(serialized_name, ()), cls])
+        claim = next(_ids), cls
+        _, holder = self._names.setdefault(serialized_name, claim)  # this decides a race
+        check_rivals(serialized_name, [holder, cls])
+        self._names[serialized_name] = claim
 
     def unregister(self, cls: type) -> None:
         """Remove this registry's own registration of `cls`. Existing treedefs keep working.

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from freetree import _mismatch, _native, _treedef_pickle
 from freetree._errors import note_leaf
 from freetree._hole import HOLE_REGISTRATION
 from freetree._paths import KeyPath
 from freetree._records import DICT_KINDS, Record, fold, node_class, node_data, render
+
+if TYPE_CHECKING:
+    from freetree._registry import Registry
 
 
 class TreeDefBase(_native.TreeDefCore):
@@ -163,6 +166,29 @@ class TreeDef(TreeDefBase):
             return f_node(tuple(children), record[2].cls if record[0] == _native.NAMEDTUPLE else node_data(record))
 
         return fold(self._records(), take if f_leaf is None else lambda: f_leaf(take()), on_node)
+
+    def to_json(self) -> str:
+        """This structure as versioned JSON. Classes go by their `serialized_name`; see `Registry.register_name`.
+
+        >>> from freetree import tree_structure
+        >>> tree_structure([0]).to_json()
+        '{"format":"freetree.TreeDef","version":1,"nodes":[{"kind":"list","children":1},null]}'
+        """
+        from freetree import _treedef_json
+
+        return _treedef_json.dump(self)
+
+    @staticmethod
+    def from_json(text: str | bytes | bytearray, registry: "Registry | None" = None) -> "TreeDef":
+        """Load what `to_json` wrote. It imports nothing, and damaged or oversized input raises ValueError.
+
+        >>> from freetree import tree_structure
+        >>> TreeDef.from_json(tree_structure({(0, 1): [0]}).to_json())
+        TreeDef({(0, 1): [*]})
+        """
+        from freetree import _treedef_json
+
+        return _treedef_json.load(text, registry)
 
 
 def _checked(treedef: object, method: str) -> _native.TreeDefCore:
