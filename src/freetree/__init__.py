@@ -29,8 +29,14 @@ from freetree._trees import (
 
 if TYPE_CHECKING:
     from freetree._bridge import bridge
+    from freetree._toolkit.access import tree_get, tree_set
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
+    from freetree._toolkit.parse import parse_keystr
+    from freetree._toolkit.partition import tree_merge, tree_partition
+    from freetree._toolkit.reductions import tree_all, tree_any, tree_reduce
+    from freetree._toolkit.reshape import tree_broadcast, tree_transpose, tree_unzip
+    from freetree._toolkit.summary import tree_summary
     from freetree.parallel import TreeExecutor, parallel_tree_map
 else:
     from freetree._lazy import load as __getattr__  # noqa: F401
@@ -52,21 +58,33 @@ __all__ = [
     "default_registry",
     "keystr",
     "parallel_tree_map",
+    "parse_keystr",
     "register_dataclass",
     "register_pytree_node",
     "register_pytree_node_class",
     "register_static",
+    "tree_all",
+    "tree_any",
+    "tree_broadcast",
     "tree_diff",
     "tree_flatten",
     "tree_flatten_with_path",
     "tree_from_flat",
+    "tree_get",
     "tree_iter",
     "tree_leaves",
     "tree_leaves_with_path",
     "tree_map",
     "tree_map_with_path",
+    "tree_merge",
+    "tree_partition",
+    "tree_reduce",
+    "tree_set",
     "tree_structure",
+    "tree_summary",
     "tree_to_flat",
+    "tree_transpose",
     "tree_unflatten",
+    "tree_unzip",
     "unregister_pytree_node",
 ]

@@ -13,6 +13,18 @@ _HOMES: dict[str, str] = {
     "tree_diff": "freetree._toolkit.diff",
     "tree_from_flat": "freetree._toolkit.flat",
     "tree_to_flat": "freetree._toolkit.flat",
+    "tree_all": "freetree._toolkit.reductions",
+    "tree_any": "freetree._toolkit.reductions",
+    "tree_reduce": "freetree._toolkit.reductions",
+    "tree_broadcast": "freetree._toolkit.reshape",
+    "tree_transpose": "freetree._toolkit.reshape",
+    "tree_unzip": "freetree._toolkit.reshape",
+    "tree_merge": "freetree._toolkit.partition",
+    "tree_partition": "freetree._toolkit.partition",
+    "parse_keystr": "freetree._toolkit.parse",
+    "tree_get": "freetree._toolkit.access",
+    "tree_set": "freetree._toolkit.access",
+    "tree_summary": "freetree._toolkit.summary",
 }
 
 

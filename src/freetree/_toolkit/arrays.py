@@ -5,8 +5,11 @@ import operator
 from typing import Any
 
 
-def is_array(value: object) -> bool:
-    return not isinstance(value, type) and hasattr(value, "dtype") and isinstance(getattr(value, "shape", None), tuple)
+def is_array(value: Any) -> bool:
+    try:
+        return not isinstance(value, type) and isinstance(value.shape, tuple) and value.dtype is not None
+    except Exception:  # not only AttributeError: a dict with attribute access raises KeyError
+        return False
 
 
 def dtype_name(array: Any) -> str:

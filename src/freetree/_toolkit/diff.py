@@ -16,6 +16,7 @@ from freetree._toolkit.text import describe, inert
 from freetree._trees import IsLeaf
 
 Kind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
+_ABSENT = -1
 _SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})
 
 
@@ -104,16 +105,16 @@ def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
     return (aux, b[3]) if (kind != _native.CUSTOM or head.compare_aux) and [aux] != [b[3]] else None
 
 
-def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int | None, int | None]]:
-    """Line up two containers' children by key, as pairs of indices."""
+def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int, int]]:
+    """Line up two containers' children by key, as pairs of indices, one of which may be _ABSENT."""
     if ours == theirs:
         return [(index, index) for index in range(len(ours))]
     try:
         places = _places(theirs)
-        pairs = [(index, places.pop(key, None)) for key, index in _places(ours).items()]
+        pairs = [(index, places.pop(key, _ABSENT)) for key, index in _places(ours).items()]
     except TypeError:  # a custom node's own keys need not hash
         return _pair(list(map(str, ours)), list(map(str, theirs)))
-    return [*pairs, *((None, index) for index in places.values())]
+    return pairs + [(_ABSENT, index) for index in places.values()]
 
 
 def _places(keys: list[Any]) -> dict[tuple[Any, int], int]:
@@ -126,52 +127,53 @@ def _places(keys: list[Any]) -> dict[tuple[Any, int], int]:
     return places
 
 
+def _compare(first: Outline, i: int, second: Outline, j: int, trail: Trail) -> list[tuple[Kind, Any, Any]]:
+    """How two places differ, leaving their children aside."""
+    a, b, ours, theirs = first.objects[i], second.objects[j], first.records[i], second.records[j]
+    try:
+        if first.is_leaf(i) and second.is_leaf(j):
+            return [(kind, a, b) for kind in _compare_leaves(a, b)]
+        if type(a) is not type(b) or not _same_rules(ours, theirs):
+            return [("type", a, b)]
+        aux = _unequal_aux(ours, theirs)
+        return [("aux", *aux)] if aux else []
+    except (TypeError, ValueError, RuntimeError) as cause:
+        if not first.is_leaf(i):
+            raise uncomparable_error(ours, path_of(trail), cause) from cause
+        raise ValueError(
+            f"cannot compare the {show_class(type(a))} leaves at {show_path(path_of(trail))}: == raised "
+            f"{show(cause)}; register the class as a node, or map such leaves to something comparable first"
+        ) from cause
+
+
 def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind, Any, Any]]:
-    pending: list[tuple[Trail, int | None, int | None]] = [(None, 0, 0)]
+    pending: list[tuple[Trail, int, int]] = [(None, 0, 0)]
     while pending:
         trail, i, j = pending.pop()
-        a, b = HOLE if i is None else first.objects[i], HOLE if j is None else second.objects[j]
-        if i is None or j is None:
-            yield trail, "added" if i is None else "removed", a, b
+        if i == _ABSENT:
+            yield trail, "added", HOLE, second.objects[j]
             continue
-        if first.is_leaf(i) and second.is_leaf(j):
-            try:
-                kinds = _compare_leaves(a, b)
-            except (TypeError, ValueError, RuntimeError) as cause:
-                raise ValueError(
-                    f"cannot compare the {show_class(type(a))} leaves at {show_path(path_of(trail))}: == raised "
-                    f"{show(cause)}; register the class as a node, or map such leaves to something comparable first"
-                ) from cause
-            yield from ((trail, kind, a, b) for kind in kinds)
+        if j == _ABSENT:
+            yield trail, "removed", first.objects[i], HOLE
+            continue
+        found = _compare(first, i, second, j, trail)
+        for difference in found:
+            yield trail, *difference
+        if first.is_leaf(i):
+            continue
+        alike = not found or found[0][0] != "type"
+        kinds = {first.records[i][0], second.records[j][0]}
+        if not (alike or kinds <= DICT_KINDS or kinds <= _SEQUENCE_KINDS):
             continue
 
-        ours, theirs = first.records[i], second.records[j]
-        alike = type(a) is type(b) and _same_rules(ours, theirs)
-        if alike:
-            try:
-                aux = _unequal_aux(ours, theirs)
-            except (TypeError, ValueError, RuntimeError) as cause:
-                raise uncomparable_error(ours, path_of(trail), cause) from cause
-            if aux:
-                yield trail, "aux", *aux
-        else:
-            yield trail, "type", a, b
-            if not any({ours[0], theirs[0]} <= family for family in (DICT_KINDS, _SEQUENCE_KINDS)):
-                continue
         our_keys, their_keys = first.keys(i), second.keys(j)
         pairs = _pair(our_keys, their_keys)
-        shared = [y for x, y in pairs if x is not None and y is not None]
+        shared = [y for x, y in pairs if _ABSENT not in (x, y)]
         if alike and shared != sorted(shared):
             yield trail, "order", tuple(map(key_value, our_keys)), tuple(map(key_value, their_keys))
+        ours, theirs = [*first.children[i], _ABSENT], [*second.children[j], _ABSENT]  # index -1 stays absent
         for x, y in reversed(pairs):
-            key = their_keys[y or 0] if x is None else our_keys[x]
-            pending.append(
-                (
-                    (trail, key),
-                    None if x is None else first.children[i][x],
-                    None if y is None else second.children[j][y],
-                )
-            )
+            pending.append(((trail, their_keys[y] if x == _ABSENT else our_keys[x]), ours[x], theirs[y]))
 
 
 def tree_diff(a: Any, b: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> list[Difference]:

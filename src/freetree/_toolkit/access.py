@@ -1,0 +1,136 @@
+"""Reading and replacing what is at one path. Only the containers along it are looked at."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from freetree._errors import show, show_class, show_path
+from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree._paths import key_value
+from freetree._registry import Registry, registry_or_default
+from freetree._toolkit.outline import Level, check_is_leaf, open_level
+from freetree._toolkit.parse import read_key
+from freetree._trees import IsLeaf
+
+_SUBSCRIPTS = SequenceKey, DictKey
+_KEYS = *_SUBSCRIPTS, GetAttrKey, FlattenedIndexKey
+_NOTHING: Any = object()
+
+
+def _look_up(node: Any, key: Any, registry: Registry) -> Any:
+    """A plain dict's, list's or tuple's child, found without reading its siblings; otherwise _NOTHING."""
+    cls, value = type(node), key_value(key)
+    if isinstance(key, GetAttrKey | FlattenedIndexKey) or id(cls) not in registry._builtins or registry._find(cls):
+        return _NOTHING
+    try:
+        if isinstance(node, dict):
+            return node.get(value, _NOTHING)
+        return node[value] if isinstance(node, list | tuple) and type(value) is int else _NOTHING
+    except (IndexError, TypeError):
+        return _NOTHING
+
+
+def _matches(own: Any, key: Any) -> bool:
+    """Whether a key that is not equal to a node's own key means it all the same."""
+    if not isinstance(key, _KEYS) or (isinstance(key, _SUBSCRIPTS) and isinstance(own, _SUBSCRIPTS)):
+        return [key_value(own)] == [key_value(key)]
+    return not isinstance(own, _KEYS) and str(own) == str(key)  # another library's key classes
+
+
+def _find_key(node: Any, level: Level, key: Any) -> list[int]:
+    """The indices of the children that `key` can mean."""
+    found = [index for index, own in enumerate(level.keys) if own is key or own == key]
+    found = found or [index for index, own in enumerate(level.keys) if _matches(own, key)]
+    value, count = key_value(key), len(level.keys)
+    if found or type(value) is not int or not -count <= value < count:
+        return found
+    index = value % count
+    numbered = isinstance(node, tuple) or level.keys[index] in (SequenceKey(index), FlattenedIndexKey(index))
+    return [index] if numbered or (isinstance(key, FlattenedIndexKey) and not isinstance(node, dict)) else []
+
+
+def _find_text(level: Level, text: str, offset: int) -> tuple[list[int], int]:
+    """The children whose keys, being no literals, are written at `offset`; and where that text ends."""
+    ends = {
+        index: offset + len(written)
+        for index, written in enumerate(map(str, level.keys))
+        if written and text.startswith(written, offset)
+    }
+    end = max(ends.values(), default=offset)
+    return [index for index in ends if ends[index] == end], end
+
+
+class _Descent:
+    """The way down a path."""
+
+    def __init__(self, tree: Any, path: Any, is_leaf: IsLeaf, registry: Registry | None, *, rebuild: bool) -> None:
+        check_is_leaf(is_leaf)
+        if not isinstance(path, Iterable):
+            raise TypeError(f"a path is a tuple of keys or its keystr, got {show(path)}; put a single key in a tuple")
+        self.path = path if isinstance(path, str) else tuple(path)
+        self.offset = 0  # in the path
+        self.node = tree
+        self.keys: list[Any] = []
+        self.levels: list[tuple[Level, int]] = []  # with the child taken; complete only for a rebuild
+        registry = registry_or_default(registry)
+        while self.offset < len(self.path):
+            key, end = self._next_key()
+            if is_leaf is not None and is_leaf(self.node):
+                raise self._error(key, None, [])
+            child = _NOTHING if rebuild or key is _NOTHING else _look_up(self.node, key, registry)
+            if child is _NOTHING:
+                child, key, end = self._search(open_level(self.node, registry), key, end)
+            elif not isinstance(key, _KEYS):
+                key = DictKey(key)  # written as a SequenceKey is, which is all that errors need
+            self.node, self.offset = child, end
+            self.keys.append(key)
+
+    def _next_key(self) -> tuple[Any, int]:
+        if isinstance(self.path, str):
+            return read_key(self.path, self.offset) or (_NOTHING, self.offset)
+        return self.path[self.offset], self.offset + 1
+
+    def _search(self, level: Level | None, key: Any, end: int) -> tuple[Any, Any, int]:
+        found = [] if level is None or key is _NOTHING else _find_key(self.node, level, key)
+        if level is not None and not found and isinstance(self.path, str):
+            found, text_end = _find_text(level, self.path, self.offset)
+            # A well-formed key is not cut short: ".bias" does not mean a child ".b".
+            found, end = found if text_end >= end else [], text_end
+        if level is None or len(found) != 1:
+            raise self._error(key, level, found)
+        (index,) = found
+        self.levels.append((level, index))
+        return level.children[index], level.keys[index], end
+
+    def _error(self, key: Any, level: Level | None, found: list[int]) -> KeyError:
+        wanted = show(self.path[self.offset : self.offset + 80] if key is _NOTHING else key_value(key))
+        where = f"the {show_class(type(self.node))} at {show_path(tuple(self.keys))}"
+        if level is None:
+            return KeyError(f"{where} is a leaf, so it has no child {wanted}")
+        if found:
+            return KeyError(f"{where} has {len(found)} children that {wanted} can mean; give them distinct keys")
+        some = [show_path((own,), 80) for own in level.keys[:5]] + ["..."] * (len(level.keys) > 5)
+        return KeyError(f"{where} has no child {wanted}; it has {', '.join(some) or 'none'}")
+
+
+def tree_get(tree: Any, path: str | Iterable[Any], *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> Any:
+    """The leaf or subtree at a path, given as keys, as bare keys or as its `keystr`. Raises KeyError if there is none.
+
+    >>> tree = {"layers": [{"w": 1}, {"w": 2}]}
+    >>> tree_get(tree, "['layers'][1]['w']"), tree_get(tree, ("layers", 0))
+    (2, {'w': 1})
+    """
+    return _Descent(tree, path, is_leaf, registry, rebuild=False).node
+
+
+def tree_set(
+    tree: Any, path: str | Iterable[Any], value: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> Any:
+    """A new tree with `value` at a path that exists. The containers along the path are new; the rest is shared.
+
+    >>> tree_set({"layers": [{"w": 1}, {"w": 2}]}, "['layers'][1]['w']", 5)
+    {'layers': [{'w': 1}, {'w': 5}]}
+    """
+    for level, index in reversed(_Descent(tree, path, is_leaf, registry, rebuild=True).levels):
+        level.children[index] = value
+        value = level.treedef.unflatten(level.children)
+    return value

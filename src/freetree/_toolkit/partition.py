@@ -1,0 +1,104 @@
+"""Splitting a tree in two, and putting the parts together again."""
+
+from collections.abc import Callable
+from typing import Any
+
+from freetree import _mismatch, _native
+from freetree._errors import StructureError
+from freetree._hole import HOLE
+from freetree._records import DICT_KINDS, Record
+from freetree._registry import Registry, registry_or_default
+from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
+from freetree._trees import IsLeaf
+
+
+def tree_partition(
+    pred: Callable[..., object],
+    tree: Any,
+    *,
+    with_path: bool = False,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> tuple[Any, Any]:
+    """Two trees like `tree`: the leaves that `pred` accepts, and the rest. Each has HOLE in place of the other's.
+
+    With `with_path`, the test is `pred(path, leaf)`.
+
+    >>> tree_partition(lambda x: isinstance(x, float), {"w": 0.5, "steps": 3})
+    ({'w': 0.5, 'steps': HOLE}, {'w': HOLE, 'steps': 3})
+    """
+    if not callable(pred):
+        raise TypeError(f"the predicate comes first, then the tree, but got {type(pred).__name__}")
+    treedef, (leaves,), paths = _native.align(registry, tree, is_leaf, (), False, with_path, False)
+    matching = [HOLE] * len(leaves)
+    for index, leaf in enumerate(leaves):
+        try:
+            if pred(leaf) if paths is None else pred(paths[index], leaf):
+                matching[index], leaves[index] = leaf, HOLE
+        except Exception as error:
+            treedef._blame_leaf(error, index, tree)
+            raise
+    return treedef.unflatten(matching), treedef.unflatten(leaves)
+
+
+def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = None) -> Any:
+    """Fill each HOLE with the leaf or subtree that another tree has there. Of several leaves, the first is kept.
+
+    >>> tree_merge({"w": 0.5, "steps": HOLE}, {"w": HOLE, "steps": 3})
+    {'w': 0.5, 'steps': 3}
+    """
+    if not trees:
+        raise TypeError("tree_merge needs at least one tree")
+    check_is_leaf(is_leaf)
+
+    def stop(node: Any) -> object:
+        return node is HOLE or (is_leaf is not None and is_leaf(node))
+
+    try:
+        treedef, (leaves, *others), _ = _native.align(registry, trees[0], stop, trees[1:], True, False, False)
+    except StructureError:
+        pass  # a hole may stand for a whole subtree
+    else:
+        for other in others:
+            leaves = [theirs if ours is HOLE else ours for ours, theirs in zip(leaves, other, strict=True)]
+        return treedef.unflatten(leaves)
+    return _merge_uneven([Outline(tree, stop, registry) for tree in trees], registry_or_default(registry))
+
+
+def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, registry: Registry) -> list[int]:
+    """Which of their children goes with each of ours. Raises if the two do not match, as `tree_map` would."""
+    found: tuple[str, Any] | None
+    if {ours[0], theirs[0]} <= DICT_KINDS and (ours[0] == theirs[0] or registry._pair_dicts):
+        places = {key: index for index, key in enumerate(theirs[2].keys)}
+        if places.keys() == set(ours[2].keys):
+            return [places[key] for key in ours[2].keys]
+        found = "keys", theirs[2].keys
+    else:
+        try:
+            found = _mismatch.difference(ours, theirs)
+        except (TypeError, ValueError, RuntimeError) as cause:
+            raise _mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
+    if found and (found[0], ours[0]) != ("aux", _native.DEQUE):
+        raise _mismatch.structure_error(ours, path_of(trail), tree_index, *found)
+    return list(range(ours[1]))
+
+
+def _merge_uneven(outlines: list[Outline], registry: Registry) -> Any:
+    records, leaves = [], []
+    pending: list[tuple[Trail, list[tuple[int, int]]]] = [(None, [(index, 0) for index in range(len(outlines))])]
+    while pending:
+        trail, places = pending.pop()  # each place is a tree's index, and a position in it
+        places = [(index, at) for index, at in places if outlines[index].objects[at] is not HOLE] or places[:1]
+        first, position = outlines[places[0][0]], places[0][1]
+        record = first.records[position]
+        columns = []
+        for index, at in places:
+            order = _child_order(record, outlines[index].records[at], trail, index, registry)
+            columns.append([(index, outlines[index].children[at][child]) for child in order])
+        records.append(record)
+        if first.is_leaf(position):
+            leaves.append(first.objects[position])
+        else:
+            children = zip(first.keys(position), *columns, strict=True)
+            pending += reversed([((trail, key), below) for key, *below in children])
+    return _native.assemble(registry, records).unflatten(leaves)

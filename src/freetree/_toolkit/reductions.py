@@ -1,0 +1,54 @@
+"""One value from all of a tree's leaves."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from freetree import _native
+from freetree._registry import Registry
+from freetree._trees import IsLeaf
+
+T = TypeVar("T")
+_UNSET: Any = object()
+
+
+def tree_reduce(
+    function: Callable[[T, Any], T],
+    tree: Any,
+    initializer: T = _UNSET,
+    is_leaf: IsLeaf = None,
+    *,
+    registry: Registry | None = None,
+) -> T:
+    """Fold the leaves from left to right, starting from `initializer` or else from the first leaf.
+
+    >>> tree_reduce(max, {"a": [1, 5], "b": 3})
+    5
+    """
+    if not callable(function):
+        raise TypeError(f"the function comes first, then the tree, but got {type(function).__name__}")
+    leaves = _native.leaves(registry, tree, is_leaf)
+    if initializer is not _UNSET:
+        return functools.reduce(function, leaves, initializer)
+    if not leaves:
+        raise TypeError("cannot reduce a tree with no leaves; pass an initializer")
+    result: T = functools.reduce(function, leaves)
+    return result
+
+
+def tree_all(tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> bool:
+    """Whether every leaf is true. Stops walking at the first that is not.
+
+    >>> tree_all({"a": [1, 0]})
+    False
+    """
+    return all(_native.iterate(registry, tree, is_leaf))
+
+
+def tree_any(tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> bool:
+    """Whether some leaf is true. Stops walking at the first that is.
+
+    >>> tree_any({"a": [1, 0]})
+    True
+    """
+    return any(_native.iterate(registry, tree, is_leaf))

@@ -1,0 +1,110 @@
+"""The same leaves in another structure."""
+
+from typing import Any
+
+from freetree import _native
+from freetree._errors import StructureError, show_class, show_path
+from freetree._registry import Registry, registry_or_default
+from freetree._toolkit.arrays import is_array
+from freetree._treedef import TreeDef
+from freetree._trees import IsLeaf
+
+
+def _check_treedef(treedef: object, argument: str) -> None:
+    if not isinstance(treedef, _native.TreeDefCore):
+        raise TypeError(f"{argument} must be a TreeDef, got {type(treedef).__name__}; use tree_structure(tree)")
+
+
+def tree_transpose(
+    outer_treedef: TreeDef,
+    inner_treedef: TreeDef | None,
+    pytree_to_transpose: Any,
+    *,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> Any:
+    """Turn an outer tree of inner trees inside out.
+
+    If `inner_treedef` is None, it is the structure of the first inner tree, found with `is_leaf` and `registry`
+    (by default that of `outer_treedef`).
+
+    >>> from freetree import tree_structure
+    >>> steps = [{"loss": 3, "lr": 0.2}, {"loss": 2, "lr": 0.1}]
+    >>> tree_transpose(tree_structure([0, 0]), None, steps)
+    {'loss': [3, 2], 'lr': [0.2, 0.1]}
+    """
+    _check_treedef(outer_treedef, "outer_treedef")
+    registry = outer_treedef._registry if registry is None else registry_or_default(registry)
+    if inner_treedef is None:
+        inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
+        if not inner_trees:
+            raise ValueError("outer_treedef has no leaves, so there is no inner tree to look at; pass inner_treedef")
+        inner_treedef = _native.structure(registry, inner_trees[0], is_leaf)
+    _check_treedef(inner_treedef, "inner_treedef")
+    # One match against the whole structure, so that an error has the whole path.
+    records = [inner_treedef if record[0] == _native.LEAF else record for record in outer_treedef._records()]
+    leaves = _native.assemble(registry, records).flatten_up_to(pytree_to_transpose)
+    width = inner_treedef.num_leaves
+    return inner_treedef.unflatten([outer_treedef.unflatten(leaves[start::width]) for start in range(width)])
+
+
+def tree_broadcast(
+    prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = None
+) -> Any:
+    """A tree like `full_tree`, in which each leaf of `prefix_tree` fills the subtree in its place.
+
+    `is_leaf` applies to `prefix_tree` only.
+
+    >>> tree_broadcast({"body": 0.1, "head": 1.0}, {"body": [5, 6], "head": {"w": 7}})
+    {'body': [0.1, 0.1], 'head': {'w': 1.0}}
+    """
+
+    def fill(leaf: Any, subtree: Any) -> Any:
+        treedef = _native.structure(registry, subtree, None)
+        return treedef.unflatten([leaf] * treedef.num_leaves)
+
+    full = _native.structure(registry, full_tree, None)
+    filled = _native.map(registry, prefix_tree, is_leaf, (full_tree,), False, False, False, fill)
+    return full.unflatten(full.flatten_up_to(filled))  # the two trees' dicts may differ in kind and order
+
+
+def tree_unzip(
+    outer_treedef: TreeDef | None, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> tuple[Any, ...]:
+    """Split a tree of tuples or lists, or of arrays by their first axis, into a tuple of trees.
+
+    What is split sits at the leaves of `outer_treedef`, or if that is None at the leaves of `tree`, found with
+    `is_leaf` and `registry`.
+
+    >>> from freetree import tree_map, tree_structure
+    >>> tree = {"a": 7, "b": [9]}
+    >>> tree_unzip(tree_structure(tree), tree_map(lambda x: divmod(x, 4), tree))
+    ({'a': 1, 'b': [2]}, {'a': 3, 'b': [1]})
+    """
+    if outer_treedef is None:
+        items, outer = _native.flatten(registry, tree, is_leaf)
+    else:
+        _check_treedef(outer_treedef, "outer_treedef")
+        items, outer = outer_treedef.flatten_up_to(tree), outer_treedef
+    if not items:
+        raise ValueError("cannot unzip a tree with no leaves, because nothing says how many trees to make")
+    for index, item in enumerate(items):
+        if not (isinstance(item, tuple | list) or (is_array(item) and item.shape)):
+            (path,) = outer._leaf_paths([index], tree)
+            hint = "" if outer_treedef is not None else "; to split tuples, pass the structure above them first"
+            raise TypeError(
+                f"cannot unzip the {show_class(type(item))} at {show_path(path)}: expected a tuple, a list or an "
+                f"array with an axis{hint}"
+            )
+        if len(item) != len(items[0]):
+            first, path = outer._leaf_paths([0, index], tree)
+            raise StructureError(
+                f"cannot unzip: the length is {len(items[0])} at {show_path(first)}, but {len(item)} at "
+                f"{show_path(path)}",
+                path=path,
+                tree_index=0,
+                kind="length",
+                expected=len(items[0]),
+                got=len(item),
+            )
+    return tuple([outer.unflatten(leaves) for leaves in zip(*items, strict=True)])

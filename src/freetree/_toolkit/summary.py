@@ -1,0 +1,115 @@
+"""What a tree holds, as rows. `tables.py` draws them."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from freetree._errors import show, show_class, show_path
+from freetree._registry import Registry
+from freetree._toolkit.arrays import count_bytes, count_elements, dtype_name, is_array
+from freetree._toolkit.outline import Outline
+from freetree._toolkit.tables import Row, Summary
+from freetree._toolkit.text import count
+from freetree._trees import IsLeaf
+
+MAX_DEPTH = 40  # deeper rows would be mostly indentation
+_FEWEST_CHILDREN = 6  # rather than show fewer of each container's, leave the deepest containers closed
+
+
+class _Totals(NamedTuple):
+    leaves: int
+    elements: int | None  # None where no leaf has any to count
+    nbytes: int | None
+
+
+def _add(parts: list[_Totals]) -> _Totals:
+    elements = [part.elements for part in parts if part.elements is not None]
+    nbytes = [part.nbytes for part in parts if part.nbytes is not None]
+    return _Totals(
+        sum(part.leaves for part in parts), sum(elements) if elements else None, sum(nbytes) if nbytes else None
+    )
+
+
+def _all_totals(outline: Outline) -> list[_Totals]:
+    totals = [_Totals(1, None, None)] * len(outline.objects)
+    for position in reversed(range(len(totals))):
+        if not outline.is_leaf(position):
+            totals[position] = _add([totals[child] for child in outline.children[position]])
+        elif is_array(leaf := outline.objects[position]):
+            totals[position] = _Totals(1, count_elements(leaf), count_bytes(leaf))
+    return totals
+
+
+def _open(outline: Outline, width: int, max_rows: int) -> tuple[dict[int, int], bool]:
+    """Open containers from the top down, to `width` rows each. Gives how many children each shows, and whether
+    the rows sufficed."""
+    shown: dict[int, int] = {}
+    rows = 1
+    waiting = deque([(0, 0)])
+    while waiting:
+        position, depth = waiting.popleft()
+        children = outline.children[position]
+        if children and depth < MAX_DEPTH:
+            rows += min(len(children), width)
+            if rows > max_rows:
+                return shown, False
+            shown[position] = len(children) if len(children) <= width else width - 1  # and a row for the rest
+            waiting += [(child, depth + 1) for child in children[: shown[position]]]
+    return shown, True
+
+
+def _choose(outline: Outline, max_rows: int) -> dict[int, int]:
+    """Find the greatest width at which the rows suffice."""
+    widths = range(min(_FEWEST_CHILDREN, max(max_rows - 1, 1)), max_rows + 1)
+    fitting = bisect_right(widths, False, key=lambda width: not _open(outline, width, max_rows)[1])
+    return _open(outline, widths[max(fitting - 1, 0)], max_rows)[0]
+
+
+def _rows(outline: Outline, shown: dict[int, int]) -> Iterator[Row]:
+    totals = _all_totals(outline)
+    pending: list[Row | tuple[int, int, str]] = [(0, 0, "tree")]
+    while pending:
+        if isinstance(item := pending.pop(), Row):
+            yield item
+            continue
+        position, depth, label = item
+        node, total, children = outline.objects[position], totals[position], outline.children[position]
+        if outline.is_leaf(position):
+            kind, detail = (dtype_name(node), str(tuple(node.shape))) if is_array(node) else ("", show(node))
+        else:
+            kind, detail = "", count(total.leaves, "leaf", "leaves") if children else "empty"
+        yield Row(depth, label, kind or show_class(type(node)), detail, total.elements, total.nbytes)
+        if position in shown:
+            if rest := children[shown[position] :]:
+                total = _add([totals[child] for child in rest])
+                detail = count(total.leaves, "leaf", "leaves")
+                pending.append(Row(depth + 1, f"... {len(rest):,} more", "", detail, total.elements, total.nbytes))
+            visible = zip(children[: shown[position]], outline.keys(position), strict=False)
+            pending += reversed([(child, depth + 1, show_path((key,), 80)) for child, key in visible])
+
+
+def tree_summary(
+    tree: Any, *, max_rows: int | None = 100, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> Summary:
+    """A table of each leaf's dtype, shape and size, with totals for each subtree. A notebook shows it as HTML.
+
+    A tree that needs more than `max_rows` rows is shortened; the totals still cover all of it.
+
+    >>> tree_summary({"sizes": [3, 4], "name": "mlp"})
+    path         type  contents  elements  size
+    tree         dict  3 leaves
+      ['name']   str   'mlp'
+      ['sizes']  list  2 leaves
+        [0]      int   3
+        [1]      int   4
+    """
+    if max_rows is not None and not isinstance(max_rows, int):
+        raise TypeError(f"max_rows must be an int or None, got {show(max_rows)}")
+    if max_rows is not None and max_rows < 1:
+        raise ValueError(f"max_rows must be at least 1, or None for no limit, got {max_rows}")
+    outline = Outline(tree, is_leaf, registry)
+    everything = len(outline.objects)
+    if max_rows is None or max_rows >= everything:
+        return Summary(_rows(outline, _open(outline, everything, everything)[0]))
+    return Summary(_rows(outline, _choose(outline, max_rows)))
