@@ -77,6 +77,27 @@ FT_INLINE int read_dict(Matcher *matcher, ft_layout *layout, PyObject *dict)
     return identical ? 0 : count < 0 ? -1 : place_by_key(matcher, layout);
 }
 
+/* For a registry that does not pair dicts, where an OrderedDict's order is part of its structure. */
+static int read_in_order(Matcher *matcher, ft_layout *layout, PyObject *dict)
+{
+    int same =
+        ft_read_ordered_dict(dict, &matcher->keys, &matcher->values) < 0 ? -1 : matcher->keys.size == Py_SIZE(layout);
+    for (Py_ssize_t i = 0; same > 0 && i < Py_SIZE(layout); i++) {
+        same = PyObject_RichCompareBool(layout->keys[layout->order[i]], matcher->keys.at[i], Py_EQ);
+    }
+    if (same == 0) {
+        return mismatch(matcher, "keys", ft_refs_pop_tuple(&matcher->keys, 0));
+    }
+    if (same < 0 || FT_RESERVE(matcher->out, Py_SIZE(layout)) < 0) {
+        return -1;
+    }
+    ft_copy_refs(matcher->out->at + matcher->out->size, matcher->values.at, Py_SIZE(layout));
+    matcher->out->size += Py_SIZE(layout);
+    ft_refs_truncate(&matcher->keys, 0);
+    ft_refs_truncate(&matcher->values, 0);
+    return 0;
+}
+
 /* Steals `aux`. */
 static int check_aux(Matcher *matcher, const ft_node *node, PyObject *aux)
 {
@@ -153,7 +174,9 @@ FT_INLINE int read_children(Matcher *matcher, const ft_node *node, PyObject *obj
     case FT_CUSTOM:
         return read_custom(matcher, node, head, object);
     default:
-        return read_dict(matcher, head, object);
+        return node->kind == FT_ORDERED_DICT && !matcher->treedef->registry->pair_dicts
+                   ? read_in_order(matcher, head, object)
+                   : read_dict(matcher, head, object);
     }
 }
 

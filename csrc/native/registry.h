@@ -18,7 +18,7 @@ typedef struct ft_registry {
     Py_ssize_t max_depth, max_nodes;
     unsigned builtins; /* a bit for each built-in kind that is a node */
     ft_dict_order dict_order;
-    char pair_dicts; /* the kinds of dict match one another, key by key */
+    char pair_dicts; /* the kinds of dict match one another, key by key; otherwise an OrderedDict's order counts */
 } ft_registry;
 
 typedef struct {

@@ -83,6 +83,11 @@ def show(value: object) -> str:
     return clip(_text_of(value, _SHORT.repr), 80)
 
 
+def show_whole(value: object) -> str:
+    """The value's own repr, unless that fails or is very long."""
+    return clip(_text_of(value, repr), 2000)
+
+
 def show_class(cls: type) -> str:
     return "None" if cls is type(None) else clip(cls.__qualname__, 80)
 

@@ -40,7 +40,7 @@ def _types(expected: type, got: type, other: str) -> str:
     )
 
 
-def _keys(expected: Sequence[Any], got: Sequence[Any], other: str) -> str:
+def describe_keys(expected: Sequence[Any], got: Sequence[Any], other: str) -> str:
     missing, extra = _only_in(expected, got), _only_in(got, expected)
     plural = "s" if len(missing or extra) > 1 else ""
     if missing and extra:
@@ -75,7 +75,7 @@ def structure_error(record: Record, path: KeyPath, tree_index: int, kind: str, g
         detail = f"the first has {show_class(node_class(record))} of length {expected}, {other} of length {got}"
     elif kind == "keys":
         expected = record[2].keys
-        detail = _keys(expected, got, other)
+        detail = describe_keys(expected, got, other)
     else:
         expected = record[3]
         detail = _aux(record, got, other)
@@ -122,7 +122,8 @@ def is_prefix(prefix: _native.TreeDefCore, full: _native.TreeDefCore) -> bool:
         children = their_children[j]
         if a[0] == _native.LEAF:
             continue
-        if a[0] in DICT_KINDS and b[0] in DICT_KINDS and (a[0] == b[0] or prefix._registry._pair_dicts):
+        paired = prefix._registry._pair_dicts or a[0] == b[0] != _native.ORDERED_DICT
+        if a[0] in DICT_KINDS and b[0] in DICT_KINDS and paired:
             by_key = dict(zip(b[2].keys, children, strict=True))
             if by_key.keys() != set(a[2].keys):
                 return False

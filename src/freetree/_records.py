@@ -65,6 +65,11 @@ def node_data(record: Record) -> Any:
     return list(head.keys) if kind in DICT_KINDS else aux
 
 
+def walk_data(record: Record) -> Any:
+    """`node_data`, except that a namedtuple's is its class."""
+    return record[2].cls if record[0] == _native.NAMEDTUPLE else node_data(record)
+
+
 def fold(records: Iterable[Record], on_leaf: Callable[[], T], on_node: Callable[[Record, list[T]], T]) -> T:
     """Combine a tree from the leaves up, left to right."""
     open_nodes: list[tuple[Record, list[T]]] = []

@@ -39,7 +39,7 @@ def check_class(cls: object) -> None:
         raise TypeError(f"expected a class, got {show(cls)}; for an object's class, pass type(x)")
 
 
-def _check_functions(cls: type, flatten: object, unflatten: object, flatten_with_keys: object = None) -> None:
+def check_functions(cls: type, flatten: object, unflatten: object, flatten_with_keys: object = None) -> None:
     optional = {} if flatten_with_keys is None else {"flatten_with_keys": flatten_with_keys}
     for role, function in {"flatten": flatten, "unflatten": unflatten, **optional}.items():
         if not callable(function):
@@ -147,7 +147,7 @@ class Registry(_native.RegistryCore):
         slice(1, 5, 2)
         """
         check_class(cls)
-        _check_functions(cls, flatten, unflatten, flatten_with_keys)
+        check_functions(cls, flatten, unflatten, flatten_with_keys)
         functions = flatten, unflatten, flatten_with_keys
         self._add(
             Registration(cls, _native.CUSTOM, *functions, subclasses=subclasses, serialized_name=serialized_name),
@@ -375,7 +375,7 @@ def _from_resolver(cls: type, answer: object) -> Registration:
             f"a resolver must return (flatten, unflatten[, flatten_with_keys]) or None, but for {show_class(cls)} "
             f"returned {show(answer)}"
         )
-    _check_functions(cls, *answer)
+    check_functions(cls, *answer)
     return Registration(cls, _native.CUSTOM, *answer, derived=True)
 
 

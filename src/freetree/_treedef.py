@@ -8,7 +8,7 @@ from freetree import _mismatch, _native, _treedef_pickle
 from freetree._errors import note_leaf
 from freetree._hole import HOLE_REGISTRATION
 from freetree._paths import KeyPath
-from freetree._records import DICT_KINDS, Record, fold, node_class, node_data, render
+from freetree._records import DICT_KINDS, Record, fold, node_class, node_data, render, walk_data
 
 if TYPE_CHECKING:
     from freetree._registry import Registry
@@ -59,7 +59,7 @@ class TreeDefBase(_native.TreeDefCore):
         return _mismatch.uncomparable_error(self._record_at(position), path, cause)
 
 
-def _punctuate(record: Record) -> tuple[str, Sequence[str], str]:
+def punctuate(record: Record) -> tuple[str, Sequence[str], str]:
     kind, arity, head, aux = record
     name = node_class(record).__name__
     if kind in DICT_KINDS:
@@ -100,7 +100,7 @@ class TreeDef(TreeDefBase):
     __module__ = "freetree"
 
     def __repr__(self) -> str:
-        return f"TreeDef({render(self._records(), _punctuate)})"
+        return f"TreeDef({render(self._records(), punctuate)})"
 
     def compose(self, inner: "TreeDef", /) -> Self:
         """The structure with `inner` at each of this one's leaves.
@@ -163,7 +163,7 @@ class TreeDef(TreeDefBase):
         take = iter(given).__next__
 
         def on_node(record: Record, children: list[Any]) -> Any:
-            return f_node(tuple(children), record[2].cls if record[0] == _native.NAMEDTUPLE else node_data(record))
+            return f_node(tuple(children), walk_data(record))
 
         return fold(self._records(), take if f_leaf is None else lambda: f_leaf(take()), on_node)
 

@@ -40,14 +40,14 @@ def silence(cls: type) -> bool:
     return _reported.setdefault(address, reference) is reference
 
 
-def warn_user(message: str) -> None:
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the nearest line outside freetree."""
     import warnings
 
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).partition(".")[0] == "freetree":
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def _report(registry: "Registry", library: str, cls: type) -> None:
