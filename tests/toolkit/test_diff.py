@@ -91,6 +91,7 @@ def test_descriptions_of_arrays_are_compared_without_elements():
     a, b = (SimpleNamespace(shape=(2,), dtype="f4", device=device) for device in "xy")
     assert kinds(a, copy.copy(a)) == []
     assert kinds(a, b) == ["value"]
+    assert kinds(SimpleNamespace(shape=(2,), dtype="float64"), np.zeros(2)) == ["type"]
     assert "!=" in str(tree_diff(a, b))
 
 

@@ -10,7 +10,7 @@ from freetree._mismatch import uncomparable_error
 from freetree._paths import KeyPath, key_value
 from freetree._records import DICT_KINDS, Record
 from freetree._registry import Registry
-from freetree._toolkit.arrays import count_elements, dtype_name, is_array, unequal_elements
+from freetree._toolkit.arrays import count_elements, dtype_name, has_elements, is_array, unequal_elements
 from freetree._toolkit.outline import Outline, Trail, path_of
 from freetree._toolkit.text import describe, inert
 from freetree._trees import IsLeaf
@@ -85,6 +85,8 @@ def _compare_leaves(a: Any, b: Any) -> list[Kind]:
         kinds.append("dtype")
     if kinds:
         return kinds
+    if has_elements(a) != has_elements(b):
+        return ["type"]
     unequal = unequal_elements(a, b)
     return ["value"] if (unequal.any() if is_array(unequal) else unequal) else []
 
@@ -137,7 +139,7 @@ def _compare(first: Outline, i: int, second: Outline, j: int, trail: Trail) -> l
             return [("type", a, b)]
         aux = _unequal_aux(ours, theirs)
         return [("aux", *aux)] if aux else []
-    except (TypeError, ValueError, RuntimeError) as cause:
+    except (AttributeError, TypeError, ValueError, RuntimeError) as cause:
         if not first.is_leaf(i):
             raise uncomparable_error(ours, path_of(trail), cause) from cause
         raise ValueError(

@@ -68,7 +68,7 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
 def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, registry: Registry) -> list[int]:
     """Which of their children goes with each of ours. Raises if the two do not match, as `tree_map` would."""
     found: tuple[str, Any] | None
-    if {ours[0], theirs[0]} <= DICT_KINDS and (ours[0] == theirs[0] or registry._pair_dicts):
+    if {ours[0], theirs[0]} <= DICT_KINDS and (registry._pair_dicts or ours[0] == theirs[0] != _native.ORDERED_DICT):
         places = {key: index for index, key in enumerate(theirs[2].keys)}
         if places.keys() == set(ours[2].keys):
             return [places[key] for key in ours[2].keys]
