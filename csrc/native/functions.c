@@ -301,6 +301,13 @@ static PyObject *set_default_registry(PyObject *Py_UNUSED(module), PyObject *arg
     return registry ? Py_NewRef(ft.default_registry) : NULL;
 }
 
+/* Only for the child of a fork, while it has one thread; see _forks.py. */
+static PyObject *reset_lock(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    FT_RESET_LOCK(object);
+    Py_RETURN_NONE;
+}
+
 #define ENTRY(name) {#name, FT_METHOD(name), METH_FASTCALL, NULL}
 
 PyMethodDef ft_functions[] = {
@@ -313,5 +320,6 @@ PyMethodDef ft_functions[] = {
     ENTRY(map),
     ENTRY(assemble),
     {"set_default_registry", set_default_registry, METH_O, NULL},
+    {"reset_lock", reset_lock, METH_O, NULL},
     {0},
 };

@@ -63,9 +63,11 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #ifdef Py_GIL_DISABLED
 #define FT_FREE_THREADED 1
 #define FT_DECLARE_GIL_UNUSED(module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)
+#define FT_RESET_LOCK(object) ((object)->ob_mutex = (PyMutex){0})
 #else
 #define FT_FREE_THREADED 0
 #define FT_DECLARE_GIL_UNUSED(module) 0
+#define FT_RESET_LOCK(object) ((void)(object))
 #endif
 
 #if PY_VERSION_HEX >= 0x030F0000

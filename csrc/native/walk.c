@@ -103,10 +103,10 @@ static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry
     if (entry && PyWeakref_GetRef(entry->weak_registration, &registration) > 0) {
         return adopt(walk, entry, registration);
     }
+    Py_INCREF(type); /* the object may be given another class while this thread waits or runs Python code */
     /* The tag is read first, so that a change to the class during the lookup voids the verdict. */
     unsigned tag = ft_assign_type_tag(type, ft.resolve_name);
     ft_verdict verdict;
-    Py_INCREF(type);
     entry = ft_registry_classify(walk->registry, type, &verdict) < 0
                 ? NULL
                 : ft_lane_add_type(walk->lane, type, tag, &verdict);

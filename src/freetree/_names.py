@@ -1,11 +1,15 @@
 """The process's named registries, by which pickles find them."""
 
 import gc
+import sys
 import weakref
 from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from typing import Any
 
+from freetree._forks import unlock_after_fork
+
 _registries: dict[str, weakref.ref[Any]] = {}
+unlock_after_fork(sys.modules[__name__], "_registries")
 
 
 def _try_claim(name: str, registry: object) -> bool:

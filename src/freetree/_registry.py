@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 from freetree import _fields, _native
 from freetree._errors import CycleError, show, show_class, show_path
 from freetree._ffi import ffi, lib
+from freetree._forks import unlock_after_fork
 from freetree._hole import HOLE_REGISTRATION
 from freetree._key_order import order_keys
 from freetree._names import claim_name, find_registry
@@ -109,6 +110,7 @@ class Registry(_native.RegistryCore):
         self._resolvers = []
         self._listeners = []
         self._names = {}
+        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners", "_names")
         if name is not None:
             claim_name(name, self)
         return self

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import _thread
 import os
+import sys
 import threading
 from functools import partial
 
+from freetree._forks import unlock_after_fork
 from freetree._native import Pool
 
 _shared: dict[int, Pool] = {}
+unlock_after_fork(sys.modules[__name__], "_shared")
 
 
 def usable_cpus() -> int:
@@ -23,6 +26,7 @@ def usable_cpus() -> int:
 
 def new_pool(workers: int, threads: set[threading.Thread]) -> Pool:
     """Make a pool that records its threads in `threads`. It starts none until a job wants them."""
+    unlock_after_fork(threads)
     return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads)))
 
 

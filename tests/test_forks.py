@@ -1,0 +1,37 @@
+import pytest
+
+from tests.support import run_script
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        "registry._registrations",
+        "registry._resolvers",
+        "executor._threads",
+        "_names._registries",
+        "_forks._owners",
+        "_pool._shared",
+    ],
+)
+def test_a_lock_left_with_a_lost_thread_does_not_hang_the_child_of_a_fork(shared):
+    # Taking the lock by hand leaves the child just what a hand-over to a paused thread would.
+    script = f"""
+        import ctypes, os, signal, sysconfig
+        from freetree import Registry, TreeExecutor, _forks, _names, parallel_tree_map
+        from freetree.parallel import _pool
+
+        registry, executor = Registry(), TreeExecutor(2)
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            ctypes.pythonapi.PyMutex_Lock(ctypes.c_void_p(id({shared}) + 10))  # after ob_tid and ob_flags
+        if not (child := os.fork()):
+            signal.alarm(60)
+            registry.register(set, list, list)
+            registry.add_resolver(lambda cls: None)
+            Registry(name="child")
+            with executor:
+                print(executor.submit(abs, [-1]).result(), parallel_tree_map(abs, [-2], workers=3), flush=True)
+            os._exit(0)
+        os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_script(script) == "[1] [2]"
