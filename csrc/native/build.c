@@ -90,7 +90,7 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
     case FT_TUPLE:
         return fill(PyTuple_New(count), children, count);
     case FT_LIST:
-        return fill(PyList_New(count), children, count);
+        return fill(ft_list_new(count), children, count);
     case FT_DEQUE:
         result = fill(PyTuple_New(count), children, count);
         return call_with((PyObject *)ft.builtins[FT_DEQUE], result, aux, result);

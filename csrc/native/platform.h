@@ -101,6 +101,25 @@ static inline unsigned ft_assign_type_tag(PyTypeObject *type, PyObject *any_name
 extern PyObject *_PyDict_FromItems(PyObject *const *, Py_ssize_t, PyObject *const *, Py_ssize_t, Py_ssize_t)
     __attribute__((weak));
 
+#ifndef FT_LARGE_LIST
+#define FT_LARGE_LIST 1024
+#endif
+
+/* PyList_New, for a size that the input decides. Free-threaded 3.14 recycles a list without clearing its item
+ * pointer, and frees that again if the new items cannot be allocated. Recycling an empty list first leaves a
+ * clean one to be taken. Only a large allocation is likely enough to fail to be worth that. */
+FT_INLINE PyObject *ft_list_new(Py_ssize_t size)
+{
+    if (FT_FREE_THREADED && FT_UNLIKELY(size >= FT_LARGE_LIST)) {
+        PyObject *empty = PyList_New(0);
+        if (!empty) {
+            return NULL;
+        }
+        Py_DECREF(empty);
+    }
+    return PyList_New(size);
+}
+
 /* An instance of a tuple subclass, with its items still to be set. */
 static inline PyObject *ft_tuple_alloc(PyTypeObject *type, Py_ssize_t size)
 {

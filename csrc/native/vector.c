@@ -32,7 +32,7 @@ static PyObject *pop_into(PyObject *sequence, ft_refs *refs, Py_ssize_t start)
 
 PyObject *ft_refs_pop_list(ft_refs *refs, Py_ssize_t start)
 {
-    return pop_into(PyList_New(refs->size - start), refs, start);
+    return pop_into(ft_list_new(refs->size - start), refs, start);
 }
 
 PyObject *ft_refs_pop_tuple(ft_refs *refs, Py_ssize_t start)

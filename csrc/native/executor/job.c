@@ -295,7 +295,7 @@ static PyObject *job_outcome(PyObject *self, PyObject *Py_UNUSED(ignored))
         return PyErr_Format(PyExc_RuntimeError, "a job gives its outcome once, after it has ended");
     }
     drop_inputs(job);
-    PyObject *outcome = NULL, *failed = PyList_New(0), *values = failed ? PyList_New(job->count) : NULL;
+    PyObject *outcome = NULL, *failed = PyList_New(0), *values = failed ? ft_list_new(job->count) : NULL;
     bool unpacked = values && unpack(entries, values, failed) == 0;
     if (unpacked) {
         int stop = atomic_load_explicit(&job->stop, memory_order_relaxed);

@@ -11,9 +11,11 @@ from freetree.parallel._call import Call, values_or_raise
 class ResultStream:
     """Yields `(path, result)` as leaves finish. Closing or dropping it cancels its job."""
 
+    _call: Call | None = None  # for the finalizer, if __init__ is cut short
+
     def __init__(self, call: Call) -> None:
-        self._call: Call | None = call
         self._ready: deque[tuple[Any, Any]] = deque()
+        self._call = call
         call.job.start(None)
 
     def __iter__(self) -> Self:
@@ -52,8 +54,8 @@ class ResultStream:
 
     def _abandon(self) -> None:
         call, self._call = self._call, None
-        self._ready.clear()
         if call is not None:
+            self._ready.clear()
             call.job.cancel()
             call.close()
 
