@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-jax test-torch test-install lint format bench clean
+.PHONY: demo build test test-jax test-torch test-install lint format bench stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -55,6 +55,11 @@ endif
 
 test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python
+
+stress: build $(VENV)/.group-test
+	$(BIN)/python -m stress $(ARGS)
+
+include stress/instrumented.mk
 
 clean:
 	rm -rf .venv build dist

@@ -1,0 +1,13 @@
+"""The scenarios by name. Only the process that runs one imports it."""
+
+SCENARIOS = {
+    name: f"stress.scenarios.{module}:{name.replace('-', '_')}"
+    for module, names in {
+        "registration": ["distinct-types", "one-winner", "linearizable"],
+        "containers": ["mutation", "callbacks"],
+        "treedefs": ["cycles", "eviction", "shared-treedefs"],
+        "executor": ["maps", "interrupts", "wake-ups"],
+        "processes": ["fork", "daemons"],
+    }.items()
+    for name in names
+}
