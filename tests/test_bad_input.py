@@ -19,8 +19,7 @@ WALKS = [
 ]
 
 
-def nested(depth):
-    tree = 0
+def nested(depth, tree=0):
     for _ in range(depth):
         tree = [tree]
     return tree
@@ -53,11 +52,12 @@ def test_a_cycle_is_found_through_any_kind_of_node(length):
     assert len(caught.value.path) == length + 1
 
 
-def test_a_wide_cycle_is_not_walked_many_times():
+@pytest.mark.parametrize("depth", [0, 2100])
+def test_a_wide_cycle_is_not_walked_many_times(depth):
     loop, asked = [0] * 100_000, itertools.count()
     loop.append(loop)
     with pytest.raises(ft.CycleError):
-        ft.tree_leaves(loop, lambda _: next(asked) < 0)
+        ft.tree_leaves(nested(depth, loop), lambda _: next(asked) < 0)
     assert next(asked) < 2 * len(loop)
 
 

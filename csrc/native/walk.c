@@ -17,7 +17,7 @@ void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject
     walk->plain = true;
     walk->has_custom = false;
     walk->unstored_layout = 0;
-    walk->count = 1;
+    walk->count = walk->count_at_scan = 1;
     walk->count_check = Py_MIN(FT_BREATH, registry->max_nodes);
     walk->depth_check = Py_MIN(FIRST_DEPTH_CHECK, registry->max_depth);
     FT_VECTOR_INIT(&walk->pending);
@@ -358,8 +358,11 @@ FT_COLD static int check_count(ft_walk *walk)
 {
     /* A wide cycle must not wait for the depth to double; a deep tree must not be scanned at every breath. */
     bool too_many = walk->count > walk->registry->max_nodes;
-    if ((too_many || walk->frames.size < FT_BREATH / 16) && ft_ancestors_check(walk) < 0) {
-        return -1;
+    if (too_many || walk->frames.size < (walk->count - walk->count_at_scan) / 16) {
+        walk->count_at_scan = walk->count;
+        if (ft_ancestors_check(walk) < 0) {
+            return -1;
+        }
     }
     walk->count_check = Py_MIN(walk->count + FT_BREATH, walk->registry->max_nodes);
     return too_many ? ft_registry_refuse_size(walk->registry) : ft_breathe();

@@ -28,6 +28,7 @@ typedef struct {
     bool has_custom;
     uint32_t unstored_layout;            /* in the draft's refs: the last one that the lane does not hold, or 0 */
     Py_ssize_t count;                    /* nodes and leaves seen */
+    Py_ssize_t count_at_scan;            /* for cycles */
     Py_ssize_t count_check, depth_check; /* when to leave the fast path next */
     ft_refs pending;                     /* objects not yet visited, the next on top */
     ft_refs leaves;
