@@ -4,9 +4,11 @@ import pickle
 import sys
 from collections import OrderedDict, defaultdict
 
+import numpy as np
 import pytest
 from hypothesis import given
 
+import freetree
 from freetree.compat.jax import registry, tree, tree_util
 from freetree.compat.jax.pytree import PyTreeDef, PyTreeRegistry
 from tests.compat.jax.corpus import Bag, Layer, Pair, Point, trees
@@ -94,6 +96,27 @@ def test_aux_data_that_cannot_be_compared_is_a_value_error_naming_the_class():
     for action in lambda: tree.structure(a) == tree.structure(b), lambda: tree.map(max, a, b):
         with pytest.raises(ValueError, match="aux data of Bag"):
             action()
+
+
+def test_a_wrong_arity_is_reported_when_the_aux_data_is_one_array():
+    aux = np.arange(3)
+    with pytest.raises(ValueError, match="Custom type arity mismatch: 1 != 0"):
+        tree.structure(Bag([], aux)).flatten_up_to(Bag([1], aux))
+
+
+def test_a_structure_error_inside_a_flatten_function_is_not_taken_for_a_mismatch():
+    class Nested(dict):
+        pass
+
+    tree_util.register_pytree_node(Nested, lambda x: (freetree.tree_map(max, {}, dict(x)), None), max)
+    for action in tree.structure(Nested()).flatten_up_to, lambda x: tree.map(max, Nested(), x):
+        with pytest.raises(freetree.StructureError, match="the second has key 'a'"):
+            action(Nested(a=1))
+
+
+def test_a_registry_of_another_dialect_is_refused():
+    with pytest.raises(TypeError, match="expected a PyTreeRegistry"):
+        PyTreeDef.from_node_data_and_children(freetree.default_registry, (list, None), [])
 
 
 def test_a_treedef_differs_from_what_is_not_one():

@@ -234,3 +234,10 @@ def test_a_tree_goes_through_flat_names():
     flat = freetree.tree_to_flat(x, registry=registry)
     assert flat == {"counts.a": 3, "layer.weight": 1, "layer.bias": 2}
     assert freetree.tree_from_flat(flat, like=x, registry=registry) == x
+
+
+def test_a_tree_goes_through_json_and_partitions():
+    x = [OrderedDict(b=1, a=2), defaultdict(list, a=3), {"w": None}]
+    assert freetree.TreeDef.from_json(tree.structure(x).to_json(), registry).unflatten([1, 2, 3]) == x
+    odd, even = freetree.tree_partition(lambda leaf: leaf % 2, x, registry=registry)
+    assert (tree.leaves(odd), freetree.tree_merge(odd, even, registry=registry)) == ([1, 3], x)

@@ -43,6 +43,8 @@ def mismatches(treedef: _native.TreeDefCore, tree: Any, *, last_first: bool = Fa
         try:
             below = [*zip(children[position], _native.TreeDefCore.flatten_up_to(node, subtree), strict=True)]
         except StructureError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise  # a flatten function's own error, not the matcher's
             found = Mismatch(position, record, subtree, error.kind, error.got)
         else:
             pending += below if last_first else reversed(below)
@@ -59,7 +61,7 @@ def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
         if problem == "type":
             return f"Custom{qualifier} node type mismatch: expected type: {node_class(record)}, value: {value}."
         expected, data = node_data(record), registry.flatten_one_level(subtree)[1]
-        if problem == "length" and expected == data:
+        if problem == "length" and (expected is data or expected == data):
             return f"Custom type arity mismatch: {got} != {arity}; value: {value}."
         return f"Mismatch custom{qualifier} node data: {show_whole(expected)} != {show_whole(data)}; value: {value}."
     if problem == "keys":

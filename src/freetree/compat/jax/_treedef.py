@@ -120,7 +120,8 @@ class PyTreeDef(TreeDef):
 
 
 def check_registry(registry: object) -> None:
-    if not isinstance(registry, Registry):
+    """PyTreeRegistry is defined above this module, so it is known here by the treedefs that it makes."""
+    if not (isinstance(registry, Registry) and isinstance(_native.assemble(registry, [LEAF_RECORD]), PyTreeDef)):
         raise TypeError(f"expected a PyTreeRegistry, such as tree_util.default_registry, got {show(registry)}")
 
 
