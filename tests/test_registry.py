@@ -376,3 +376,10 @@ def test_a_name_is_unique_while_its_registry_lives():
 def test_a_bad_argument_is_named(registry, call, error, message):
     with pytest.raises(error, match=message):
         call(registry)
+
+
+def test_the_walkers_verdict_is_given_without_reading_the_node():
+    registry = ft.Registry()
+    assert [ft._native.opens(registry, x) for x in ([], None, 1, 1j)] == [True, True, False, False]
+    registry.register(complex, lambda z: 1 / 0, lambda aux, children: 1 / 0)
+    assert ft._native.opens(registry, 1j)

@@ -250,3 +250,11 @@ def test_a_newer_pickle_says_to_upgrade():
     load, (version, *rest) = ft.tree_structure(0).__reduce__()
     with pytest.raises(ValueError, match="upgrade freetree"):
         load(version + 1, *rest)
+
+
+def test_one_child_is_cut_out_as_children_would():
+    treedef = ft.tree_structure([0, 0, {"a": (0, []), "b": None}, (), 0, [[0], 0]])
+    assert [treedef._child(index) for index in range(-6, 6)] == treedef.children() * 2
+    for owner, index in [(treedef, 6), (treedef, -7), (treedef, 2**70), (treedef, -(2**70)), (treedef._child(0), 0)]:
+        with pytest.raises(IndexError, match="out of range"):
+            owner._child(index)

@@ -94,15 +94,20 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
     case FT_DEQUE:
         result = fill(PyTuple_New(count), children, count);
         return call_with((PyObject *)ft.builtins[FT_DEQUE], result, aux, result);
-    case FT_CUSTOM:
-        result = fill(PyTuple_New(count), children, count);
-        return call_with(registration->unflatten, aux, result, result);
     case FT_NAMEDTUPLE:
         if (!registration->call_class) {
             return fill(ft_tuple_alloc(registration->cls, count), children, count);
         }
         result = PyObject_Vectorcall((PyObject *)registration->cls, children, count, NULL);
         break;
+    case FT_CUSTOM:
+        if (registration->shortcut == Py_None || aux != registration->shortcut_aux ||
+            count != Py_SIZE(registration->shortcut)) {
+            result = fill(PyTuple_New(count), children, count);
+            return call_with(registration->unflatten, aux, result, result);
+        }
+        registration = (ft_registration *)registration->shortcut; /* it has no static fields to read from `aux` */
+        /* fall through */
     case FT_DATACLASS:
         result = registration->call_class ? call_dataclass(registration, aux, children, count)
                                           : make_dataclass(registration, aux, children, count);

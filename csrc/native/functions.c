@@ -107,6 +107,19 @@ FUNCTION(structure)
     return flatten_for(TREEDEF, args, count);
 }
 
+FUNCTION(opens)
+{
+    ft_registry *registry = ft_check_arguments("opens", count, 2) < 0 ? NULL : ft_registry_from(args[0]);
+    if (!registry) {
+        return NULL;
+    }
+    ft_walk walk;
+    ft_walk_init(&walk, registry, args[1], Py_None, 0);
+    int is_node = ft_walk_resume(&walk) < 0 ? -1 : ft_walk_opens(&walk, Py_TYPE(args[1]));
+    ft_walk_free(&walk);
+    return is_node < 0 ? NULL : PyBool_FromLong(is_node);
+}
+
 FUNCTION(iterate)
 {
     ft_registry *registry = parse("iterate", args, count, 3);
@@ -314,6 +327,7 @@ PyMethodDef ft_functions[] = {
     ENTRY(flatten),
     ENTRY(leaves),
     ENTRY(structure),
+    ENTRY(opens),
     ENTRY(iterate),
     ENTRY(flatten_with_path),
     ENTRY(align),

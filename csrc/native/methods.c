@@ -44,6 +44,15 @@ static PyObject *children(ft_treedef *self, PyObject *Py_UNUSED(unused))
     return ft_children(self);
 }
 
+static PyObject *child(ft_treedef *self, PyObject *argument)
+{
+    Py_ssize_t index = PyNumber_AsSsize_t(argument, NULL);
+    if (index == -1 && PyErr_Occurred()) {
+        return NULL;
+    }
+    return ft_child(self, index < 0 ? index + self->nodes[0].arity : index);
+}
+
 static PyObject *records(ft_treedef *self, PyObject *args)
 {
     Py_ssize_t most = PY_SSIZE_T_MAX;
@@ -73,6 +82,7 @@ PyMethodDef ft_treedef_methods[] = {
      "flatten_up_to($self, tree)\n--\n\nList what `tree` has at each of this treedef's leaves."},
     {"children", FT_METHOD(children), METH_NOARGS,
      "children($self, /)\n--\n\nList the treedefs of the root's children."},
+    {"_child", FT_METHOD(child), METH_O, NULL},
     {"_records", FT_METHOD(records), METH_VARARGS, NULL},
     {"_paths", FT_METHOD(paths), METH_VARARGS, NULL},
     {0},

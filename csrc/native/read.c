@@ -243,9 +243,31 @@ static PyObject *split_pairs(ft_registration *registration, ft_refs *out, Py_ssi
     return result;
 }
 
+/* Reads a custom node's fields and returns 1, unless one of them is None. */
+static int take_shortcut(ft_registration *shortcut, PyObject *object, ft_refs *out)
+{
+    Py_ssize_t start = out->size;
+    if (ft_read_dataclass(shortcut, object, out) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = start; i < out->size; i++) {
+        if (out->at[i] == Py_None) {
+            ft_refs_truncate(out, start);
+            return 0;
+        }
+    }
+    return 1;
+}
+
 PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
                          PyObject **keys)
 {
+    if (registration->shortcut != Py_None && !keys) {
+        int taken = take_shortcut((ft_registration *)registration->shortcut, object, out);
+        if (taken) {
+            return taken < 0 ? NULL : Py_NewRef(registration->shortcut_aux);
+        }
+    }
     PyObject *result = PyObject_CallOneArg(keys ? registration->flatten_with_keys : registration->flatten, object);
     if (!result) {
         return NULL;

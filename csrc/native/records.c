@@ -226,6 +226,27 @@ done:
     return treedef;
 }
 
+PyObject *ft_child(ft_treedef *treedef, Py_ssize_t index)
+{
+    if (index < 0 || index >= (Py_ssize_t)treedef->nodes[0].arity) {
+        return PyErr_Format(PyExc_IndexError, "child index out of range: the root has %u", treedef->nodes[0].arity);
+    }
+    const ft_node *node = treedef->nodes + 1;
+    uint32_t leaf = 0;
+    for (uint32_t open = (uint32_t)index; open; node++) {
+        uint32_t run = ft_leaf_run(node, leaf, open);
+        leaf += run;
+        if (!(open -= run)) {
+            break;
+        }
+        open += node->arity - 1;
+    }
+    Moved *moved = PyMem_Calloc(treedef->ref_count + 1, sizeof(Moved));
+    PyObject *child = moved ? (PyObject *)cut(treedef, &node, &leaf, moved, 1) : PyErr_NoMemory();
+    PyMem_Free(moved);
+    return child;
+}
+
 PyObject *ft_children(ft_treedef *treedef)
 {
     Moved *moved = PyMem_Calloc(treedef->ref_count + 1, sizeof(Moved));

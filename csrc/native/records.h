@@ -14,4 +14,7 @@ ft_treedef *ft_assemble(ft_registry *registry, PyObject *records);
 /* A list with the treedef of each child of the root. */
 PyObject *ft_children(ft_treedef *treedef);
 
+/* One of `ft_children`, without making the others. */
+PyObject *ft_child(ft_treedef *treedef, Py_ssize_t index);
+
 #endif

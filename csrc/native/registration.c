@@ -17,6 +17,8 @@ static PyMemberDef members[] = {
     OBJECT(guard),
     OBJECT(serialized_name),
     OBJECT(bad_result),
+    OBJECT(shortcut),
+    OBJECT(shortcut_aux),
     OBJECT(path_keys),
     FLAG(subclasses),
     FLAG(compare_aux),
@@ -94,6 +96,12 @@ static int validate(ft_registration *self)
     if (!PyExceptionClass_Check(self->bad_result)) {
         return refuse(self, "bad_result must be an exception class");
     }
+    ft_registration *shortcut = (ft_registration *)self->shortcut;
+    if (self->shortcut != Py_None &&
+        (!Py_IS_TYPE(self->shortcut, ft.registration_type) || shortcut->kind != FT_DATACLASS ||
+         shortcut->cls != self->cls || PyTuple_GET_SIZE(shortcut->static_fields))) {
+        return refuse(self, "a shortcut must register the same class as a dataclass with no static fields");
+    }
     switch (self->kind) {
     case FT_NAMEDTUPLE:
         if (!PyType_IsSubtype(self->cls, &PyTuple_Type)) {
@@ -134,25 +142,11 @@ static PyObject *attribute_keys(PyObject *names)
 
 static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"cls",
-                            "kind",
-                            "flatten",
-                            "unflatten",
-                            "flatten_with_keys",
-                            "fields",
-                            "static_fields",
-                            "storage",
-                            "init_names",
-                            "guard",
-                            "serialized_name",
-                            "bad_result",
-                            "subclasses",
-                            "compare_aux",
-                            "call_class",
-                            "direct",
-                            "always_guard",
-                            "derived",
-                            NULL};
+    static char *names[] = {
+        "cls",           "kind",         "flatten",    "unflatten", "flatten_with_keys", "fields",
+        "static_fields", "storage",      "init_names", "guard",     "serialized_name",   "bad_result",
+        "subclasses",    "compare_aux",  "call_class", "direct",    "always_guard",      "derived",
+        "shortcut",      "shortcut_aux", NULL};
     ft_registration given = {
         .flatten = Py_None,
         .unflatten = Py_None,
@@ -164,14 +158,17 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
         .guard = Py_None,
         .serialized_name = Py_None,
         .bad_result = PyExc_TypeError,
+        .shortcut = Py_None,
+        .shortcut_aux = Py_None,
     };
     int subclasses = 0, compare_aux = 1, call_class = 0, direct = 0, always_guard = 0, derived = 0;
     PyTypeObject *tuple = &PyTuple_Type;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "O!i|OOO$O!O!O!O!OOOpppppp:Registration", names, &PyType_Type, &given.cls, &given.kind,
-            &given.flatten, &given.unflatten, &given.flatten_with_keys, tuple, &given.fields, tuple,
-            &given.static_fields, tuple, &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
-            &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard, &derived)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOO:Registration", names, &PyType_Type,
+                                     &given.cls, &given.kind, &given.flatten, &given.unflatten,
+                                     &given.flatten_with_keys, tuple, &given.fields, tuple, &given.static_fields, tuple,
+                                     &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
+                                     &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard,
+                                     &derived, &given.shortcut, &given.shortcut_aux)) {
         return NULL;
     }
     ft_registration *self = (ft_registration *)type->tp_alloc(type, PyTuple_GET_SIZE(given.storage));

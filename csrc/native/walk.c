@@ -128,6 +128,12 @@ FT_INLINE ft_type_entry *classify(ft_walk *walk, PyTypeObject *type)
     return meet_type(walk, type, entry);
 }
 
+int ft_walk_opens(ft_walk *walk, PyTypeObject *type)
+{
+    ft_type_entry *entry = classify(walk, type);
+    return entry ? entry->kind != FT_LEAF && entry->kind != FT_WATCHED_LEAF : -1;
+}
+
 /* The index of the first of `leaves` from `start` on that is not known to be a leaf. */
 FT_INLINE Py_ssize_t skip_leaves(ft_walk *walk, Py_ssize_t start)
 {

@@ -49,6 +49,9 @@ void ft_walk_pause(ft_walk *walk);
  * freed. */
 int ft_walk_run(ft_walk *walk, Py_ssize_t wanted);
 
+/* Whether the walk, which must have its lane, would open instances of `type`; or -1. */
+int ft_walk_opens(ft_walk *walk, PyTypeObject *type);
+
 /* The treedef of a finished walk, which must still have its lane. */
 ft_treedef *ft_walk_treedef(ft_walk *walk);
 

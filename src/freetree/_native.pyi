@@ -80,6 +80,8 @@ class Registration:
     guard: Final[Callable[[Any], None] | None]
     serialized_name: Final[str | None]
     bad_result: Final[type[Exception]]
+    shortcut: Final[Registration | None]
+    shortcut_aux: Final[Any]
     path_keys: Final[tuple[GetAttrKey, ...]]
     subclasses: Final[bool]
     compare_aux: Final[bool]
@@ -106,6 +108,10 @@ class Registration:
         direct: bool = False,  # no descriptor or __getattribute__ stands before the fields
         always_guard: bool = False,  # not only when __dict__ holds something else
         derived: bool = False,  # no registry owns it
+        # For a custom node: a dataclass registration that reads it while no field holds None, giving the aux data
+        # `shortcut_aux`, and that rebuilds it from that very object. The node's functions must agree with it.
+        shortcut: Registration | None = None,
+        shortcut_aux: Any = None,
     ) -> Self: ...
 
 @final
@@ -141,6 +147,7 @@ class TreeDefCore:
     def unflatten(self, leaves: Iterable[Any], /) -> Any: ...
     def flatten_up_to(self, tree: Any) -> list[Any]: ...
     def children(self) -> list[Self]: ...
+    def _child(self, index: int, /) -> Self: ...
     def _records(self, most: int = ..., /) -> list[_Record]: ...
     def _paths(self, wanted: tuple[int, ...] = ..., leaves_only: bool = True, tree: Any = ..., /) -> tuple[_Path, ...]:
         """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`."""
@@ -148,6 +155,9 @@ class TreeDefCore:
 def flatten(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> tuple[list[Any], TreeDef]: ...
 def leaves(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> list[Any]: ...
 def structure(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> TreeDef: ...
+def opens(registry: RegistryCore | None, tree: Any, /) -> bool:
+    """Whether `tree` is a node, by the walker's cached verdict on its class. It is not read."""
+
 def iterate(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> Iterator[Any]: ...
 def flatten_with_path(
     registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, is_leaf_takes_path: bool, /
