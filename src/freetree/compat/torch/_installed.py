@@ -1,0 +1,55 @@
+"""What torch itself knows, if the program has imported it. Nothing here imports it or changes it.
+
+Code that switches to this dialect still meets `torch.Size`, `torch.return_types` and the classes that other
+libraries registered with torch, and still gets specs from `torch.export`.
+"""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+from freetree._bridge._export import Export
+from freetree._native import Registration
+from freetree.compat.torch._rules import Rule
+from freetree.compat.torch._types import NodeDef
+
+NO_SERIALIZED_TYPE_NAME_FOUND = "NO_SERIALIZED_TYPE_NAME_FOUND"
+
+
+def _from_torch(name: str, default: Any) -> Any:
+    return getattr(sys.modules.get("torch.utils._pytree"), name, default)
+
+
+def torch_types() -> list[Any]:
+    return list(_from_torch("SUPPORTED_NODES", {}).copy())
+
+
+def torch_type_named(name: str) -> Any:
+    return _from_torch("SERIALIZED_TYPE_TO_PYTHON_TYPE", {}).get(name)
+
+
+def torch_rule(cls: object) -> Rule | None:
+    node = None
+    with suppress(TypeError):  # a metaclass can make a class unhashable
+        node = _from_torch("SUPPORTED_NODES", {}).get(cls)
+    # A class that the bridge sent to torch stays there after it is unregistered here.
+    source = getattr(getattr(node, "flatten_fn", None), "__self__", None)
+    if node is None or (isinstance(source, Export) and source.is_withdrawn()):
+        return None
+    _, name, dump, load = _from_torch("SUPPORTED_SERIALIZED_TYPES", {}).get(cls, (None,) * 4)
+    return Rule(
+        NodeDef(cls, node.flatten_fn, node.unflatten_fn, node.flatten_with_keys_fn),
+        None if name == NO_SERIALIZED_TYPE_NAME_FOUND else name,
+        dump,
+        load,
+        constant=cls in _from_torch("CONSTANT_NODES", ()),
+    )
+
+
+def resolve_with_torch(cls: type) -> Registration | None:
+    rule = torch_rule(cls)
+    return None if rule is None else rule.registration(derived=True)
+
+
+def is_torch_spec(value: object) -> bool:
+    return isinstance(value, _from_torch("TreeSpec", ()))

@@ -1,0 +1,101 @@
+"""torch's path keys, and their translation to and from the engine's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from freetree import _native
+from freetree.compat.torch._types import KeyEntry, KeyPath
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class SequenceKey(Generic[T]):
+    """A position in a list, tuple or deque."""
+
+    __module__ = "freetree.compat.torch"
+    idx: int
+
+    def __str__(self) -> str:
+        return f"[{self.idx!r}]"
+
+    def get(self, sequence: Sequence[T]) -> T:
+        return sequence[self.idx]
+
+
+@dataclass(frozen=True, slots=True)
+class MappingKey(Generic[K, T]):
+    """A key of a mapping."""
+
+    __module__ = "freetree.compat.torch"
+    key: K
+
+    def __str__(self) -> str:
+        return f"[{self.key!r}]"
+
+    def get(self, mapping: Mapping[K, T]) -> T:
+        return mapping[self.key]
+
+
+@dataclass(frozen=True, slots=True)
+class GetAttrKey:
+    """A field of a namedtuple or dataclass."""
+
+    __module__ = "freetree.compat.torch"
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+    def get(self, obj: Any) -> Any:
+        return getattr(obj, self.name)
+
+
+def to_native_key(key: Any) -> Any:
+    """The engine's key for one of these, or for its namesake in torch. Other keys stand for themselves."""
+    if type(key).__module__ in ("freetree.compat.torch", "torch.utils._pytree"):
+        match type(key).__name__:
+            case "SequenceKey" if type(key.idx) is int:
+                return _native.SequenceKey(key.idx)
+            case "MappingKey":
+                return _native.DictKey(key.key)
+            case "GetAttrKey" if isinstance(key.name, str):
+                return _native.GetAttrKey(key.name)
+    return key
+
+
+def from_native_key(key: Any) -> Any:
+    if type(key) is _native.SequenceKey:
+        return SequenceKey(key.idx)
+    if type(key) is _native.DictKey:
+        return MappingKey(key.key)
+    return GetAttrKey(key.name) if type(key) is _native.GetAttrKey else key
+
+
+def from_native_paths(paths: Sequence[tuple[Any, ...]]) -> list[KeyPath]:
+    """The engine's paths share their keys, so each is translated once."""
+    distinct = {id(key): key for path in paths for key in path}
+    translate = dict(zip(distinct, map(from_native_key, distinct.values()), strict=True)).__getitem__
+    return [tuple(map(translate, map(id, path))) for path in paths]
+
+
+def keystr(kp: Iterable[KeyEntry]) -> str:
+    """Write a key path as the Python that follows it.
+
+    >>> keystr((MappingKey("layers"), SequenceKey(0), GetAttrKey("bias")))
+    "['layers'][0].bias"
+    """
+    return "".join(map(str, kp))
+
+
+def key_get(obj: Any, kp: Iterable[KeyEntry]) -> Any:
+    """What lies at the end of a key path.
+
+    >>> key_get({"layers": [3, 4j]}, (MappingKey("layers"), SequenceKey(1), GetAttrKey("imag")))
+    4.0
+    """
+    for key in kp:
+        obj = key.get(obj)
+    return obj

@@ -1,0 +1,170 @@
+"""Specs as torch's JSON: `[1, node]`, where a node is `{"type": ..., "context": ..., "children_spec": [...]}`."""
+
+import functools
+from collections import OrderedDict, defaultdict, namedtuple
+from collections.abc import Callable
+from json import loads
+from typing import Any
+
+from freetree import _native
+from freetree._errors import show, show_class
+from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record, child_positions
+from freetree.compat.torch._json_values import (
+    EnumEncoder,
+    enum_object_hook,
+    find_global,
+    name_factory,
+    read_keys,
+    write_key,
+)
+from freetree.compat.torch._registry import BUILTIN_RULES, type_of
+from freetree.compat.torch._rules import Rule
+from freetree.compat.torch._treespec import TreeSpec, as_spec, assemble, registry, warn_deprecated
+from freetree.compat.torch._types import Context
+
+DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL = 1
+_encode = EnumEncoder().encode
+
+
+def _check_protocol(protocol: object) -> None:
+    if protocol != DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL:
+        raise ValueError(f"Unknown protocol {show(protocol)}; the only one is 1")
+
+
+def _name(cls: Any, rule: Rule | None, how: str) -> str:
+    if rule is None or rule.name is None:
+        raise NotImplementedError(
+            f"No registered serialization name for {show_class(cls)}; pass serialized_type_name to {how}"
+        )
+    return rule.name
+
+
+def _write_node(record: Record) -> dict[str, Any]:
+    kind, _, head, aux = record
+    if kind == _native.LEAF:
+        return {"type": None, "context": None}
+    cls, context = type_of(record), registry._context_of(record)
+    is_custom = kind in CLASS_KINDS and kind != _native.NAMEDTUPLE
+    rule = registry._rule_of(head) if is_custom else BUILTIN_RULES[id(cls)]
+    type_name = _name(cls, rule, "the call that registers it")
+    node: dict[str, Any] = {"type": type_name, "context": None}
+    if kind == _native.NAMEDTUPLE:
+        node["context"] = _name(context, registry._rule_for(context), "_register_namedtuple")
+    elif kind == _native.DEFAULT_DICT:
+        module, name = name_factory(aux)
+        node["context"] = {"default_factory_module": module, "default_factory_name": name, "dict_context": head.keys}
+        # torch cannot read enum members here, but passes over a field that it does not know.
+        if _encode(keys := write_key(head.keys)) != _encode(head.keys):
+            node["enum_keys"] = keys
+    elif rule.dump is not None:
+        node["context"] = rule.dump(context)
+    else:
+        try:
+            node["context"] = _encode(write_key(head.keys) if kind in DICT_KINDS else context)
+        except TypeError as error:
+            advice = "register it with to_dumpable_context" if is_custom else "use other keys"
+            raise TypeError(f"Unable to serialize the context of {show_class(cls)}: {error}; {advice}") from error
+    return node
+
+
+def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
+    """A spec as text that `treespec_loads` reads, here or in torch. Its custom types need a `serialized_type_name`.
+
+    >>> from freetree.compat.torch import tree_structure
+    >>> treespec_dumps(tree_structure([]))
+    '[1, {"type": "builtins.list", "context": "null", "children_spec": []}]'
+    """
+    spec = as_spec(treespec)
+    if protocol is not None:
+        _check_protocol(protocol)
+    records = spec._records()
+    nodes = list(map(_write_node, records))
+    for node, positions in zip(nodes, child_positions(records), strict=True):
+        node["children_spec"] = [nodes[position] for position in positions]
+    return _encode([DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL, nodes[0]])
+
+
+def _find_named(name: str) -> tuple[Any, Rule]:
+    cls = registry._type_named(name)
+    if cls is None or (rule := registry._rule_for(cls)) is None:
+        raise NotImplementedError(
+            f"the serialized type name {show(name)} is not registered; import the module that registers it first"
+        )
+    return cls, rule
+
+
+def _read_context(node: dict[str, Any], cls: Any, rule: Rule, find: Callable[[str], tuple[Any, Rule]]) -> Context:
+    written = node["context"]
+    if rule.load is not None:
+        return rule.load(written)
+    is_builtin = rule is BUILTIN_RULES.get(id(cls))
+    if is_builtin and cls is defaultdict:
+        match written:
+            case {"default_factory_module": module, "default_factory_name": name, "dict_context": keys}:
+                return [find_global(module, name), read_keys(node.get("enum_keys", keys))]
+        raise ValueError(f"a defaultdict's context must name its factory and its keys, got {show(written)}")
+    if not isinstance(written, str):
+        raise ValueError(
+            f"the context of {show_class(cls)} must be a string, got {show(written)}; if it was written "
+            "with to_dumpable_context, register the type with from_dumpable_context"
+        )
+    if cls is namedtuple:
+        return find(written)[0]
+    context = loads(written, object_hook=enum_object_hook)
+    return read_keys(context) if is_builtin and (cls is dict or cls is OrderedDict) else context
+
+
+def _read_nodes(root: Any) -> list[Record]:
+    records, pending = [], [root]
+    find = functools.cache(_find_named)
+    while pending:
+        match node := pending.pop():
+            case {"type": None, "context": None, "children_spec": []}:
+                records.append(LEAF_RECORD)
+            case {"type": str(name), "context": _, "children_spec": list(children)}:
+                cls, rule = find(name)
+                context = _read_context(node, cls, rule, find)
+                records.append(registry._record_for(cls, context, len(children)))
+                pending += reversed(children)
+            case _:
+                raise ValueError(f"node {len(records)} must have a type, a context and children_spec, got {show(node)}")
+    return records
+
+
+@functools.lru_cache
+def _load(serialized: str, epoch: object) -> TreeSpec:
+    """`epoch` keeps specs that were loaded under earlier registrations out of the answers."""
+    try:
+        match loads(serialized.removeprefix("\ufeff") if isinstance(serialized, str) else serialized):
+            case [protocol, root]:
+                _check_protocol(protocol)
+                return assemble(_read_nodes(root))
+        raise ValueError("the text must be a list of a protocol and a node")
+    except RecursionError:
+        raise ValueError("cannot load the spec: it is nested deeper than the json module can read") from None
+    except ValueError as error:
+        raise ValueError(f"cannot load the spec: {error}") from error
+
+
+def treespec_loads(serialized: str) -> TreeSpec:
+    """Read what `treespec_dumps` wrote, here or in torch. It imports nothing, and remembers recent texts.
+
+    >>> treespec_loads('[1, {"type": "collections.deque", "context": "3", "children_spec": []}]')
+    TreeSpec(deque, 3, [])
+    """
+    return _load(serialized, registry._epoch)
+
+
+vars(treespec_loads).update(cache_info=_load.cache_info, cache_clear=_load.cache_clear)
+
+
+def pytree_to_str(treespec: TreeSpec) -> str:
+    """Deprecated: use `treespec_dumps`."""
+    warn_deprecated("pytree_to_str", "treespec_dumps")
+    return treespec_dumps(treespec)
+
+
+def str_to_pytree(json: str) -> TreeSpec:
+    """Deprecated: use `treespec_loads`."""
+    warn_deprecated("str_to_pytree", "treespec_loads")
+    return treespec_loads(json)

@@ -1,0 +1,249 @@
+"""TreeSpec, the ways to make one by hand, and the registry whose treedefs they are."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import FrozenInstanceError
+from typing import Any, NoReturn, Self, TypeAlias, cast
+
+from freetree import _native, _treedef_pickle
+from freetree._errors import show
+from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
+from freetree._treedef import TreeDef
+from freetree.compat.torch._installed import is_torch_spec
+from freetree.compat.torch._registry import TorchRegistry, type_of
+from freetree.compat.torch._types import Context, PyTree, is_namedtuple_class
+
+
+def warn_deprecated(old: str, new: str) -> None:
+    """Blames the caller of the function that calls this."""
+    warnings.warn(f"{old} is deprecated; use {new}", FutureWarning, stacklevel=3)
+
+
+def _headline(record: Record, problem: str, got: Any, subtree: Any) -> str:
+    """The words that torch's message for this mismatch starts with."""
+    kind, arity, _, _ = record
+    if problem == "type" and kind == _native.NAMEDTUPLE and is_namedtuple_class(got):
+        problem = "aux" if subtree is None or len(subtree) == arity else "length"
+    elif problem == "type":
+        return "Type mismatch" if kind in CLASS_KINDS and kind != _native.NAMEDTUPLE else "Node type mismatch"
+    elif kind in DICT_KINDS and problem == "keys" and len(got) != arity:
+        problem = "length"
+    return {"length": "Node arity", "keys": "Node keys", "aux": "Node context"}[problem] + " mismatch"
+
+
+class TreeSpec(TreeDef):
+    """The structure of a tree: a node's type, its context and its children's specs. Immutable and hashable.
+
+    >>> spec = TreeSpec(dict, ["w", "b"], [treespec_leaf(), treespec_tuple()])
+    >>> spec
+    TreeSpec(dict, ['w', 'b'], [*,
+      TreeSpec(tuple, None, [])])
+    >>> spec.unflatten([7])
+    {'w': 7, 'b': ()}
+    """
+
+    __slots__ = ()
+    __module__ = "freetree.compat.torch"
+    __match_args__ = ("type", "_context", "_children")
+
+    def __new__(cls, type: Any, context: Context, children_specs: Iterable["TreeSpec"]) -> Self:
+        children = [_child_spec(child) for child in children_specs]
+        return cast("Self", assemble([registry._record_for(type, context, len(children)), *children]))
+
+    @property
+    def type(self) -> Any:
+        """The root's class, the function `namedtuple` for any namedtuple, or None for a leaf."""
+        return type_of(self._record_at(0))
+
+    @property
+    def context(self) -> Context:
+        """What the root holds besides its children, such as a dict's keys."""
+        return registry._context_of(self._record_at(0))
+
+    _context = context
+
+    @property
+    def num_children(self) -> int:
+        """The number of the root's children."""
+        return self._record_at(0)[1]
+
+    def is_leaf(self) -> bool:
+        """Whether this is the spec of a leaf, which an empty container is not.
+
+        >>> treespec_leaf().is_leaf(), treespec_tuple().is_leaf()
+        (True, False)
+        """
+        return self.num_nodes == 1 == self.num_leaves
+
+    def children(self) -> list[Self]:
+        """The specs of the root's children, in a new list.
+
+        >>> treespec_dict(a=treespec_leaf(), b=treespec_tuple()).children()
+        [*, TreeSpec(tuple, None, [])]
+        """
+        return cast("list[Self]", list(map(shared, super().children())))
+
+    def child(self, index: int) -> Self:
+        """The spec of one of the root's children.
+
+        >>> treespec_dict(a=treespec_leaf(), b=treespec_tuple()).child(-1)
+        TreeSpec(tuple, None, [])
+        """
+        return cast("Self", shared(self._child(index)))
+
+    _children = property(children)
+
+    @property
+    def children_specs(self) -> list[Self]:
+        """Deprecated: use `children()`."""
+        warn_deprecated("TreeSpec.children_specs", "children() or child(index)")
+        return self.children()
+
+    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
+        """Build a tree of this structure.
+
+        >>> treespec_dict(a=treespec_leaf()).unflatten(leaves="x")
+        {'a': 'x'}
+        """
+        return _native.TreeDefCore.unflatten(self, leaves)
+
+    def __repr__(self, indent: int = 0) -> str:
+        parts: list[str] = []
+        left: list[int] = []  # for each open node, the children still to write
+        for record in self._records():
+            if record[0] == _native.LEAF:
+                parts.append("*")
+            else:
+                parts.append(f"TreeSpec({type_of(record).__name__}, {registry._context_of(record)}, [")
+                if record[1]:
+                    left.append(record[1])
+                    continue
+                parts.append("])")
+            while left and left[-1] == 1:
+                left.pop()
+                parts.append("])")
+            if left:
+                left[-1] -= 1
+                parts.append(",\n" + " " * (indent + 2 * len(left)))
+        return "".join(parts)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise FrozenInstanceError(f"cannot set {name!r}: a TreeSpec is immutable, so make a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, _treedef_pickle.dump(self)
+
+    def _explain_mismatch(
+        self, position: int, kind: str, got: Any, subtree: Any, tree: Any, tree_index: int
+    ) -> Exception:
+        error = super()._explain_mismatch(position, kind, got, subtree, tree, tree_index)
+        error.args = (f"{_headline(self._record_at(position), kind, got, subtree)}; {error}",)
+        return error
+
+
+PyTreeSpec: TypeAlias = TreeSpec
+registry = TorchRegistry._for(TreeSpec)
+_LEAF_SPEC = cast("TreeSpec", _native.assemble(registry, [LEAF_RECORD]))
+
+
+def shared(spec: Any) -> TreeSpec:
+    """`spec`, or if it is a leaf's, the one that callers test for with `is`."""
+    return _LEAF_SPEC if spec.num_nodes == 1 == spec.num_leaves else spec
+
+
+def assemble(records: Iterable[Record | TreeSpec]) -> TreeSpec:
+    return shared(_native.assemble(registry, records))
+
+
+def _unpickle(*state: Any) -> TreeSpec:
+    """Pickles name this function, so that loading one imports the dialect. It can never move."""
+    return shared(_treedef_pickle.load(*state))
+
+
+def is_spec(value: object) -> bool:
+    return type(value) is TreeSpec or is_torch_spec(value)
+
+
+def as_spec(treespec: Any) -> TreeSpec:
+    """A spec of this dialect, given one or one of torch's."""
+    if type(treespec) is TreeSpec:
+        return treespec
+    if not is_torch_spec(treespec):
+        raise TypeError(f"expected an instance of PyTreeSpec, as tree_structure returns, got {show(type(treespec))}")
+    records, pending = [], [treespec]
+    while pending:
+        node = pending.pop()
+        records.append(registry._record_for(node.type, node.context, node.num_children))
+        pending += reversed(node.children())
+    return assemble(records)
+
+
+def _child_spec(child: object) -> TreeSpec:
+    if not is_spec(child):
+        raise ValueError(f"the children of a spec must be TreeSpec values, such as treespec_leaf(); got {show(child)}")
+    return as_spec(child)
+
+
+class _LeafSpecType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, TreeSpec) and instance.is_leaf()
+
+
+class LeafSpec(TreeSpec, metaclass=_LeafSpecType):
+    """Deprecated: use `treespec_leaf()` and `TreeSpec.is_leaf()`. Every leaf's spec counts as an instance.
+
+    >>> isinstance(treespec_leaf(), LeafSpec), isinstance(treespec_tuple(), LeafSpec)
+    (True, False)
+    """
+
+    __slots__ = ()
+    __module__ = "freetree.compat.torch"
+
+    def __new__(cls) -> Self:
+        warn_deprecated("LeafSpec", "treespec_leaf() and TreeSpec.is_leaf()")
+        return cast("Self", _LEAF_SPEC)
+
+
+def treespec_leaf() -> TreeSpec:
+    """The spec of a leaf.
+
+    >>> treespec_leaf()
+    *
+    """
+    return _LEAF_SPEC
+
+
+def treespec_tuple(iterable: Iterable[TreeSpec] = (), /) -> TreeSpec:
+    """The spec of a tuple whose items have these specs.
+
+    >>> treespec_tuple([treespec_leaf()])
+    TreeSpec(tuple, None, [*])
+    """
+    return TreeSpec(tuple, None, iterable)
+
+
+def treespec_dict(
+    mapping: Mapping[Any, TreeSpec] | Iterable[tuple[Any, TreeSpec]] = (), /, **kwargs: TreeSpec
+) -> TreeSpec:
+    """The spec of a dict whose values have these specs. The arguments are those of `dict`.
+
+    >>> treespec_dict(bias=treespec_leaf())
+    TreeSpec(dict, ['bias'], [*])
+    """
+    specs = dict(mapping, **kwargs)
+    return TreeSpec(dict, list(specs), specs.values())
+
+
+class _Star(str):
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
+def treespec_pprint(treespec: TreeSpec) -> str:
+    """The repr of a tree of this structure, with a star for each leaf.
+
+    >>> treespec_pprint(treespec_dict(a=treespec_tuple([treespec_leaf()])))
+    "{'a': (*,)}"
+    """
+    spec = as_spec(treespec)
+    return repr(spec.unflatten([_Star("*")] * spec.num_leaves))
