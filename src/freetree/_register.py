@@ -133,8 +133,8 @@ def register_dataclass(
 ) -> type[T]:
     """Make a dataclass or attrs class a node, whose children are `data_fields`; `meta_fields` are static.
 
-    With neither list, the fields whose metadata has `static=True` are static. Any other class needs both lists.
-    Rebuilding sets the fields and runs no constructor, unless `rebuild="init"`.
+    With neither list, the fields whose metadata has `static=True` or `pytree_node=False` are static. Any other
+    class needs both lists. Rebuilding sets the fields and runs no constructor, unless `rebuild="init"`.
 
     >>> from dataclasses import dataclass, field
     >>> from freetree import tree_map

@@ -323,6 +323,8 @@ class Registry(_native.RegistryCore):
             return found
         verdict = None
         for resolver in [fn for registry in self._chain() for fn in registry._resolvers]:
+            if self._dict_order == _native.ORDER_INSERTION:
+                resolver = getattr(resolver, "_in_insertion_order", resolver)  # resolve_mappings has such a twin
             answer = resolver(cls)
             if answer is NotImplemented:
                 verdict = answer

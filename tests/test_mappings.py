@@ -1,0 +1,182 @@
+"""resolve_mappings."""
+
+import pickle
+from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import pytest
+
+from freetree import (
+    DictKey,
+    Registry,
+    StructureError,
+    resolve_dataclasses,
+    resolve_mappings,
+    tree_leaves,
+    tree_leaves_with_path,
+    tree_map,
+    tree_structure,
+)
+
+registry = Registry(name="every mapping")
+registry.add_resolver(resolve_dataclasses)
+registry.add_resolver(resolve_mappings)
+
+
+class Plain(dict): ...
+
+
+class Ordered(OrderedDict): ...
+
+
+class Tally(Counter): ...
+
+
+class Lists(defaultdict):
+    def __init__(self, items):
+        super().__init__(list, items)
+
+
+class Frozen(Mapping):
+    def __init__(self, items):
+        self._items, self._hash = dict(items), None
+
+    def __getitem__(self, key):
+        return self._items[key]
+
+    def __iter__(self):
+        return iter(self._items)
+
+    def __len__(self):
+        return len(self._items)
+
+
+def negated(tree):
+    return tree_map(lambda x: -x, tree, registry=registry)
+
+
+each = pytest.mark.parametrize("cls", [Plain, Counter, Tally, Lists, MappingProxyType, UserDict, ChainMap, Frozen])
+
+
+@each
+def test_a_mapping_is_a_leaf_until_the_resolver_is_added(cls):
+    mapping = cls({"w": 1, "b": 2})
+    assert tree_leaves([mapping])[0] is mapping
+    assert tree_leaves_with_path(mapping, registry=registry) == [((DictKey("b"),), 2), ((DictKey("w"),), 1)]
+
+
+@each
+def test_a_mapping_is_rebuilt_as_its_class_in_its_order(cls):
+    for items in {"w": 1, "b": 2}, {"b": 2, "w": 1}, {"lr": 1, 3: 2, None: 4}, {}:
+        mapped = negated(cls(items))
+        assert type(mapped) is cls
+        assert list(mapped.items()) == [(key, -value) for key, value in items.items()]
+        assert tree_leaves(cls(items), registry=registry) == tree_leaves(items)
+
+
+@each
+def test_equal_mappings_give_equal_treedefs_and_pair_by_key(cls):
+    a, b = cls({"w": 1, "b": 2}), cls({"b": 20, "w": 10})
+    assert len({tree_structure(mapping, registry=registry) for mapping in (a, b)}) == 1
+    assert list(tree_map(lambda x, y: x + y, a, b, registry=registry).items()) == [("w", 11), ("b", 22)]
+    with pytest.raises(StructureError, match="'c'"):
+        tree_map(max, a, cls({"w": 1, "c": 2}), registry=registry)
+
+
+def test_an_ordered_dict_subclass_keeps_its_order():
+    ordered = Ordered(a=1, w=2, b=3)
+    ordered.move_to_end("a")
+    assert tree_leaves(ordered, registry=registry) == [2, 3, 1]
+    assert negated(ordered) == Ordered(w=-2, b=-3, a=-1)
+
+
+def test_a_registry_in_insertion_order_applies_it_to_mappings():
+    child = Registry(registry, dict_order="insertion")
+    assert tree_leaves(Plain(w=1, b=2), registry=child) == [1, 2]
+
+
+def test_a_default_factory_is_kept():
+    assert negated(Lists({"a": 1}))["new"] == []
+
+
+@pytest.mark.parametrize("slots", [("name",), ("__dict__",)])
+def test_attributes_of_a_dict_subclass_are_static(slots):
+    class Named(dict):
+        __slots__ = slots
+
+        def __init__(self, name, **items):
+            super().__init__(items)
+            self.name = name
+
+    mapped = negated(Named("first", w=1))
+    assert (mapped.name, mapped) == ("first", {"w": -1})
+    assert tree_structure(Named("a"), registry=registry) != tree_structure(Named("b"), registry=registry)
+
+
+def test_attributes_that_are_the_items_follow_them():
+    class OwnDict(dict):
+        def __init__(self, **items):
+            super().__init__(items)
+            self.__dict__ = self
+
+    class Forwarding(dict):
+        __getattr__ = dict.__getitem__
+
+    @dataclass
+    class Output(OrderedDict):
+        w: int
+        unused: None = None
+
+        def __post_init__(self):
+            self["w"] = self.w
+
+    for mapping in OwnDict(w=1), Forwarding(w=1), Output(1):
+        mapped = negated(mapping)
+        assert mapped.w == mapped["w"] == -1
+
+
+def test_a_dict_subclass_does_not_share_its_bookkeeping():
+    class Journal(dict):
+        def __init__(self, items):
+            super().__init__(items)
+            self._written = list(items)
+
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value)
+            self._written.append(key)
+
+    journal = Journal({"a": 1})
+    negated(journal)["b"] = 2
+    assert journal._written == ["a"]
+
+
+def test_a_mapping_that_its_constructor_cannot_bring_back_is_refused():
+    class Titled(UserDict):
+        def __init__(self, items, title=None):
+            super().__init__(items)
+            self.title = title
+
+    class Keywords(Frozen):
+        def __init__(self, **items):
+            super().__init__(items)
+
+    assert negated(Titled({"a": 1})) == {"a": -1}
+    with pytest.raises(TypeError, match=r"would lose its attribute 'title'.*register_pytree_node"):
+        negated(Titled({"a": 1}, "mine"))
+    with pytest.raises(TypeError, match="calling it with a dict, which raised TypeError"):
+        negated(Keywords(a=1))
+
+
+def test_caches_and_layers_do_not_count_as_lost():
+    frozen = Frozen({"a": 1})
+    frozen._hash = 5
+    assert negated(frozen)._hash is None
+    assert negated(ChainMap({"a": 1}, {"a": 5, "b": 2})) == {"a": -1, "b": -2}
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_a_mapping_treedef_pickles(protocol):
+    treedef = pickle.loads(pickle.dumps(tree_structure(Plain(w=1, b=2), registry=registry), protocol))
+    assert list(treedef.unflatten([2, 1]).items()) == [("w", 1), ("b", 2)]
