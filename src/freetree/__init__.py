@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from freetree._dataclasses import resolve_dataclasses
 from freetree._errors import CycleError, StructureError
 from freetree._hole import HOLE
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
@@ -29,6 +30,7 @@ from freetree._trees import (
 
 if TYPE_CHECKING:
     from freetree._bridge import bridge
+    from freetree._mappings import resolve_mappings
     from freetree._toolkit.access import tree_get, tree_set
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from freetree._toolkit.reductions import tree_all, tree_any, tree_reduce
     from freetree._toolkit.reshape import tree_broadcast, tree_transpose, tree_unzip
     from freetree._toolkit.summary import tree_summary
+    from freetree.classes import FrozenPyTree, PyTree, auto_pytree, field
     from freetree.parallel import TreeExecutor, parallel_tree_map
 else:
     from freetree._lazy import load as __getattr__  # noqa: F401
@@ -48,14 +51,18 @@ __all__ = [
     "DictKey",
     "Difference",
     "FlattenedIndexKey",
+    "FrozenPyTree",
     "GetAttrKey",
+    "PyTree",
     "Registry",
     "SequenceKey",
     "StructureError",
     "TreeDef",
     "TreeExecutor",
+    "auto_pytree",
     "bridge",
     "default_registry",
+    "field",
     "keystr",
     "parallel_tree_map",
     "parse_keystr",
@@ -63,6 +70,8 @@ __all__ = [
     "register_pytree_node",
     "register_pytree_node_class",
     "register_static",
+    "resolve_dataclasses",
+    "resolve_mappings",
     "tree_all",
     "tree_any",
     "tree_broadcast",

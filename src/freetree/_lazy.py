@@ -6,6 +6,11 @@ from typing import Any
 
 # Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
 _HOMES: dict[str, str] = {
+    "FrozenPyTree": "freetree.classes",
+    "PyTree": "freetree.classes",
+    "auto_pytree": "freetree.classes",
+    "field": "freetree.classes",
+    "resolve_mappings": "freetree._mappings",
     "TreeExecutor": "freetree.parallel",
     "bridge": "freetree._bridge",
     "parallel_tree_map": "freetree.parallel",

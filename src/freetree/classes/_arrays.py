@@ -1,0 +1,89 @@
+"""NumPy arrays as a dtype, a shape and base64 text. Imported only when there is an array to write or read."""
+
+import base64
+import math
+import re
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype
+
+from freetree._errors import show
+
+# Only dtypes whose bytes are the whole value: no objects, and none of the many other things that NumPy parses.
+_CODE = re.compile(r"[<>|](?:[biufcSUV][1-9][0-9]{0,7}|[mM]8(?:\[(?:[1-9][0-9]{0,8})?[A-Za-z]{1,2}\])?)")
+_EXTENSION = re.compile(r"bfloat16|float[468]_\w{1,20}|u?int[124]")  # NumPy knows these once ml_dtypes is imported
+_MOST_AXES, _MOST_NESTING = 32, 3
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    if type(shape) is not list or len(shape) > 2 * _MOST_AXES or any(type(n) is not int or n < 0 for n in shape):
+        raise ValueError(f"expected a shape of non-negative integers, got {show(shape)}")
+    return tuple(shape)
+
+
+def _description(written: Any, nesting: int = 0) -> Any:
+    """Checks a written dtype, and gives it the form of `dtype.descr`."""
+    if type(written) is str and (_CODE.fullmatch(written) or _EXTENSION.fullmatch(written)):
+        return written
+    parts = written if type(written) is list and nesting < _MOST_NESTING else []
+    if parts and all(type(part) is list and len(part) in (2, 3) and type(part[0]) is str for part in parts):
+        return [(name, _description(kind, nesting + 1), *map(_shape, shape)) for name, kind, *shape in written]
+    raise ValueError(f"the dtype {show(written)} is not one of plain numbers, text, bytes or times")
+
+
+def _size(description: Any) -> int:
+    """The item size, in arithmetic that cannot overflow."""
+    if type(description) is str:
+        return np.dtype(description).itemsize
+    return sum(_size(kind) * math.prod(*shape or [()]) for _, kind, *shape in description)
+
+
+def _read_dtype(written: Any) -> "np.dtype[Any]":
+    description = _description(written)
+    try:
+        dtype = descr_to_dtype(description) if 0 < _size(description) < 2**30 else None
+    except TypeError as error:
+        raise ValueError(f"NumPy does not know the dtype {show(written)}; is its package imported?") from error
+    if dtype is None:
+        raise ValueError(f"the items of the dtype {show(written)} are empty or larger than 1 GiB")
+    return dtype
+
+
+def _as_lists(description: Any) -> Any:
+    return [*map(_as_lists, description)] if isinstance(description, list | tuple) else description
+
+
+def _write_dtype(dtype: "np.dtype[Any]") -> Any:
+    written = _as_lists(dtype.descr) if dtype.names else dtype.name if _EXTENSION.fullmatch(dtype.name) else dtype.str
+    if _read_dtype(written) != dtype:
+        raise ValueError(f"the dtype {show(dtype)} would not come back the same")
+    return written
+
+
+def _check_text(array: Any) -> None:
+    """NumPy takes any four bytes for a character, and fails only when it is read."""
+    for name in array.dtype.names or ():
+        _check_text(array[name])
+    if array.dtype.kind == "U" and (np.frombuffer(array.tobytes(), array.dtype.str[0] + "u4") > 0x10FFFF).any():
+        raise ValueError("the array's data is not text")
+
+
+def write(value: Any) -> dict[str, Any]:
+    """Raises ValueError for a dtype that cannot be stored."""
+    array = np.asarray(value)
+    dtype = _write_dtype(array.dtype)
+    return {"dtype": dtype, "shape": list(array.shape), "data": base64.b64encode(array.tobytes()).decode()}
+
+
+def read(written: Any) -> Any:
+    """Raises ValueError for damage. The data must be all there before anything is allocated."""
+    if type(written) is not dict or written.keys() != {"dtype", "shape", "data"} or type(written["data"]) is not str:
+        raise ValueError(f"expected an array's dtype, shape and data, got {show(written)}")
+    dtype, shape = _read_dtype(written["dtype"]), _shape(written["shape"])
+    data = bytearray(base64.b64decode(written["data"], validate=True))
+    if max(shape, default=0) >= 2**62 or len(data) != dtype.itemsize * math.prod(shape):
+        raise ValueError(f"{len(data)} bytes of data do not fit the shape {show(shape)} and the dtype {dtype}")
+    array = np.frombuffer(data, dtype).reshape(shape)
+    _check_text(array)
+    return array

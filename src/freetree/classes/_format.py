@@ -1,0 +1,171 @@
+"""What the encoder and the decoder agree on. Users' files depend on all of it; docs/classes.md states the format.
+
+A value is written plainly where its hint tells the decoder what it was, and under a tag otherwise.
+"""
+
+import sys
+from collections import OrderedDict
+from enum import Enum
+from functools import cached_property
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias
+
+from freetree._dataclasses import Field, declared_fields
+from freetree._errors import clip, show, show_class
+from freetree._fields import class_attribute, is_namedtuple_class
+from freetree._registry import default_registry
+from freetree.classes._hints import ANY, Hint, Option, class_name, field_hints, is_subclass, namedtuple_hints
+
+MAX_DEPTH = 100
+SCALARS = frozenset({NoneType, bool, int, float, str})
+COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
+DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
+TAGS = frozenset({*COLLECTIONS, *DICTS, "$any", "$array", "$bytes", "$complex", "$ellipsis", "$float", "$scalar"})
+
+
+class Place(NamedTuple):
+    """Where a value is, as a chain that becomes text only in an error."""
+
+    parent: "Place | None" = None
+    key: Any = None
+    is_field: bool = False
+    depth: int = 0
+
+    def item(self, key: object) -> "Place":
+        return Place(self, key, False, self.depth + 1)
+
+    def field(self, name: str) -> "Place":
+        return Place(self, name, True, self.depth + 1)
+
+    def __str__(self) -> str:
+        text, place = "", self
+        while place.parent is not None:
+            text, place = (f".{place.key}" if place.is_field else f"[{show(place.key)}]") + text, place.parent
+        return clip(text, 300) or "the root"
+
+
+def overrides(cls: type, name: str) -> bool:
+    """Whether the class has a `to_dict` or `from_dict` other than freetree's."""
+    method = class_attribute(cls, name)
+    method = getattr(method, "__func__", method)
+    return callable(method) and getattr(method, "__module__", None) != "freetree.classes._members"
+
+
+def converts_itself(cls: type) -> bool:
+    return overrides(cls, "to_dict") and hasattr(cls, "from_dict")
+
+
+def rebuilds_by_init(cls: type) -> bool:
+    """Whether the class is made by calling it, as rebuild="init" asks."""
+    registration = default_registry._find(cls)
+    return registration is not None and registration.call_class
+
+
+def is_record(cls: type) -> bool:
+    """Whether instances are written as objects with a key for each field."""
+    return declared_fields(cls) is not None or converts_itself(cls)
+
+
+def is_named(cls: type) -> bool:
+    """Whether instances are tagged with their class's name."""
+    return issubclass(cls, Enum) or is_namedtuple_class(cls) or is_record(cls)
+
+
+def array_class(option: Option) -> type | None:
+    """What an untagged JSON array becomes under this option."""
+    if is_namedtuple_class(option.origin):
+        return option.origin
+    return next((cls for cls in COLLECTIONS.values() if is_subclass(cls, option.origin)), None)
+
+
+def object_class(option: Option) -> type | None:
+    """What an untagged JSON object becomes under this option."""
+    if is_record(option.origin):
+        return option.origin
+    return next((cls for cls in DICTS.values() if is_subclass(cls, option.origin)), None)
+
+
+def item_hints(cls: type, option: Option) -> list[Hint] | Hint:
+    """A hint for each item of a tuple of fixed length, or one for all the items of a collection."""
+    if is_namedtuple_class(cls):
+        return namedtuple_hints(cls, option.args if cls is option.origin else ())
+    if option.origin is tuple and option.args and option.args[-1].annotation is not ...:
+        return list(option.args)
+    return option.arg(0)
+
+
+def option_for(cls: type, length: int, hint: Hint) -> Option | None:
+    """The option that a built-in container of this class and length goes under."""
+    for option in hint.options:
+        hints = item_hints(cls, option) if cls is tuple else None
+        if is_subclass(cls, option.origin) and not (isinstance(hints, list) and len(hints) != length):
+            return option
+    return None
+
+
+def has_int_keys(keys: Hint) -> bool:
+    """Whether the keys of an untagged object are integers written as text."""
+    return all(option.origin is not bool and issubclass(option.origin, int) for option in keys.options)
+
+
+def _subclasses(base: type) -> list[type]:
+    found = [base]
+    for cls in found:
+        found += type.__subclasses__(cls)
+    return found
+
+
+def _loaded_class(name: str) -> type | None:
+    """The enum or namedtuple of this name, if its module is imported. Runs no code."""
+    parts = name.split(".") if len(name) < 1000 else []
+    for cut in range(1, len(parts)):
+        found: Any = sys.modules.get(".".join(parts[:cut]))
+        for part in parts[cut:]:
+            is_namespace = issubclass(type(found), type | type(sys))
+            found = object.__getattribute__(found, "__dict__").get(part) if is_namespace else None
+        if issubclass(type(found), type) and (issubclass(found, Enum) or is_namedtuple_class(found)):
+            return found  # type: ignore[no-any-return]
+    return None
+
+
+_Fields: TypeAlias = list[tuple[Field, Hint]]
+
+
+class Codec:
+    """What one call has learnt about classes. Nothing outlives the call, so a redefined class is seen at once."""
+
+    verb: str
+
+    def __init__(self, root: type) -> None:
+        self.root = root
+        self._fields: dict[tuple[type, tuple[Hint, ...]], _Fields] = {}
+        self._classes: dict[tuple[str, type], type | None] = {}
+
+    def problem(self, place: Place, text: str) -> str:
+        return f"cannot {self.verb} {show_class(self.root)}: at {place}, {text}"
+
+    def check_depth(self, place: Place) -> None:
+        if place.depth > MAX_DEPTH:
+            raise ValueError(self.problem(place, f"it is nested more than {MAX_DEPTH} levels deep, or contains itself"))
+
+    def fields(self, cls: type, option: Option) -> _Fields:
+        key = cls, option.args if cls is option.origin else ()
+        if key not in self._fields:
+            self._fields[key] = field_hints(*key)
+        return self._fields[key]
+
+    @cached_property
+    def _registered(self) -> dict[str, type]:
+        return {class_name(cls): cls for cls in default_registry.snapshot() if is_named(cls)}
+
+    def find_class(self, name: str, base: type) -> type | None:
+        """The newest class of this name that a file may ask for where the hint says `base`."""
+        if (name, base) not in self._classes:
+            family = _subclasses(base) if is_named(base) and base is not Enum else []
+            found = base if class_name(base) == name else {class_name(cls): cls for cls in family}.get(name)
+            found = found or self._registered.get(name) or _loaded_class(name)
+            self._classes[name, base] = found if found and is_named(found) and is_subclass(found, base) else None
+        return self._classes[name, base]
+
+
+ANYTHING = ANY.options[0]

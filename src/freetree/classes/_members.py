@@ -1,0 +1,70 @@
+"""The methods that a pytree class gets."""
+
+import dataclasses
+import json
+import reprlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+from freetree.classes._decode import Decoder
+from freetree.classes._encode import Encoder
+from freetree.classes._json_text import parse
+
+_LONGEST_VALUE = 200
+
+
+def _describe(instance: object, name: str) -> str:
+    try:
+        value = getattr(instance, name)
+    except AttributeError:
+        return "<unset>"
+    try:
+        text = str(value)
+    except Exception:
+        return "<unrepresentable>"
+    return f"{type(value).__name__}(...)" if len(text) > _LONGEST_VALUE else text.replace("\n", "\n  ")
+
+
+@reprlib.recursive_repr()
+def readable_repr(self: Any) -> str:
+    names = [field.name for field in dataclasses.fields(self) if field.repr and not field.name.startswith("_")]
+    lines = "".join(f"  {name} : {_describe(self, name)}\n" for name in names)
+    return f"{type(self).__name__}(\n{lines})"
+
+
+class Members:
+    """`PyTree` and `FrozenPyTree` inherit these, and `auto_pytree` copies them.
+
+    >>> from freetree import PyTree
+    >>> class Run(PyTree):
+    ...     shape: tuple[int, ...]
+    >>> Run((2, 3)).replace(shape=(4,)).to_json()
+    '{"shape": [4]}'
+    >>> Run.from_dict({"shape": [2, 3]}).shape
+    (2, 3)
+    """
+
+    __slots__ = ()
+
+    def replace(self, /, **changes: Any) -> Self:
+        """A new object with some fields changed, as `dataclasses.replace` makes it; with no changes, this one."""
+        return dataclasses.replace(self, **changes) if changes else self  # type: ignore[type-var]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as dicts, lists and scalars that JSON can hold. What cannot be encoded raises TypeError."""
+        return Encoder(type(self)).run(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Undo `to_dict`. A missing or ill-typed field raises ValueError; unknown keys are ignored."""
+        instance: Self = Decoder(cls).run(data)
+        return instance
+
+    def to_json(self, **kwargs: Any) -> str:
+        """`to_dict` as text. The keywords are those of `json.dumps`."""
+        return json.dumps(self.to_dict(), **kwargs)
+
+    @classmethod
+    def from_json(cls, json_str: str | bytes | bytearray) -> Self:
+        """Undo `to_json`. Bytes may be UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+        return cls.from_dict(parse(json_str, cls))
