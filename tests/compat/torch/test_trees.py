@@ -129,6 +129,14 @@ def test_paths_need_a_keyed_function():
         pytree.tree_map_with_path(pytest.fail, [0, Bag([])])
 
 
+def test_a_partitioned_tree_has_paths():
+    tree = {"a": Layer(1, 2), "b": 2}
+    twos, _ = freetree.tree_partition(lambda x: x == 2, tree, registry=pytree.registry)
+    paths = [pytree.keystr(path) for path, _ in pytree.tree_leaves_with_path(twos)]
+    assert paths == ["['a'].bias", "['b']"]
+    assert [freetree.tree_get(tree, path, registry=pytree.registry) for path in paths] == [2, 2]
+
+
 def test_broadcasting_gives_a_value_for_each_leaf_or_none():
     spec = pytree.tree_structure([(0, 0), {"a": 0}])
     assert pytree._broadcast_to_and_flatten([None, 1], spec) == [None, None, 1]

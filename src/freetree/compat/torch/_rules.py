@@ -10,6 +10,7 @@ from typing import Any
 
 from freetree import _fields, _native
 from freetree._errors import show, show_class
+from freetree._hole import HOLE_REGISTRATION
 from freetree._native import Registration
 from freetree._records import LEAF_RECORD
 from freetree.compat.torch._keys import GetAttrKey, from_native_key, to_native_key
@@ -192,7 +193,7 @@ class NativeRule(Rule):
 
 
 def has_keys(head: Registration) -> bool:
-    return head.kind != _native.CUSTOM or head.flatten_with_keys is not None
+    return head.kind != _native.CUSTOM or head.flatten_with_keys is not None or head is HOLE_REGISTRATION
 
 
 def own_rule(head: Registration) -> Rule | None:
