@@ -31,9 +31,10 @@ def _look_up(node: Any, key: Any, registry: Registry) -> Any:
 
 def _matches(own: Any, key: Any) -> bool:
     """Whether a key that is not equal to a node's own key means it all the same."""
-    if not isinstance(key, _KEYS) or (isinstance(key, _SUBSCRIPTS) and isinstance(own, _SUBSCRIPTS)):
-        return [key_value(own)] == [key_value(key)]
-    return not isinstance(own, _KEYS) and str(own) == str(key)  # another library's key classes
+    by_value = not isinstance(key, _KEYS) or (isinstance(key, _SUBSCRIPTS) and isinstance(own, _SUBSCRIPTS))
+    # Another library's key class, on either side, is known by its text.
+    by_text = isinstance(own, _KEYS) != isinstance(key, _KEYS) and not isinstance(key, str | list)
+    return (by_value and [key_value(own)] == [key_value(key)]) or (by_text and str(own) == str(key))
 
 
 def _find_key(node: Any, level: Level, key: Any) -> list[int]:

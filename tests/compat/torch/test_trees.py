@@ -164,3 +164,10 @@ def test_freetrees_own_functions_see_freetrees_keys():
     flat = freetree.tree_to_flat(tree, registry=pytree.registry)
     assert flat == {"a.0.weight": 1, "a.0.scale": 1, "b.0": None}
     assert freetree.tree_from_flat(flat, like=tree, registry=pytree.registry) == tree
+
+
+def test_the_toolkit_follows_the_dialects_paths():
+    tree = {"w": [1, {"b": 2}]}
+    path, _ = pytree.tree_leaves_with_path(tree)[1]
+    assert freetree.tree_get(tree, path, registry=pytree.registry) == 2
+    assert freetree.tree_set(tree, path, 3, registry=pytree.registry) == {"w": [1, {"b": 3}]}

@@ -98,7 +98,8 @@ class PyTreeRegistry(Registry):
         enable_list: bool = True,
         enable_dict: bool = True,
     ) -> Self:
-        flags = {NoneType: enable_none, tuple: enable_tuple, list: enable_list, **dict.fromkeys(_DICTS, enable_dict)}
+        flags: dict[type, bool] = {NoneType: enable_none, tuple: enable_tuple, list: enable_list}
+        flags.update(dict.fromkeys(_DICTS, enable_dict))
         return cls._with_builtins(None, [node for node, enabled in flags.items() if enabled], enable_namedtuple)
 
     @classmethod
