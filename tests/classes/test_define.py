@@ -17,6 +17,7 @@ from freetree import (
     FrozenPyTree,
     PyTree,
     StructureError,
+    TreeDef,
     auto_pytree,
     default_registry,
     field,
@@ -66,6 +67,8 @@ def test_a_map_makes_no_python_call_per_node():
 
 def test_a_class_is_registered_under_its_full_name():
     assert default_registry.snapshot()[Layer].serialized_name == f"{__name__}.Layer"
+    treedef = tree_structure([Layer(1.0), Point(1)])
+    assert TreeDef.from_json(treedef.to_json()) == treedef
 
 
 def test_replace_makes_a_changed_copy_or_returns_the_object():
@@ -235,6 +238,22 @@ def test_defect_a_dataclass_is_reused():
         auto_pytree(Both, frozen=True)
 
 
+@pytest.mark.parametrize("base", [PyTree, FrozenPyTree])
+def test_a_needless_dataclass_decorator_changes_nothing(base):
+    @dataclass(frozen=base is FrozenPyTree)
+    class Again(base):
+        size: int = field(pytree_node=False, default=1)
+        items: tuple = field(default_factory=lambda: (2,))
+
+    class Child(Again): ...
+
+    assert tree_leaves(Again()) == tree_leaves(Child()) == [2]
+    assert Again.from_dict({}) == Again()
+    assert (Again.__setattr__ is object.__setattr__) == (base is PyTree)
+    with pytest.raises(TypeError, match="remove @dataclass, and give its options as class keywords"):
+        dataclass(Child, order=True)
+
+
 def test_defect_options_are_inherited():
     class Parent(PyTree, frozen=True, meta_fields=["step"], json_serializable=False):
         step: int
@@ -338,6 +357,7 @@ def test_a_class_may_be_defined_again():
     new = notebook["Node"]
     assert tree_map(abs, [old(-1), new(-2)]) == [old(1), new(2)]
     assert new.from_json(old(1, old(2), old(3)).to_json()) == new(1, new(2), new(3))
+    assert TreeDef.from_json(tree_structure(new(1)).to_json()).unflatten([2]) == new(2)
     with pytest.raises(StructureError, match="two different classes that share the name Node"):
         tree_map(max, old(1), new(1))
 

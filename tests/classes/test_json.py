@@ -58,9 +58,11 @@ def test_a_file_saved_by_an_editor_gives_the_same_object(encoding):
         ('{"weight": 1, "weight": 2}', "the key 'weight' comes twice"),
         ('{"weight": ' + "9" * 5000 + "}", "digits"),
         ("[]", "expected an object"),
-        ("", "Expecting value"),
+        ("", "the text is empty"),
+        ('{"weight": ', "the text ends too soon"),
+        ('// a note\n{"weight": 1}', "not JSON at '// a note"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_damaged_text_gets_a_message_that_names_the_cause(text, cause):
     assert re.match(f"cannot load Layer: .*{cause}", refusal(ValueError, Layer.from_json, text))
@@ -274,6 +276,18 @@ def test_a_missing_or_ill_typed_field_is_named_by_its_path(hint, data, message):
 def test_a_file_cannot_name_just_any_class(name):
     assert "there is no class" in refusal(ValueError, Holder.from_dict, {"value": {"$class": name}})
     assert "this" not in sys.modules
+
+
+def test_an_enum_that_chokes_on_a_value_gives_the_usual_error():
+    class Lenient(enum.Enum):
+        A = "a"
+
+        @classmethod
+        def _missing_(cls, value):
+            return cls._value2member_map_.get(value.lower())
+
+    assert holder(Lenient).from_dict({"value": "A"}).value is Lenient.A
+    assert "one of ['a'], got 1" in refusal(ValueError, holder(Lenient).from_dict, {"value": 1})
 
 
 def test_a_named_class_must_fit_the_hint():

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, dataclass_transform
 
-from freetree.classes._define import OPTIONS, define, field
+from freetree.classes._define import OPTIONS, define, field, prepare_to_repeat
 from freetree.classes._members import Members
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ class _PyTreeType(_Base):
         if "__classcell__" in namespace:
             namespace["__classcell__"].cell_contents = cls
         return cls
+
+    def __setattr__(cls, name: str, value: object) -> None:
+        if name == "__dataclass_params__" and "__pytree_meta__" in vars(cls):  # the first thing that @dataclass sets
+            prepare_to_repeat(cls, value)
+        super().__setattr__(name, value)
 
 
 @dataclass_transform(field_specifiers=(field, dataclasses.field))

@@ -180,7 +180,7 @@ class Decoder(Codec):
     def _member(self, cls: Any, value: Any, place: Place) -> Any:
         try:
             member = cls(value)
-        except (ValueError, TypeError):
+        except Exception:  # an enum's own _missing_ may raise anything
             member = None
         if member is None or (type(member.value) is bool) != (type(value) is bool):
             values = show([known.value for known in cls])

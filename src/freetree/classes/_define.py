@@ -112,6 +112,23 @@ def _check_reuse(cls: Any, options: dict[str, Any]) -> None:
             )
 
 
+def prepare_to_repeat(cls: Any, params: Any) -> None:
+    """Gives a finished class back the `field()` objects that `dataclass` used up, for a second `@dataclass`."""
+    first = cls.__dataclass_params__
+    names = ("init", "eq", "order", "unsafe_hash", "frozen", "kw_only", "slots")
+    differs = any(getattr(first, name, None) != getattr(params, name, None) for name in names)
+    if differs or first.order or first.unsafe_hash or "__slots__" in vars(cls):
+        raise TypeError(
+            f"{show_class(cls)} is already a dataclass; remove @dataclass, and give its options as class keywords"
+        )
+    own = set(_annotated_names(cls))
+    for declared in dataclasses.fields(cls):
+        if declared.name in own and vars(cls).get(declared.name, declared.default) is declared.default:
+            setattr(cls, declared.name, declared)
+    if first.frozen:
+        del cls.__setattr__, cls.__delattr__
+
+
 def _has_own_repr(cls: type) -> bool:
     method = class_attribute(cls, "__repr__")
     return not is_generated(getattr(method, "__wrapped__", method))

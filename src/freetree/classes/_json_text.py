@@ -34,7 +34,10 @@ def parse(text: str | bytes | bytearray, cls: type) -> Any:
     try:
         return json.loads(text, cls=_Parser, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
-        raise json.JSONDecodeError(f"cannot load {show_class(cls)}: {error.msg}", error.doc, error.pos) from None
+        rest = error.doc[error.pos : error.pos + 20]
+        found = f"is not JSON at {rest!r}" if rest else "ends too soon" if error.doc.strip() else "is empty"
+        message = f"cannot load {show_class(cls)}: the text {found}. {error.msg}"
+        raise json.JSONDecodeError(message, error.doc, error.pos) from None
     except UnicodeDecodeError as error:
         raise ValueError(f"cannot load {show_class(cls)}: {error}; save the file as UTF-8") from error
     except (ValueError, RecursionError) as error:
