@@ -38,6 +38,7 @@ def test_catches_a_check_then_act_race():
         cache["key"] = 1
         threading.Event().wait(0.001)
         del cache["key"]
+        threading.Event().wait(0.001)
 
     with pytest.raises(ExceptionGroup) as caught:
         hammer(take, threads=4, seconds=120)

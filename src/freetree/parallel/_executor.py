@@ -146,7 +146,7 @@ class TreeExecutor:
         tree: Any,
         *,
         identity: Any = _UNSET,
-        is_leaf: Callable[[Any], bool] | None = None,
+        is_leaf: Callable[[Any], object] | None = None,
         registry: Registry | None = None,
         timeout: float | None = None,
     ) -> Any:

@@ -31,7 +31,7 @@ def reduce(
     op: Callable[[Any, Any], Any],
     tree: Any,
     identity: Any,
-    is_leaf: Callable[[Any], bool] | None,
+    is_leaf: Callable[[Any], object] | None,
     registry: Registry | None,
     timeout: float | None,
 ) -> Any:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     Progress: TypeAlias = Callable[[int, int], object]
 
     class Options(TypedDict, total=False):
-        is_leaf: Callable[[Any], bool] | None
+        is_leaf: Callable[[Any], object] | None
         registry: Registry | None
         strict: bool
         with_path: bool

@@ -1,0 +1,103 @@
+"""check_parallel: does a leaf function give the same results on many threads as on one?"""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from freetree._registry import Registry
+from freetree._toolkit.diff import tree_diff
+from freetree._trees import IsLeaf, tree_map, tree_structure
+from freetree.parallel import TreeExecutor
+from freetree.testing._equality import report
+
+_PAUSES = 200  # for each thread in a run, which bounds the time that they add
+_PATIENCE = 2.0  # a thread that is later than this is not waited for
+
+
+class _Overlapping(threading.local):
+    """`f`, made to overlap with itself. Left alone, the caller would finish quick leaves before a worker woke.
+
+    The threads make their first calls together, and may then give way to one another between lines.
+    """
+
+    def __init__(self, f: Callable[..., Any], start: threading.Barrier, pauses: int) -> None:
+        self._f, self._start, self._pauses, self._started = f, start, pauses, False
+
+    def _pause(self, frame: FrameType, event: str, argument: object) -> Any:
+        if self._pauses <= 0:
+            frame.f_trace_lines = False
+            return None
+        self._pauses -= 1
+        time.sleep(1e-6)
+        return self._pause
+
+    def call(self, *leaves: Any) -> Any:
+        if not self._started:
+            self._started = True
+            with suppress(threading.BrokenBarrierError):
+                self._start.wait(_PATIENCE)
+        if self._pauses <= 0:
+            return self._f(*leaves)
+        previous = sys.gettrace()
+        sys.settrace(self._pause)
+        try:
+            return self._f(*leaves)
+        finally:
+            sys.settrace(previous)
+
+
+def check_parallel(
+    f: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    workers: int = 4,
+    repeats: int = 20,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> None:
+    """Raise AssertionError if mapping `f` in parallel, `repeats` times, ever differs from mapping it serially.
+
+    Give leaves that differ, so that a mix-up between them shows. Passing is evidence of thread safety, not proof.
+
+    >>> scratch = [None]
+    >>> def double(x):
+    ...     scratch[0] = x
+    ...     return scratch[0] * 2
+    >>> check_parallel(double, list(range(16)))
+    Traceback (most recent call last):
+    AssertionError: f is not thread-safe: parallel run ... differs from the serial run...
+    >>> check_parallel(lambda x: x * 2, list(range(16)))
+    """
+    __tracebackhide__ = True
+    count = tree_structure(tree, is_leaf, registry=registry).num_leaves
+    if workers < 2 or count < 2 or repeats < 1:
+        raise ValueError(
+            f"finding a race takes at least 2 workers, 2 leaves and 1 repeat, got {workers}, {count} and {repeats}"
+        )
+    expected, again = (tree_map(f, tree, *rest, is_leaf=is_leaf, registry=registry) for _ in range(2))
+    if differences := tree_diff(expected, again, registry=registry):
+        raise AssertionError(
+            "two serial runs of f differ, so a parallel run has nothing to be compared with; f must depend only on "
+            f"its arguments, leave them unchanged, and return what compares by value:{report(differences)}"
+        )
+    advice = "Look for state that its calls share, or thread-local state that needs context="
+    with TreeExecutor(workers) as executor:
+        for run in range(1, repeats + 1):
+            # Pauses open the gaps between lines; running at full speed finds the races inside one.
+            overlapping = _Overlapping(f, threading.Barrier(min(workers, count)), _PAUSES if run % 2 else 0)
+            try:
+                result = executor.map(overlapping.call, tree, *rest, is_leaf=is_leaf, registry=registry)
+            except Exception as error:
+                raise AssertionError(
+                    f"f is not thread-safe: parallel run {run} raised {type(error).__name__}, and the serial runs "
+                    f"did not. {advice}"
+                ) from error
+            if differences := tree_diff(expected, result, registry=registry):
+                raise AssertionError(
+                    f"f is not thread-safe: parallel run {run} differs from the serial run, which is shown "
+                    f"first:{report(differences)}\n{advice}"
+                )

@@ -1,0 +1,97 @@
+import itertools
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from freetree import Registry
+from freetree.testing import check_parallel
+
+TREE = {"a": list(range(8)), "b": (8, 9)}
+
+
+def test_a_pure_function_passes_and_runs_on_every_worker():
+    threads = set()
+
+    def scale(x, y):
+        threads.add(threading.get_ident())
+        return np.arange(3) * x + y
+
+    check_parallel(scale, TREE, TREE, workers=3)
+    assert len(threads) >= 3
+
+
+def test_a_shared_buffer_is_caught_and_a_lock_mends_it():
+    buffer, lock = np.zeros(2), threading.Lock()
+
+    def through_buffer(x):
+        buffer[:] = x
+        return buffer.copy()
+
+    def locked(x):
+        with lock:
+            return through_buffer(x)
+
+    with pytest.raises(AssertionError, match=r"not thread-safe: parallel run \d+ differs .*:\n  \['[ab]'\]\[\d\]"):
+        check_parallel(through_buffer, TREE, repeats=200)
+    check_parallel(locked, TREE)
+
+
+def test_an_exception_that_only_threads_cause_is_caught():
+    cache = {}
+
+    def take(x):
+        cache["key"] = None
+        del cache["key"]
+        return x
+
+    with pytest.raises(AssertionError, match="raised KeyError, and the serial runs did not") as caught:
+        check_parallel(take, TREE, repeats=200)
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_thread_local_state_is_caught():
+    local = threading.local()
+    local.scale = 2
+    with pytest.raises(AssertionError, match="thread-local state that needs context="):
+        check_parallel(lambda x: (x + 1) * getattr(local, "scale", 1), TREE)
+
+
+def test_a_function_that_varies_by_itself_is_not_blamed_on_threads():
+    counter = itertools.count()
+    with pytest.raises(AssertionError, match="two serial runs of f differ"):
+        check_parallel(lambda _: next(counter), TREE)
+
+
+def test_a_serial_failure_is_raised_as_it_is():
+    with pytest.raises(ZeroDivisionError):
+        check_parallel(lambda x: 1 / x, TREE)
+
+
+def test_is_leaf_and_registry_are_used():
+    check_parallel(len, [(1, 2), (3,)], is_leaf=lambda x: type(x) is tuple, repeats=2)
+    check_parallel(repr, [None, None], registry=Registry(none_is_leaf=True), repeats=2)
+
+
+def test_a_long_function_runs_on_past_the_pauses():
+    check_parallel(lambda x: sum(x + i for i in range(50_000)), [1, 2], repeats=1)
+
+
+def test_a_debuggers_trace_function_is_put_back():
+    def trace(*_):
+        return None
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        check_parallel(abs, TREE, repeats=1)
+        assert sys.gettrace() is trace
+    finally:
+        sys.settrace(previous)
+
+
+@pytest.mark.parametrize(("tree", "options"), [([1], {}), (TREE, {"workers": 1}), (TREE, {"repeats": 0})])
+def test_a_check_that_could_not_fail_is_refused(tree, options):
+    with pytest.raises(ValueError, match="at least 2 workers, 2 leaves and 1 repeat"):
+        check_parallel(abs, tree, **options)
