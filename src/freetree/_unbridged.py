@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from freetree import _native
 from freetree._errors import show_class
+from freetree._forks import unlock_after_fork
 
 if TYPE_CHECKING:
     from freetree._registry import Registry
 
 # By address, since a metaclass may leave its classes unhashable.
 _reported: dict[int, ref[type]] = {}
+unlock_after_fork(sys.modules[__name__], "_reported")
 
 
 def _attribute(module: str, name: str) -> Any:

@@ -9,6 +9,7 @@ from freetree import _native
 from freetree._bridge._export import Export, find_rule
 from freetree._bridge._libraries import Functions, Jax, Library, Torch
 from freetree._errors import show
+from freetree._forks import unlock_after_fork
 from freetree._hole import Hole
 from freetree._records import BUILTIN_CLASSES
 from freetree._registry import Registry, registry_or_default
@@ -40,6 +41,7 @@ class _Peer:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._exports: dict[int, Export] = {}
+        unlock_after_fork(self, "_exports")
 
     def resolve(self, cls: type) -> Functions | NotImplementedType | None:
         export = self._exports.get(id(cls))

@@ -48,7 +48,7 @@ class Call:
         stream: bool,
         /,
         *,
-        is_leaf: Callable[[Any], bool] | None = None,
+        is_leaf: Callable[[Any], object] | None = None,
         registry: Registry | None = None,
         strict: bool = False,
         with_path: bool = False,
@@ -191,7 +191,11 @@ def make_job(
 
 
 def holds_tracer(columns: list[list[Any]]) -> bool:
-    """Whether JAX is tracing through these leaves, which only the tracing thread may then touch."""
+    """Whether JAX or torch.func is tracing through these leaves, which only the tracing thread may then touch."""
+    # Another thread would see no transform, and torch.func.grad would quietly leave its leaves out of the gradient.
+    transforming = getattr(sys.modules.get("torch._C"), "_are_functorch_transforms_active", None)
+    if transforming is not None and transforming():
+        return True
     tracer = getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", None)
     if isinstance(tracer, type):
         for column in columns:

@@ -192,3 +192,45 @@ def test_a_model_and_its_optimizer_are_restored_in_a_fresh_process(registry, mod
         print(type(model).__name__, model(jax.numpy.ones(2)).tolist(), saved["state"][0].count)
     """
     assert run_script(script) == f"MLP {model(jnp.ones(2)).tolist()} 1"
+
+
+def test_auto_pytree_classes_pass_through_jit_before_and_after_the_call():
+    script = """
+        import freetree, jax
+        from freetree.classes import FrozenPyTree, auto_pytree
+
+        @auto_pytree
+        class Early:
+            weight: jax.Array
+            name: str
+
+        freetree.bridge("jax")
+
+        class Late(FrozenPyTree):
+            inner: Early
+
+        gradient = jax.jit(jax.grad(lambda x: x.inner.weight**2))(Late(Early(3.0, "dense")))
+        ((path, _),) = jax.tree.leaves_with_path(gradient)
+        print(type(gradient).__name__, gradient.inner.name, gradient.inner.weight, jax.tree_util.keystr(path))
+    """
+    assert run_script(script) == "Late dense 6.0 .inner.weight"
+
+
+def test_the_dialect_warns_until_it_is_bridged_and_then_works_both_ways():
+    script = """
+        import dataclasses, warnings, equinox as eqx, freetree, jax, pytest
+        from freetree.compat.jax import registry, tree, tree_util
+
+        warnings.simplefilter("error")
+        model = eqx.nn.Linear(1, 1, key=jax.random.key(0))
+        with pytest.raises(UserWarning, match="bridge"):
+            tree.leaves(model)
+        freetree.bridge("jax", registry=registry)
+        assert str(tree.structure(model)) == str(jax.tree.structure(model))
+        with pytest.warns(DeprecationWarning, match="is treated as a leaf"):
+            tree.leaves(iter([]))
+        Box = tree_util.register_dataclass(dataclasses.make_dataclass("Box", ["a", "b"]), ["a"], ["b"])
+        box, partial = jax.jit(lambda x: x)((Box(1, "meta"), tree_util.Partial(max, 2)))
+        print([tree_util.keystr(path) for path, _ in tree.leaves_with_path(model)], box.a, box.b, partial(0))
+    """
+    assert run_script(script) == "['.weight', '.bias'] 1 meta 2"

@@ -10,6 +10,7 @@ from torch.fx.immutable_collections import immutable_dict
 import freetree
 from freetree import Registry, bridge, parallel_tree_map
 from tests.peers.bridge_laws import BridgeLaws, new_box, register
+from tests.support import run_script
 
 
 class TestTorch(BridgeLaws):
@@ -82,6 +83,23 @@ def test_our_class_passes_through_vmap_and_grad(layer):
     assert (type(gradient), gradient.weight.tolist()) == (layer, [3, 12])
 
 
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.vmap, torch.func.jacrev])
+def test_a_parallel_map_inside_a_transform_runs_on_the_caller(transform):
+    threads = set()
+
+    def square(x):
+        threads.add(threading.get_ident())
+        threading.Event().wait(0.01)  # time enough for a worker to take a leaf, if it may
+        return x * x
+
+    def total(x):
+        return sum(parallel_tree_map(square, [x * i for i in range(8)], workers=4)).sum()
+
+    x = torch.tensor([1.0, 2.0])
+    assert transform(total)(x).tolist() == transform(lambda x: (140 * x * x).sum())(x).tolist()
+    assert threads == {threading.get_ident()}
+
+
 def test_torch_can_follow_the_paths_of_our_classes(registry, layer):
     ((path, leaf),) = pytree.tree_leaves_with_path([layer("w", 1)])
     assert pytree.key_get([layer("w", 1)], path) == leaf == "w"
@@ -111,3 +129,27 @@ def test_context_carries_no_grad_to_every_thread():
         assert sorted(parallel_tree_map(is_recorded, tree, workers=3)) == [False, True, True]
     assert parallel_tree_map(is_recorded, tree, workers=3, context=torch.no_grad) == [False] * 3
     assert parallel_tree_map(is_recorded, tree, workers=3) == [True] * 3
+
+
+def test_auto_pytree_and_dialect_classes_pass_through_vmap():
+    script = """
+        import dataclasses, warnings, freetree, torch
+        import freetree.compat.torch as pytree
+        from freetree.classes import auto_pytree
+
+        warnings.simplefilter("error")
+
+        @auto_pytree
+        class Early:
+            weight: torch.Tensor
+            name: str
+
+        freetree.bridge("torch")
+        freetree.bridge("torch", registry=pytree.registry)
+        Late = dataclasses.make_dataclass("Late", ["inner"])
+        pytree.register_dataclass(Late)
+        result = torch.func.vmap(lambda x: pytree.tree_map(torch.neg, x))(Late(Early(torch.ones(2), "dense")))
+        ((path, _),) = torch.utils._pytree.tree_leaves_with_path(result)
+        print(type(result).__name__, result.inner.name, torch.utils._pytree.key_get(result, path).tolist())
+    """
+    assert run_script(script) == "Late dense [-1.0, -1.0]"

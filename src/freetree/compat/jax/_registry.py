@@ -232,7 +232,7 @@ class PyTreeRegistry(Registry):
 
     def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
         verdict = super()._resolve(cls)
-        return _builtin_nodes.iterator_registration(cls) if verdict is None else verdict
+        return verdict if isinstance(verdict, Registration) else _builtin_nodes.iterator_registration(cls) or verdict
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
         return _builtin_nodes.namedtuple_registration(cls) if self._namedtuples else None
