@@ -6,9 +6,11 @@ that is not one snapshot shows a gap, a repeat, or a key beside another key's va
 
 import gc
 import threading
+import time
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import groupby
 from random import Random
 from typing import Any
 
@@ -113,29 +115,44 @@ def _read(window: Window, registry: Registry, random: Random, f: Callable[[Any],
                 window.check_leaves([box.items[0] for box in boxes])
 
 
+def _excuse(window: Window, error: RuntimeError) -> None:
+    """Only an OrderedDict has a moment at which it disagrees with itself."""
+    if type(window.tree) is not OrderedDict or "changed while it was being read" not in str(error):
+        raise error
+
+
 def read(window: Window, registry: Registry, random: Random, f: Any = same, is_leaf: Any = None) -> None:
     try:
         _read(window, registry, random, f, is_leaf)
     except RuntimeError as error:
-        # Only an OrderedDict has a moment at which it disagrees with itself.
-        if type(window.tree) is not OrderedDict or "changed while it was being read" not in str(error):
-            raise
+        _excuse(window, error)
+
+
+def reread(window: Window, registry: Registry, random: Random) -> None:
+    """Spend most of the time inside the walker, so that even one core often switches threads there."""
+    try:
+        copies = [freetree.tree_leaves(window.tree, registry=registry) for _ in range(50)]
+    except RuntimeError as error:
+        return _excuse(window, error)
+    for leaves, _ in groupby(copies):
+        window.check_leaves(leaves)
 
 
 def mutation(trial: Trial) -> None:
     """A container that other threads change is read as one snapshot."""
     registry = new_registry()
     windows = make_windows(lambda number: trial.mortal(Leaf(number)), int, "{:09}".format, float)
-    # All threads crowd on one container at a time.
-    for window in trial.random.sample(windows, 3):
+    window = windows[0]
 
-        def step(random: Random, window: Window = window) -> None:
-            if random.random() < 0.3:
-                window.slide(random)
-            else:
-                read(window, registry, random)
+    def step(random: Random) -> None:
+        if (choice := random.random()) < 0.3:
+            window.slide(random)
+        else:
+            (read if choice < 0.6 else reread)(window, registry, random)
 
-        trial.race(step, collect=trial.random.random() < 0.3)
+    with trial.load(step, collect=trial.random.random() < 0.3):
+        for window in windows:  # noqa: B007 (all threads crowd on one container at a time)
+            time.sleep(0.03)
 
 
 def callbacks(trial: Trial) -> None:

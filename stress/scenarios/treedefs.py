@@ -26,7 +26,7 @@ def cycles(trial: Trial) -> None:
             case 1:
                 return Record(1, None, None, label=knot), shared
             case 2:
-                return {knot: 1, **dict.fromkeys("abcdef")}, shared  # large enough to get a template
+                return {knot: 1, "other": None}, shared
             case 3:
                 return defaultdict(lambda: knot, a=1), shared
             case 4:
@@ -53,8 +53,10 @@ def cycles(trial: Trial) -> None:
         assert next(knot.iterator) is knot
         slot = random.randrange(len(held))
         older, held[slot] = held[slot] or knot, knot
-        for _ in range(2):
-            assert older.treedef.unflatten([1]) == older.tree
+        assert older.treedef.unflatten([1]) == older.tree
+        # Keys in another order make a dict's layout hold them a second time.
+        turned = dict(reversed(older.tree.items())) if type(older.tree) is dict else older.tree
+        assert older.treedef.flatten_up_to(turned) == [1]
 
     trial.race(step)
 
