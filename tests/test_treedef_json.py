@@ -166,6 +166,20 @@ def test_of_racing_claims_to_a_name_one_wins():
         assert type(reload(winner(0), registry)) is winner
 
 
+def test_a_name_does_not_lapse_while_its_registration_is_replaced():
+    registry = Registry()
+
+    def replace_then_find(cls):
+        registry.register(set, lambda x: (x, None), lambda _, items: set(items), replace=True, serialized_name="set")
+        return Registry._find(registry, cls)
+
+    replace_then_find(set)
+    treedef = tree_structure({1}, registry=registry)
+    text = treedef.to_json()
+    registry._find = replace_then_find  # as if another thread got in at the worst moment
+    assert TreeDef.from_json(text, registry=registry) == treedef
+
+
 def test_a_renamed_class_opens_old_files_and_writes_its_newest_name():
     registry = Registry()
     cls = define_namedtuple(registry)

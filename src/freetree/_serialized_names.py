@@ -39,10 +39,12 @@ class Names:
         # In rising precedence: parents first, then oldest first.
         claims: list[tuple[str, Any]] = list(_STANDARD.items())
         for member in reversed([*registry._chain()]):
-            own = {number: (name, named) for name, (number, named) in member._names.copy().items()}
+            own = {number: (given, named) for given, (number, named) in member._names.copy().items()}
             for number, registration in member._registrations.copy().items():
-                if registration.serialized_name is not None and registry._find(registration.cls) is registration:
-                    own[number] = registration.serialized_name, registration.cls
+                # The one in force may be a replacement that came after the copy.
+                name = registration.serialized_name
+                if name is not None and (found := registry._find(registration.cls)) and found.serialized_name == name:
+                    own[number] = name, registration.cls
             claims += [own[number] for number in sorted(own)]
         self._name_by_id = {id(named): name for name, named in claims}
         self.claimants: dict[str, list[Any]] = {}
