@@ -4,21 +4,24 @@ from freetree.parallel._stream import ResultStream
 from tests.support import run_script
 
 
-def test_a_large_list_that_cannot_be_allocated_raises_memory_error():
+def test_a_large_list_that_cannot_be_allocated_raises_memory_error(monkeypatch):
+    monkeypatch.setenv("PYTHONMALLOC", "debug")  # which fills fresh memory with rubbish
     script = """
-        import _testcapi
+        import _testcapi, gc
         from freetree import _native
 
         tree, refusals = [0] * 5000, 0
-        for spared in [0, 1, 2, 3] * 50:
-            _native.leaves(None, [object() for _ in range(5000)], None)  # leaves used lists to be recycled
+        for spared in range(6):
+            _native.leaves(None, tree, None)
+            gc.collect()  # leaves no list to be recycled
             _testcapi.set_nomemory(spared, spared + 1)
             try:
                 _native.leaves(None, tree, None)
             except MemoryError:
                 refusals += 1
-            _testcapi.remove_mem_hooks()
-        print(refusals >= 100)
+            finally:
+                _testcapi.remove_mem_hooks()
+        print(refusals >= 2)
     """
     assert run_script(script) == "True"
 

@@ -105,9 +105,9 @@ extern PyObject *_PyDict_FromItems(PyObject *const *, Py_ssize_t, PyObject *cons
 #define FT_LARGE_LIST 1024
 #endif
 
-/* PyList_New, for a size that the input decides. Free-threaded 3.14 recycles a list without clearing its item
- * pointer, and frees that again if the new items cannot be allocated. Recycling an empty list first leaves a
- * clean one to be taken. Only a large allocation is likely enough to fail to be worth that. */
+/* PyList_New, for a size that the input decides. If free-threaded 3.14 cannot allocate a fresh list's items, it
+ * frees the uninitialised pointer to them. Dropping an empty list first leaves a clean one to be recycled. Only a
+ * large allocation is likely enough to fail to be worth that. */
 FT_INLINE PyObject *ft_list_new(Py_ssize_t size)
 {
     if (FT_FREE_THREADED && FT_UNLIKELY(size >= FT_LARGE_LIST)) {

@@ -7,6 +7,7 @@ SCENARIOS = {
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],
+        "formats": ["classes", "loaders"],
         "processes": ["fork", "daemons"],
     }.items()
     for name in names

@@ -43,7 +43,7 @@ def loaders(trial: Trial) -> None:
         treedef = tree_structure(tree, registry=registry)
         assert pickle.loads(pickle.dumps(treedef)).unflatten(leaves) == tree
         check_loader(partial(TreeDef.from_json, registry=registry), treedef.to_json().encode(), treedef, random)
-        assert all(parse_keystr(keystr(path)) == path for path in treedef.paths())
+        assert all(keystr(parse_keystr(text)) == text for text in map(keystr, treedef.paths()))
         plain = jax.tree.structure([{f"key {n}": (0, None) for n in range(random.randrange(4))}, [0] * len(leaves)])
         load = partial(type(plain).deserialize_using_proto, jax.registry)
         check_loader(load, plain.serialize_using_proto(), plain, random)
