@@ -222,6 +222,8 @@ DAMAGE = [
     (document(None, version=2), "format version is 2, .* upgrade"),
     (document(None, version=True), '"version" must be of type int'),
     (document(None, extra=1), "no field 'extra'"),
+    (document(None).replace("{", '{"nodes": [], ', 1), "'nodes' comes twice"),
+    ("[" * 300 + "]" * 300, "nested too deeply"),
     (document(), "too few"),
     (document(None, None), "too many"),
     (document(3), "expected null or an object"),
@@ -277,9 +279,16 @@ def test_what_would_not_load_is_not_written():
             dump(Box((), aux))
 
 
+def test_the_deepest_key_that_is_written_loads():
+    key = b"innermost"
+    for _ in range(100):
+        key = Point(key, 0)
+    assert reload({key: 0}) == {key: 0}
+
+
 def test_depth_needs_no_stack():
     script = """
-        import threading
+        import sys, threading
         from freetree import TreeDef, tree_structure
 
         def work():
@@ -295,6 +304,7 @@ def test_depth_needs_no_stack():
                 except ValueError as error:
                     print("nested too deeply" in str(error))
 
+        sys.setrecursionlimit(10**7)
         threading.stack_size(256 * 1024)
         threading.Thread(target=work).start()
     """

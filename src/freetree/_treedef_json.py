@@ -7,7 +7,8 @@ from freetree import _native
 from freetree._errors import show, show_class, show_path
 from freetree._fields import is_structseq_class
 from freetree._hole import HOLE_REGISTRATION
-from freetree._json_values import Encoder, check_collisions, check_length, decode
+from freetree._json_text import ShallowParser, unique_keys
+from freetree._json_values import MAX_NESTING, Encoder, check_collisions, check_length, decode
 from freetree._records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY_NAME, LEAF_RECORD, Record
 from freetree._registry import Registry, registry_or_default
 from freetree._serialized_names import Names
@@ -15,6 +16,7 @@ from freetree._treedef import TreeDef
 
 FORMAT = "freetree.TreeDef"
 VERSION = 1
+_MAX_BRACKETS = 2 * MAX_NESTING + 10  # a namedtuple takes two; the rest are around the outermost and in the innermost
 
 
 def _fields(registration: _native.Registration) -> dict[str, list[str]]:
@@ -147,7 +149,13 @@ def _refuse_constant(word: str) -> NoReturn:
 def _read_nodes(text: str | bytes | bytearray) -> list[Any]:
     check_length(len(text))
     try:
-        document = json.loads(text, parse_constant=_refuse_constant)
+        document = json.loads(
+            text,
+            cls=ShallowParser,
+            max_brackets=_MAX_BRACKETS,
+            object_pairs_hook=unique_keys,
+            parse_constant=_refuse_constant,
+        )
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     except ValueError as error:

@@ -134,6 +134,34 @@ def test_damage_is_a_value_error(text, message):
         treespec_loads(text)
 
 
+def test_depth_is_limited_before_it_can_overflow_a_small_stack():
+    script = """
+        import json, sys, threading
+        from freetree.compat.torch import tree_structure, treespec_dumps, treespec_loads
+
+        def refused(function, argument):
+            try:
+                function(argument)
+            except ValueError as error:
+                print("deeper than 500" in str(error))
+
+        def work():
+            tree = 0
+            for _ in range(500):
+                tree = [tree]
+            print(treespec_loads(treespec_dumps(tree_structure(tree))) == tree_structure(tree))
+            refused(treespec_dumps, tree_structure([tree]))
+            refused(treespec_loads, "[" * 10**6)
+            node = {"type": "builtins.list", "context": "[" * 10**6, "children_spec": []}
+            refused(treespec_loads, json.dumps([1, node]))
+
+        sys.setrecursionlimit(10**7)
+        threading.stack_size(256 * 1024)
+        threading.Thread(target=work).start()
+    """
+    assert run_script(script).split() == ["True"] * 4
+
+
 def test_an_unknown_name_is_not_implemented():
     with pytest.raises(NotImplementedError, match=r"'no\.such' is not registered"):
         treespec_loads(text_of("no.such", "null"))

@@ -1,14 +1,15 @@
 """Specs as torch's JSON: `[1, node]`, where a node is `{"type": ..., "context": ..., "children_spec": [...]}`."""
 
 import functools
+import json
 from collections import OrderedDict, defaultdict, namedtuple
 from collections.abc import Callable
-from json import loads
 from typing import Any
 
 from freetree import _native
 from freetree._errors import show, show_class
-from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record, child_positions
+from freetree._json_text import ShallowParser
+from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
 from freetree.compat.torch._json_values import (
     EnumEncoder,
     enum_object_hook,
@@ -23,7 +24,9 @@ from freetree.compat.torch._treespec import TreeSpec, as_spec, assemble, registr
 from freetree.compat.torch._types import Context
 
 DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL = 1
+_MAX_DEPTH = 500  # of containers; the json module recurses in C, two brackets to a container
 _encode = EnumEncoder().encode
+_decode = functools.partial(json.loads, cls=ShallowParser, max_brackets=2 * _MAX_DEPTH + 100)  # 100 for a context
 
 
 def _check_protocol(protocol: object) -> None:
@@ -77,11 +80,21 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
     spec = as_spec(treespec)
     if protocol is not None:
         _check_protocol(protocol)
-    records = spec._records()
-    nodes = list(map(_write_node, records))
-    for node, positions in zip(nodes, child_positions(records), strict=True):
-        node["children_spec"] = [nodes[position] for position in positions]
-    return _encode([DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL, nodes[0]])
+    # Written piece by piece, so that depth needs no stack.
+    pieces = [f"[{DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL}, "]
+    unwritten: list[int] = []  # how many children each open node still lacks
+    for record in spec._records():
+        if len(unwritten) > _MAX_DEPTH:
+            raise ValueError(f"cannot write the spec: it is nested deeper than {_MAX_DEPTH} levels; use pickle instead")
+        pieces.append(_encode(_write_node(record)).removesuffix("}") + ', "children_spec": [')
+        unwritten.append(record[1])
+        while unwritten and not unwritten[-1]:
+            unwritten.pop()
+            pieces.append("]}")
+            if unwritten:
+                unwritten[-1] -= 1
+                pieces.append(", " if unwritten[-1] else "")
+    return "".join(pieces) + "]"
 
 
 def _find_named(name: str) -> tuple[Any, Rule]:
@@ -110,7 +123,7 @@ def _read_context(node: dict[str, Any], cls: Any, rule: Rule, find: Callable[[st
         )
     if cls is namedtuple:
         return find(written)[0]
-    context = loads(written, object_hook=enum_object_hook)
+    context = _decode(written, object_hook=enum_object_hook)
     return read_keys(context) if is_builtin and (cls is dict or cls is OrderedDict) else context
 
 
@@ -135,13 +148,15 @@ def _read_nodes(root: Any) -> list[Record]:
 def _load(serialized: str, epoch: object) -> TreeSpec:
     """`epoch` keeps specs that were loaded under earlier registrations out of the answers."""
     try:
-        match loads(serialized.removeprefix("\ufeff") if isinstance(serialized, str) else serialized):
+        match _decode(serialized.removeprefix("\ufeff") if isinstance(serialized, str) else serialized):
             case [protocol, root]:
                 _check_protocol(protocol)
                 return assemble(_read_nodes(root))
         raise ValueError("the text must be a list of a protocol and a node")
     except RecursionError:
-        raise ValueError("cannot load the spec: it is nested deeper than the json module can read") from None
+        raise ValueError(
+            f"cannot load the spec: it is nested deeper than {_MAX_DEPTH} levels, or than the recursion limit allows"
+        ) from None
     except ValueError as error:
         raise ValueError(f"cannot load the spec: {error}") from error
 
