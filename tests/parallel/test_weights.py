@@ -48,6 +48,18 @@ def test_the_default_weight_is_nbytes_or_else_shape_and_dtype():
     assert order_of(leaves, max_bytes=99) == [2, 3, 1, 4, 0]
 
 
+def test_a_subtree_that_f_gets_whole_weighs_what_its_leaves_do():
+    assert order_of([Box(3), Box(1)], [Box(1), {"m": Box(2), "v": [Box(2), "text"]}], max_bytes=99) == [1, 0]
+    loop = {}
+    loop["self"] = loop
+    tree = [loop, Box(3), {"q": Box(2), "scale": Box(2)}]
+    assert order_of(tree, max_bytes=99, is_leaf=lambda x: isinstance(x, dict)) == [2, 1, 0]
+
+
+def test_a_scalar_class_weighs_nothing():
+    assert order_of([np.float32, Box(1)], max_bytes=99) == [1, 0]
+
+
 def test_weight_gets_the_path_under_with_path():
     seen = []
     order_of([7], weight=lambda path, leaf: seen.append((keystr(path), leaf)) or 1)

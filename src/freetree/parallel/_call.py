@@ -78,7 +78,7 @@ class Call:
         if settings.weight is not None or settings.max_bytes != UNLIMITED:
             from freetree.parallel._weights import weigh
 
-            weights = weigh(settings, columns, paths, self.path_of)
+            weights = weigh(settings, columns, paths, self.path_of, registry)
         if paths is not None:
             columns.insert(0, paths)
         self.bar: Bar | None = None
