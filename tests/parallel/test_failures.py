@@ -130,6 +130,21 @@ def test_results_are_kept_when_a_node_refuses_to_hold_an_exception():
     assert list(caught.value.partial.values()) == [*caught.value.exceptions, 0.5]
 
 
+@pytest.mark.parametrize("key", ["repeated", ["unhashable"]])
+def test_no_failure_is_lost_to_a_custom_nodes_keys(key):
+    registry = Registry()
+    registry.register(
+        slice,
+        lambda s: ([s.start, s.stop, s.step], None),
+        lambda _, children: slice(*children),
+        flatten_with_keys=lambda s: ([(key, s.start), (key, s.stop), (key, s.step)], None),
+    )
+    with pytest.raises(ExceptionGroup) as caught:
+        parallel_tree_map(invert, slice(0, 2, 0), errors="collect", registry=registry)
+    assert [keystr(path) for path in caught.value.failures] == ["[<flat index 0>]", "[<flat index 2>]"]
+    assert caught.value.partial.stop == 0.5
+
+
 @pytest.mark.parametrize("errors", ["raise", "collect"])
 def test_a_timeout_stops_new_leaves_and_waits_for_running_ones(errors):
     slow = Straggler()

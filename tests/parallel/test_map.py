@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import functools
 import os
 import sys
@@ -232,6 +233,7 @@ def test_an_async_leaf_function_is_refused(f):
         ({"progress": fetch}, TypeError, "progress is an async function"),
         ({"errors": "ignore"}, ValueError, "errors must be 'raise' or 'collect', not 'ignore'"),
         ({"context": threading.Lock()}, TypeError, "write context=lambda"),
+        ({"context": contextlib.contextmanager(lambda: (yield))()}, TypeError, "write context=lambda"),
         ({"context": int}, TypeError, "context must return a context manager, but it returned a int"),
         ({"backend": None}, TypeError, r"write TreeExecutor\(backend=...\)"),
         ({"worker": 2}, TypeError, "unknown option 'worker'"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from freetree._errors import note_leaf
@@ -65,21 +66,31 @@ def explain(call: Call, values: list[Any], failed: list[int], error: BaseExcepti
 
 
 def _collect(call: Call, values: list[Any], failed: list[int]) -> LeafErrors:
-    failures = {}
     distinct: dict[int, Exception] = {}
-    for leaf, path in zip(failed, call.paths_of(failed), strict=True):
-        failure = failures[path] = values[leaf]
+    paths = call.paths_of(failed)
+    for leaf, path in zip(failed, paths, strict=True):
+        failure = values[leaf]
         if id(failure) not in distinct:
             distinct[id(failure)] = failure
             note_leaf(failure, path)
     group = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
-    group.failures = failures
+    group.failures = _by_path(call, values, failed, paths)
     try:
         group.partial = call.treedef.unflatten(values)
     except Exception as refusal:
-        group.partial = dict(zip(call.paths_of(list(range(len(values)))), values, strict=True))
+        leaves = list(range(len(values)))
+        group.partial = _by_path(call, values, leaves, call.paths_of(leaves))
         group.add_note(
             f"a node raised {type(refusal).__name__} when it was rebuilt with an exception as a leaf, "
             "so .partial is a dict of results by path"
         )
     return group
+
+
+def _by_path(call: Call, values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
+    """Return some leaves' values by path. Flat indices stand in for custom keys that repeat or do not hash."""
+    chosen = [values[leaf] for leaf in leaves]
+    with suppress(TypeError):
+        if len(found := dict(zip(paths, chosen, strict=True))) == len(leaves):
+            return found
+    return dict(zip(call.treedef._paths(tuple(leaves), True), chosen, strict=True))

@@ -51,7 +51,8 @@ class Settings:
     ) -> None:
         if weight is not None:
             check_function("weight", weight)
-        if context is not None and not callable(context):
+        # A manager such as torch.no_grad() is callable too, as a decorator.
+        if context is not None and (not callable(context) or hasattr(type(context), "__enter__")):
             raise TypeError(
                 f"context must be a function that returns a context manager, not {type(context).__name__}; "
                 "each thread needs its own, so write context=lambda: ..."
