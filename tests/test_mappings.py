@@ -14,6 +14,7 @@ from freetree import (
     StructureError,
     resolve_dataclasses,
     resolve_mappings,
+    tree_diff,
     tree_leaves,
     tree_leaves_with_path,
     tree_map,
@@ -83,6 +84,23 @@ def test_equal_mappings_give_equal_treedefs_and_pair_by_key(cls):
     assert list(tree_map(lambda x, y: x + y, a, b, registry=registry).items()) == [("w", 11), ("b", 22)]
     with pytest.raises(StructureError, match="'c'"):
         tree_map(max, a, cls({"w": 1, "c": 2}), registry=registry)
+
+
+@pytest.mark.parametrize("cls", [Plain, MappingProxyType])
+def test_mappings_that_differ_in_a_key_are_told_apart_as_dicts_are(cls):
+    shared = {f"k{index}": 0 for index in range(500)}
+    a, b = cls({**shared, "k2x": 1}), cls({**shared, "k2y": 1})
+    for strict in False, True:
+        with pytest.raises(StructureError, match=r"at \[0\]: the first has key 'k2x', the second has 'k2y'$") as caught:
+            tree_map(max, [a], [b], registry=registry, strict=strict)
+        assert caught.value.kind == "keys"
+    assert [difference.kind for difference in tree_diff(a, b, registry=registry)] == ["removed", "added"]
+
+
+def test_a_difference_in_attributes_is_listed_alone():
+    a, b = Plain(w=1), Plain(w=1)
+    a.unit, b.unit = "m", "s"
+    assert tree_diff(a, b, registry=registry) == [((), "aux", {"unit": "m"}, {"unit": "s"})]
 
 
 def test_an_ordered_dict_subclass_keeps_its_order():

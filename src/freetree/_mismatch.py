@@ -77,8 +77,14 @@ def structure_error(record: Record, path: KeyPath, tree_index: int, kind: str, g
         expected = record[2].keys
         detail = describe_keys(expected, got, other)
     else:
+        from freetree._mappings import Shape
+
         expected = record[3]
-        detail = _aux(record, got, other)
+        if isinstance(expected, Shape) and isinstance(got, Shape) and expected.keys != got.keys:
+            kind, expected, got = "keys", expected.keys, got.keys
+            detail = describe_keys(expected, got, other)
+        else:
+            detail = _aux(record, got, other)
     message = f"the trees differ at {show_path(path)}: {detail}"
     return StructureError(message, path=path, tree_index=tree_index, kind=kind, expected=expected, got=got)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from freetree import _native
 from freetree._errors import show, show_class, show_path
 from freetree._hole import HOLE
+from freetree._mappings import Shape
 from freetree._mismatch import uncomparable_error
 from freetree._paths import KeyPath, key_value
 from freetree._records import DICT_KINDS, Record
@@ -104,6 +105,8 @@ def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
     if kind == _native.DATACLASS:
         fields = [(name, x, y) for name, x, y in zip(head.static_fields, aux, b[3], strict=True) if [x] != [y]]
         return ({name: x for name, x, _ in fields}, {name: y for name, _, y in fields}) if fields else None
+    if isinstance(aux, Shape) and isinstance(b[3], Shape):  # a mapping's keys are compared with its children
+        return (aux.attributes, b[3].attributes) if aux.attributes != b[3].attributes else None
     return (aux, b[3]) if (kind != _native.CUSTOM or head.compare_aux) and [aux] != [b[3]] else None
 
 
