@@ -369,6 +369,8 @@ def test_a_name_is_unique_while_its_registry_lives():
         (lambda r: ft.Registry("name"), TypeError, "parent must be a Registry"),
         (lambda r: ft.Registry(name=3), TypeError, "name must be a str"),
         (lambda r: ft.Registry(dict_order="random"), ValueError, "dict_order must be"),
+        (lambda r: ft.Registry(max_depth=None), TypeError, "max_depth must be an integer, got None"),
+        (lambda r: ft.Registry(max_nodes=1e6), TypeError, "max_nodes must be an integer, got 1000000.0"),
         (lambda r: ft.Registry(max_depth=0), ValueError, "max_depth must be at least 1"),
         (lambda r: ft.Registry(max_nodes=2**31), ValueError, "max_nodes from 1 to 2147483647"),
     ],

@@ -214,6 +214,11 @@ def test_loading_refuses_a_class_whose_fields_changed():
         pickle.loads(data)
 
 
+def test_an_unnamed_registry_is_its_own_copy():
+    registry = ft.Registry()
+    assert copy.copy(registry) is copy.deepcopy(registry) is registry
+
+
 def test_a_treedef_of_an_unnamed_registry_copies_but_does_not_pickle():
     treedef = ft.tree_structure([0], registry=ft.Registry())
     assert copy.copy(treedef) == copy.deepcopy(treedef) == treedef

@@ -81,6 +81,9 @@ class Registry(_native.RegistryCore):
     ) -> Self:
         if dict_order not in tuple(_DICT_ORDERS):
             raise ValueError(f'dict_order must be "sorted" or "insertion", got {show(dict_order)}')
+        for option, limit in ("max_depth", max_depth), ("max_nodes", max_nodes):
+            if not hasattr(limit, "__index__"):
+                raise TypeError(f"{option} must be an integer, got {show(limit)}")
         builtins = [node for node in BUILTIN_CLASSES.values() if not (none_is_leaf and node is type(None))]
         return cls._create(parent, name, builtins, _DICT_ORDERS[dict_order], max_depth=max_depth, max_nodes=max_nodes)
 
@@ -125,6 +128,12 @@ class Registry(_native.RegistryCore):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return find_registry, (self._name_for_pickle(),)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def register(
         self,

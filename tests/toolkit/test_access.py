@@ -81,7 +81,12 @@ def test_nothing_off_the_path_is_walked_or_copied():
     ("tree", "path", "message"),
     [
         ({"a": {"b": 1}}, "['a']['c']", "the dict at ['a'] has no child 'c'; it has ['b']"),
-        ({"a": 1}, "a", "the dict at the root has no child 'a'; it has ['a']"),
+        (
+            {"a": 1},
+            "a",
+            "the dict at the root has no child 'a'; it has ['a']; "
+            "a str is read as a keystr, so put bare keys in a tuple",
+        ),
         ({"a": 1}, ".a", "the dict at the root has no child 'a'; it has ['a']"),
         ({"a": 1}, [0], "the dict at the root has no child 0; it has ['a']"),
         ({"a": 1}, [[]], "the dict at the root has no child []; it has ['a']"),

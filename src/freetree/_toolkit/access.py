@@ -110,7 +110,9 @@ class _Descent:
         if found:
             return KeyError(f"{where} has {len(found)} children that {wanted} can mean; give them distinct keys")
         some = [show_path((own,), 80) for own in level.keys[:5]] + ["..."] * (len(level.keys) > 5)
-        return KeyError(f"{where} has no child {wanted}; it has {', '.join(some) or 'none'}")
+        bare = isinstance(self.path, str) and not self.path.startswith(("[", "."))
+        hint = "; a str is read as a keystr, so put bare keys in a tuple" if bare else ""
+        return KeyError(f"{where} has no child {wanted}; it has {', '.join(some) or 'none'}{hint}")
 
 
 def tree_get(tree: Any, path: str | Iterable[Any], *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> Any:
