@@ -106,6 +106,17 @@ def difference(a: Record, b: Record) -> tuple[str, Any] | None:
     return None
 
 
+def line_up(a: Record, b: Record, pair_dicts: bool) -> tuple[Sequence[int], tuple[str, Any] | None]:
+    """Which child of `b` a map pairs with each child of `a`, and the `difference` if that forbids pairing them."""
+    if {a[0], b[0]} <= DICT_KINDS and (pair_dicts or a[0] == b[0] != _native.ORDERED_DICT):
+        places = {key: index for index, key in enumerate(b[2].keys)}
+        if places.keys() != set(a[2].keys):
+            return (), ("keys", b[2].keys)
+        return [places[key] for key in a[2].keys], None
+    found = difference(a, b)
+    return range(a[1]), None if found and (found[0], a[0]) == ("aux", _native.DEQUE) else found
+
+
 def uncomparable_error(record: Record, path: KeyPath, cause: BaseException) -> ValueError:
     """The error for aux data whose `==` does not give a truth value, as an array's does not."""
     what = "static fields" if record[0] == _native.DATACLASS else "aux data"
@@ -125,21 +136,13 @@ def is_prefix(prefix: _native.TreeDefCore, full: _native.TreeDefCore) -> bool:
     while pairs:
         i, j = pairs.pop()
         a, b = ours[i], theirs[j]
-        children = their_children[j]
         if a[0] == _native.LEAF:
             continue
-        paired = prefix._registry._pair_dicts or a[0] == b[0] != _native.ORDERED_DICT
-        if a[0] in DICT_KINDS and b[0] in DICT_KINDS and paired:
-            by_key = dict(zip(b[2].keys, children, strict=True))
-            if by_key.keys() != set(a[2].keys):
-                return False
-            children = [by_key[key] for key in a[2].keys]
-        else:
-            try:
-                differs = difference(a, b)
-            except (TypeError, ValueError, RuntimeError) as cause:
-                raise uncomparable_error(a, prefix._paths((i,), False)[0], cause) from cause
-            if differs and (differs[0], a[0]) != ("aux", _native.DEQUE):
-                return False
-        pairs += zip(our_children[i], children, strict=True)
+        try:
+            order, differs = line_up(a, b, prefix._registry._pair_dicts)
+        except (TypeError, ValueError, RuntimeError) as cause:
+            raise uncomparable_error(a, prefix._paths((i,), False)[0], cause) from cause
+        if differs:
+            return False
+        pairs += zip(our_children[i], map(their_children[j].__getitem__, order), strict=True)
     return True

@@ -6,7 +6,7 @@ from typing import Any
 from freetree import _mismatch, _native
 from freetree._errors import StructureError
 from freetree._hole import HOLE
-from freetree._records import DICT_KINDS, Record
+from freetree._records import Record
 from freetree._registry import Registry, registry_or_default
 from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
 from freetree._trees import IsLeaf
@@ -67,20 +67,13 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
 
 def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, registry: Registry) -> list[int]:
     """Which of their children goes with each of ours. Raises if the two do not match, as `tree_map` would."""
-    found: tuple[str, Any] | None
-    if {ours[0], theirs[0]} <= DICT_KINDS and (registry._pair_dicts or ours[0] == theirs[0] != _native.ORDERED_DICT):
-        places = {key: index for index, key in enumerate(theirs[2].keys)}
-        if places.keys() == set(ours[2].keys):
-            return [places[key] for key in ours[2].keys]
-        found = "keys", theirs[2].keys
-    else:
-        try:
-            found = _mismatch.difference(ours, theirs)
-        except (TypeError, ValueError, RuntimeError) as cause:
-            raise _mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
-    if found and (found[0], ours[0]) != ("aux", _native.DEQUE):
+    try:
+        order, found = _mismatch.line_up(ours, theirs, registry._pair_dicts)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise _mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
+    if found:
         raise _mismatch.structure_error(ours, path_of(trail), tree_index, *found)
-    return list(range(ours[1]))
+    return list(order)
 
 
 def _merge_uneven(outlines: list[Outline], registry: Registry) -> Any:
