@@ -21,6 +21,15 @@ def test_reducing_no_leaves_needs_an_initializer():
         tree_reduce(operator.add, [None])
 
 
+@pytest.mark.parametrize(
+    ("leaves", "initializer", "path"), [([1, "x", 2], (), "[1]"), ([1, 2, "x"], (), "[2]"), (["x", 1], (0,), "[0]")]
+)
+def test_a_failing_reduction_names_its_leaf(leaves, initializer, path):
+    with pytest.raises(TypeError) as caught:
+        tree_reduce(operator.add, {"enc": leaves}, *initializer)
+    assert caught.value.__notes__ == [f"while mapping the leaf at ['enc']{path}"]
+
+
 def test_swapped_arguments_are_explained():
     with pytest.raises(TypeError, match="the function comes first"):
         tree_reduce([1], operator.add)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from operator import length_hint
 from typing import Any, TypeVar
 
 from freetree import _native
@@ -27,13 +28,15 @@ def tree_reduce(
     """
     if not callable(function):
         raise TypeError(f"the function comes first, then the tree, but got {type(function).__name__}")
-    leaves = _native.leaves(registry, tree, is_leaf)
-    if initializer is not _UNSET:
-        return functools.reduce(function, leaves, initializer)
-    if not leaves:
+    leaves, treedef = _native.flatten(registry, tree, is_leaf)
+    if initializer is _UNSET and not leaves:
         raise TypeError("cannot reduce a tree with no leaves; pass an initializer")
-    result: T = functools.reduce(function, leaves)
-    return result
+    rest = iter(leaves)
+    try:
+        return functools.reduce(function, rest, next(rest) if initializer is _UNSET else initializer)
+    except Exception as error:
+        treedef._blame_leaf(error, len(leaves) - length_hint(rest) - 1, tree)
+        raise
 
 
 def tree_all(tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> bool:
