@@ -195,6 +195,7 @@ def test_caches_and_layers_do_not_count_as_lost():
 
 
 @pytest.mark.parametrize("protocol", range(6))
-def test_a_mapping_treedef_pickles(protocol):
-    treedef = pickle.loads(pickle.dumps(tree_structure(Plain(w=1, b=2), registry=registry), protocol))
+@pytest.mark.parametrize("cls", [Plain, MappingProxyType])
+def test_a_mapping_treedef_pickles(cls, protocol):
+    treedef = pickle.loads(pickle.dumps(tree_structure(cls({"w": 1, "b": 2}), registry=registry), protocol))
     assert list(treedef.unflatten([2, 1]).items()) == [("w", 1), ("b", 2)]

@@ -6,6 +6,7 @@ for a container. `detail` is `(keys, leaf order)` for a dict, `(class, fields, s
 otherwise None.
 """
 
+from types import MappingProxyType
 from typing import Any
 
 from freetree import _native
@@ -16,14 +17,28 @@ from freetree._records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY_NAME
 VERSION = 1
 
 
+class _ProxyClass:
+    """Unpickles as MappingProxyType, which is not where its own name says."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pkgutil import resolve_name
+
+        return resolve_name, ("types:MappingProxyType",)
+
+
+def _detail(kind: int, head: Any) -> tuple[Any, ...]:
+    if kind in DICT_KINDS:
+        return head.built_keys, head.order
+    return _ProxyClass() if head.cls is MappingProxyType else head.cls, head.fields, head.static_fields
+
+
 def dump(treedef: _native.TreeDefCore) -> tuple[int, str, tuple[Any, ...]]:
     """The arguments for `load`."""
     details: dict[Any, Any] = {None: None}  # one object per head, which pickle then writes once
     nodes: list[Any] = []
     for kind, arity, head, aux in treedef._records():
         if head not in details:
-            is_dict = kind in DICT_KINDS
-            details[head] = (head.built_keys, head.order) if is_dict else (head.cls, head.fields, head.static_fields)
+            details[head] = _detail(kind, head)
         nodes.append(None if kind == _native.LEAF else (KIND_NAMES[kind], arity, details[head], aux))
     return VERSION, treedef._registry._name_for_pickle(), tuple(nodes)
 
