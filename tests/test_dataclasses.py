@@ -383,3 +383,14 @@ def test_the_resolver_keeps_no_class_alive():
     del cls
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_field_that_was_never_set_is_named(slots):
+    @register_dataclass
+    @dataclass(slots=slots)
+    class Lazy:
+        cache: int = field(init=False)
+
+    with pytest.raises(AttributeError, match=r"Lazy.*'cache'"):
+        tree_leaves([Lazy()])
