@@ -6,6 +6,7 @@ from tests.support import run_script
 @pytest.mark.parametrize(
     "shared",
     [
+        "vars(builtins)",
         "registry._registrations",
         "registry._resolvers",
         "executor._threads",
@@ -17,13 +18,17 @@ from tests.support import run_script
 def test_a_lock_left_with_a_lost_thread_does_not_hang_the_child_of_a_fork(shared):
     # Taking the lock by hand leaves the child just what a hand-over to a paused thread would.
     script = f"""
-        import ctypes, os, signal, sysconfig
+        import builtins, ctypes, os, signal, sysconfig
         from freetree import Registry, TreeExecutor, _forks, _names, parallel_tree_map
         from freetree.parallel import _pool
 
         registry, executor = Registry(), TreeExecutor(2)
+        mutex = ctypes.c_void_p(id({shared}) + 10)  # after ob_tid and ob_flags
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
-            ctypes.pythonapi.PyMutex_Lock(ctypes.c_void_p(id({shared}) + 10))  # after ob_tid and ob_flags
+            lock, unlock = ctypes.pythonapi.PyMutex_Lock, ctypes.pythonapi.PyMutex_Unlock
+        else:
+            lock = unlock = id
+        lock(mutex)
         if not (child := os.fork()):
             signal.alarm(60)
             registry.register(set, list, list)
@@ -32,6 +37,7 @@ def test_a_lock_left_with_a_lost_thread_does_not_hang_the_child_of_a_fork(shared
             with executor:
                 print(executor.submit(abs, [-1]).result(), parallel_tree_map(abs, [-2], workers=3), flush=True)
             os._exit(0)
+        unlock(mutex)
         os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert run_script(script) == "[1] [2]"

@@ -189,6 +189,8 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     ft_domain_after_fork_in_child(&domain);
+    /* See _forks.py. Every thread locks this dict to specialise its bytecode, Python's own fork hooks too. */
+    FT_RESET_LOCK(((PyFunctionObject *)ft.do_nothing)->func_builtins);
 }
 
 int ft_registry_setup(PyObject *module)
