@@ -159,3 +159,15 @@ def test_leaving_with_by_an_interrupt_cancels_the_jobs():
         raise KeyboardInterrupt
     assert all(future.cancelled() for future in futures)
     assert len(slow.begun) == len(slow.ended) <= 2
+
+
+def test_a_worker_freed_by_a_cancelling_close_starts_no_other_job():
+    slow, ended = Straggler(), threading.Event()
+    executor = TreeExecutor(1)
+    executor.submit(slow, [0])
+    wait_for(slow.started)
+    # The callback holds up the closing thread between two jobs.
+    executor.submit(slow, [1]).add_done_callback(lambda _: wait_until(lambda: ended.is_set() or slow.begun[1:]))
+    executor.submit(slow, [2]).add_done_callback(lambda _: ended.set())
+    executor.close(cancel=True)
+    assert slow.begun == [0]

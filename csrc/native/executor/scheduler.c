@@ -120,6 +120,9 @@ static void retire(ft_pool *pool)
 
 static uint32_t sit(ft_job *job)
 {
+    if (job->pool->cancelled) {
+        ft_job_stop(job, FT_CANCELLED); /* `cancel_all` has not got this far yet */
+    }
     job->pool->state.seated++;
     return job->vacant[job->seated++];
 }
