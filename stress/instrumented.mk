@@ -21,11 +21,9 @@ sanitize-extension: $(VENV)/.freetree-sanitized $(VENV)/starve.so $(VENV)/.group
 
 coverage: RUN = PYTHONPATH=$(CURDIR)/$(VENV)/covered COVERAGE_FILE=$(CURDIR)/$(VENV)/covered-build/.coverage
 coverage: $(VENV)/.freetree-covered $(VENV)/starve.so $(VENV)/.group-coverage
-	find $(VENV)/covered-build -name '*.gcda' -delete -o -name '.coverage*' -delete
-	$(RUN) $(BIN)/coverage run -m pytest -q -n auto $(ARGS)
+	find $(VENV)/covered-build -name '*.gcda' -delete
+	$(RUN) $(PYTEST) --cov=freetree --cov-report=term-missing:skip-covered $(ARGS)
 	$(RUN) $(BIN)/python -m stress.allocations $(VENV)/starve.so >/dev/null
-	$(RUN) $(BIN)/coverage combine --quiet
-	$(RUN) $(BIN)/coverage report
 	$(BIN)/gcovr --filter csrc/ --gcov-ignore-parse-errors suspicious_hits.warn $(VENV)/covered-build
 
 CFLAGS_thread := -O1 -g -fsanitize=thread

@@ -37,6 +37,12 @@ class SlottedRecord:
     label: Any = "slotted"
 
 
+class MixedRecord(Record):
+    """One field is in a slot and the others are in a dict, so reading it takes two locks."""
+
+    __slots__ = ("b",)
+
+
 @dataclass
 class Box:
     items: Any
@@ -59,7 +65,7 @@ def new_registry(**options: Any) -> Registry:
     """A registry that knows the classes above, with a store of its own."""
     registry = Registry(**options)
     registry.register(Box, flatten_box, unflatten_box, flatten_with_keys=flatten_box_with_keys, serialized_name="Box")
-    for cls in Record, SlottedRecord:
+    for cls in Record, SlottedRecord, MixedRecord:
         freetree.register_dataclass(cls, ["a", "b", "c"], ["label"], registry=registry, serialized_name=cls.__name__)
     return registry
 

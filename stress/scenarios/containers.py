@@ -17,7 +17,7 @@ from typing import Any
 import freetree
 from freetree import Registry, StructureError
 from stress.scenarios.registration import new_class, register
-from stress.trees import Box, Leaf, Record, SlottedRecord, new_registry, same
+from stress.trees import Box, Leaf, MixedRecord, Record, SlottedRecord, new_registry, same
 from stress.trial import Trial
 
 
@@ -84,7 +84,7 @@ def make_windows(leaf: Callable[[int], Leaf], *keys: Callable[[int], Any]) -> li
     return [
         *(Window(tree, leaf) for tree in ([], deque(), Box([]))),
         *(Window(tree, leaf, key) for key in keys for tree in ({}, defaultdict(list), OrderedDict())),
-        *(Fields(cls(leaf(0), leaf(0), leaf(0)), leaf) for cls in (Record, SlottedRecord)),
+        *(Fields(cls(leaf(0), leaf(0), leaf(0)), leaf) for cls in (Record, SlottedRecord, MixedRecord)),
     ]
 
 
