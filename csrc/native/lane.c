@@ -57,6 +57,7 @@ static void flush(ft_lane *lane)
         Py_CLEAR(lane->layouts[i].layout);
     }
     lane->layout_count = 0;
+    lane->refused_bytes = 0;
     lane->flushes++;
     set_lane_bytes(lane, 0);
 }
@@ -172,6 +173,17 @@ static size_t layout_bytes(ft_layout *layout)
     return bytes;
 }
 
+/* A full lane is emptied only for keys that come twice, or after many refusals. Emptying it for every newcomer
+ * would make a stream of new keys, or a rotation larger than the lane, slower than having no cache. */
+static bool deserves_room(ft_lane *lane, uint64_t hash, size_t bytes)
+{
+    uint64_t *refused = &lane->refused[(hash >> 40) % FT_REFUSALS];
+    bool repeated = *refused == hash;
+    *refused = hash;
+    lane->refused_bytes += bytes;
+    return repeated || lane->refused_bytes / 16 > FT_LANE_BYTES;
+}
+
 int ft_lane_add_layout(ft_lane *lane, ft_layout *layout, uint64_t hash, uint32_t ref)
 {
     size_t bytes = layout_bytes(layout);
@@ -179,6 +191,9 @@ int ft_lane_add_layout(ft_lane *lane, ft_layout *layout, uint64_t hash, uint32_t
         return 0;
     }
     if (ft_lane_bytes(lane) + bytes > FT_LANE_BYTES) {
+        if (!deserves_room(lane, hash, bytes)) {
+            return 0;
+        }
         flush(lane);
     }
     if (2 * lane->layout_count > lane->layout_mask && grow_layouts(lane) < 0) {
@@ -207,14 +222,18 @@ ft_treedef *ft_lane_treedef(ft_lane *lane, ft_draft *draft, ft_registry *registr
     }
     Py_hash_t hash = ft_draft_hash(draft, leaf_count);
     ft_structure_entry *entry = &lane->structures[hash % FT_STRUCTURES];
-    if (entry->treedef && entry->treedef->hash == hash && is_identical(entry->treedef, draft, leaf_count)) {
+    if (entry->treedef && entry->hash == hash && is_identical(entry->treedef, draft, leaf_count)) {
         return (ft_treedef *)Py_NewRef(entry->treedef);
+    }
+    if (entry->treedef && entry->challenger != hash) {
+        entry->challenger = hash;
+        return ft_draft_finish(draft, registry, leaf_count, hash);
     }
     forget_structure(lane, entry);
     ft_treedef *treedef = ft_draft_finish(draft, registry, leaf_count, hash);
     size_t bytes = treedef ? 128 + Py_SIZE(treedef) * sizeof(PyObject *) : 0;
     if (treedef && ft_lane_bytes(lane) + bytes <= FT_LANE_BYTES) {
-        *entry = (ft_structure_entry){(ft_treedef *)Py_NewRef(treedef), bytes};
+        *entry = (ft_structure_entry){(ft_treedef *)Py_NewRef(treedef), hash, 0, bytes};
         set_lane_bytes(lane, ft_lane_bytes(lane) + bytes);
     }
     return treedef;

@@ -5,7 +5,7 @@
 
 #include "native/treedef.h"
 
-enum { FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32 };
+enum { FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32, FT_REFUSALS = 64 };
 
 /* `call` and `ref` let one call add a layout or registration to its draft only once. */
 typedef struct {
@@ -26,6 +26,8 @@ typedef struct {
 
 typedef struct {
     ft_treedef *treedef;
+    Py_hash_t hash;
+    Py_hash_t challenger; /* the last hash that missed here; it takes the place if it comes again */
     size_t bytes;
 } ft_structure_entry;
 
@@ -50,6 +52,9 @@ typedef struct {
     size_t type_mask, type_count;
     ft_layout_entry *layouts;
     size_t layout_mask, layout_count;
+    /* Once the lane is full: hashes of recently refused layouts, and the size of all that were refused. */
+    uint64_t refused[FT_REFUSALS];
+    size_t refused_bytes;
     ft_structure_entry *structures;     /* direct-mapped, made on demand */
     ft_paths_entry paths[FT_PATH_SETS]; /* direct-mapped */
     char padding_after[64];

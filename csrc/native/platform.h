@@ -13,6 +13,7 @@
 #define FT_LIKELY(x) __builtin_expect(!!(x), 1)
 #define FT_UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define FT_INLINE static inline __attribute__((always_inline))
+#define FT_PREFETCH(address) __builtin_prefetch(address)
 #define FT_COLD __attribute__((cold, noinline))
 
 /* Casts any method signature for a PyMethodDef. */

@@ -62,6 +62,19 @@ FT_INLINE Py_ssize_t ft_peek_items(PyObject *dict, ft_refs *keys, ft_refs *value
     return found;
 }
 
+/* Starts loading a dict's or list's items, which sit in an allocation of their own. */
+FT_INLINE void ft_prefetch_items(PyObject *object)
+{
+    if (PyDict_CheckExact(object)) {
+        const char *keys = (const char *)FT_PEEK(((PyDictObject *)object)->ma_keys);
+        FT_PREFETCH(keys);
+        FT_PREFETCH(keys + 64);
+        FT_PREFETCH(keys + 127);
+    } else if (PyList_CheckExact(object)) {
+        FT_PREFETCH(FT_PEEK(((PyListObject *)object)->ob_item));
+    }
+}
+
 /* Takes ownership of what ft_peek_items left past the end. */
 FT_INLINE void ft_keep_peeked(ft_refs *refs, Py_ssize_t count)
 {

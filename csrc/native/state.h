@@ -61,9 +61,10 @@ bool ft_error_is_ordinary(void);
 
 int ft_check_arguments(const char *function, Py_ssize_t given, Py_ssize_t expected);
 
+/* The high bits are the good ones. The multiplication does not depend on `hash`, so a loop of these is pipelined. */
 FT_INLINE uint64_t ft_mix(uint64_t hash, uint64_t value)
 {
-    return ((hash << 23 | hash >> 41) ^ value) * 0x9E3779B97F4A7C15u;
+    return (hash << 23 | hash >> 41) + value * 0x9E3779B97F4A7C15u;
 }
 
 #endif

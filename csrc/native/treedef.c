@@ -25,6 +25,7 @@ Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count)
         uint64_t head = node->head ? ((ft_head *)draft->refs.at[node->head])->hash : 0;
         hash = ft_mix(hash, head + ((uint64_t)node->first_leaf << 32) + ((uint64_t)node->arity << 4) + node->kind);
     }
+    hash = ft_mix(0, hash ^ hash >> 32);
     return (Py_hash_t)((hash ^ hash >> 32) & PY_SSIZE_T_MAX);
 }
 

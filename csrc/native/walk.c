@@ -6,7 +6,7 @@
 #include "native/paths.h"
 #include "native/read.h"
 
-enum { FIRST_DEPTH_CHECK = 32 };
+enum { FIRST_DEPTH_CHECK = 32, LOOKAHEAD = 8 };
 
 void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject *is_leaf, unsigned options)
 {
@@ -394,6 +394,9 @@ FT_INLINE int open_container(ft_walk *walk, ft_type_entry *entry, PyObject *obje
         status = 0;
     } else if (FT_RESERVE(&walk->frames, 1) == 0 && ft_refs_defer(&walk->leaves, rest, &walk->pending) == 0) {
         walk->frames.at[walk->frames.size++] = (ft_frame){object, own_keys, walk->draft.nodes.size - 1, floor};
+        for (Py_ssize_t i = walk->pending.size - 1, end = Py_MAX(floor, i - LOOKAHEAD); i >= end; i--) {
+            ft_prefetch_items(walk->pending.at[i]);
+        }
         return 0;
     }
 release:
@@ -458,6 +461,9 @@ int ft_walk_run(ft_walk *walk, Py_ssize_t wanted)
         }
         while (walk->frames.size && walk->frames.at[walk->frames.size - 1].floor >= walk->pending.size) {
             Py_DECREF(walk->frames.at[--walk->frames.size].container);
+        }
+        if (walk->pending.size > LOOKAHEAD) {
+            ft_prefetch_items(walk->pending.at[walk->pending.size - 1 - LOOKAHEAD]);
         }
         if (visit(walk, walk->pending.at[--walk->pending.size]) < 0 ||
             (FT_UNLIKELY(steps % FT_BREATH == 0) && ft_breathe() < 0)) {
