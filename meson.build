@@ -21,6 +21,7 @@ core = files(
 native = files(
     'csrc/native/ancestors.c',
     'csrc/native/build.c',
+    'csrc/native/direct.c',
     'csrc/native/executor/job.c',
     'csrc/native/executor/leaves.c',
     'csrc/native/executor/parking.c',

@@ -1,7 +1,9 @@
 import builtins
+import copy
 import decimal
 import enum
 import gc
+import inspect
 import itertools
 import os
 import pickle
@@ -41,6 +43,17 @@ def test_importing_leaves_the_gil_as_it_was_and_loads_no_extras():
 def test_every_exported_name_exists():
     assert all(hasattr(ft, name) and name in dir(ft) for name in ft.__all__)
     assert not hasattr(ft, "tree_nothing")
+
+
+@pytest.mark.parametrize("function", [ft.tree_flatten, ft.tree_leaves, ft.tree_structure, ft.tree_map])
+def test_the_functions_that_go_straight_to_c_act_like_any_other(function):
+    assert "registry" in inspect.signature(function).parameters
+    assert ">>>" in inspect.getdoc(function)
+    assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is weakref.ref(function)() is function
+    assert repr(function).startswith(f"<function {function.__name__} ")
+    assert type("Holder", (), {"method": function})().method.__func__ is function
+    with pytest.raises(TypeError, match="required positional argument"):
+        function()
 
 
 def test_leaves_are_in_key_order_and_dicts_keep_theirs():

@@ -254,7 +254,9 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
     enum { CALLS_PER_BREATH = 64 };
     PyObject **leaves = columns->first.walk.leaves.at, *paths = columns->first.paths;
     Py_ssize_t size = columns->first.walk.leaves.size, count = (paths != NULL) + 1 + columns->other_count;
+    /* A Python function breathes by itself, and needs none of the checks that PyObject_Vectorcall makes. */
     bool breathes = PyFunction_Check(function);
+    vectorcallfunc call = breathes ? PyVectorcall_Function(function) : PyObject_Vectorcall;
     FT_VECTOR(PyObject *, 8) buffer;
     FT_VECTOR_INIT(&buffer);
     int status = FT_RESERVE(&buffer, 1 + count);
@@ -267,7 +269,7 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
         for (Py_ssize_t j = 0; j < columns->other_count; j++) {
             own[1 + j] = columns->others.at[j * size + i];
         }
-        PyObject *result = PyObject_Vectorcall(function, args, count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        PyObject *result = call(function, args, count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
         if (FT_UNLIKELY(!result)) {
             blame_leaf(columns->first.treedef, i, tree);
             status = -1;

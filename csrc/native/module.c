@@ -1,4 +1,5 @@
 /* freetree._native: puts the module together. */
+#include "native/direct.h"
 #include "native/executor/job.h"
 #include "native/functions.h"
 #include "native/iterator.h"
@@ -42,7 +43,8 @@ PyMODINIT_FUNC PyInit__native(void)
     if (module && (FT_DECLARE_GIL_UNUSED(module) < 0 || ft_state_setup() < 0 || add_constants(module) < 0 ||
                    ft_keys_setup(module) < 0 || ft_layout_setup(module) < 0 || ft_registration_setup(module) < 0 ||
                    ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
-                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_job_setup(module) < 0)) {
+                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_direct_setup(module) < 0 ||
+                   ft_job_setup(module) < 0)) {
         Py_CLEAR(module);
     }
     return module;

@@ -77,6 +77,17 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #define FT_FROZENDICT_TYPE ((PyTypeObject *)NULL)
 #endif
 
+/* Lets the interpreter load a long-lived object on any thread without counting the reference, as it does a function.
+ * Only the collector can then free it. */
+static inline void ft_share_cheaply(PyObject *object)
+{
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+    PyUnstable_Object_EnableDeferredRefcount(object);
+#else
+    (void)object;
+#endif
+}
+
 /* Reads a field that CPython may be writing atomically on another thread. */
 #define FT_PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 

@@ -115,6 +115,11 @@ class Registration:
     ) -> Self: ...
 
 @final
+class Direct:
+    def __new__(cls, function: Callable[..., Any], target: Callable[..., Any], maps: bool) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
 class Store:
     nbytes: Final[int]
 

@@ -1,7 +1,8 @@
 """Flattening, rebuilding and mapping. Each function is one call into C."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from functools import update_wrapper
+from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
 from freetree._paths import KeyPath
@@ -10,8 +11,19 @@ from freetree._treedef import TreeDef
 
 IsLeaf: TypeAlias = Callable[[Any], object] | None
 IsLeafWithPath: TypeAlias = Callable[..., object] | None
+F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _direct(target: Callable[..., Any]) -> Callable[[F], F]:
+    """Send calls that give no option straight to `target`, with the defaults that the function would pass."""
+
+    def decorate(function: F) -> F:
+        return cast("F", update_wrapper(_native.Direct(function, target, target is _native.map), function))
+
+    return decorate
+
+
+@_direct(_native.flatten)
 def tree_flatten(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = None) -> tuple[list[Any], TreeDef]:
     """Split a tree into its leaves and its structure. Whatever `is_leaf` accepts is not taken apart.
 
@@ -35,6 +47,7 @@ def tree_unflatten(treedef: TreeDef, leaves: Iterable[Any]) -> Any:
     raise TypeError(f"tree_unflatten takes a TreeDef and then the leaves, but got {type(treedef).__name__} first")
 
 
+@_direct(_native.leaves)
 def tree_leaves(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = None) -> list[Any]:
     """List a tree's leaves.
 
@@ -44,6 +57,7 @@ def tree_leaves(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None 
     return _native.leaves(registry, tree, is_leaf)
 
 
+@_direct(_native.structure)
 def tree_structure(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = None) -> TreeDef:
     """A tree's structure.
 
@@ -62,6 +76,7 @@ def tree_iter(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = 
     return _native.iterate(registry, tree, is_leaf)
 
 
+@_direct(_native.map)
 def tree_map(
     f: Callable[..., Any],
     tree: Any,
