@@ -392,5 +392,5 @@ def test_a_field_that_was_never_set_is_named(slots):
     class Lazy:
         cache: int = field(init=False)
 
-    with pytest.raises(AttributeError, match=r"Lazy.*'cache'"):
+    with pytest.raises(AttributeError, match="cannot flatten Lazy: its field 'cache' has no value; set it, or give"):
         tree_leaves([Lazy()])

@@ -101,7 +101,8 @@ def test_walk_folds_from_the_leaves_up():
 def test_treedef_methods_say_what_they_take():
     treedef = ft.tree_structure([0])
     assert treedef.flatten_up_to(tree=[(1,)]) == [(1,)]
-    for call in treedef.flatten_up_to, lambda: treedef.compose([0]), lambda: treedef.is_prefix([0]):
+    assert treedef.compose(inner=treedef).unflatten(leaves=[1]) == [[1]]
+    for call in treedef.flatten_up_to, treedef.unflatten, lambda: treedef.compose([0]), lambda: treedef.is_prefix([0]):
         with pytest.raises(TypeError, match="takes"):
             call()
     with pytest.raises(ValueError, match="different registries"):

@@ -34,16 +34,6 @@ static int iterator_clear(Iterator *self)
     return 0;
 }
 
-/* A StopIteration from user code would end the iteration silently. */
-static void disguise_stop_iteration(void)
-{
-    PyObject *cause = PyErr_GetRaisedException();
-    PyErr_SetString(PyExc_RuntimeError, "a flatten function or is_leaf raised StopIteration");
-    PyObject *error = PyErr_GetRaisedException();
-    PyException_SetCause(error, cause);
-    PyErr_SetRaisedException(error);
-}
-
 static PyObject *iterator_next(Iterator *self)
 {
     int state = IDLE;
@@ -61,7 +51,8 @@ static PyObject *iterator_next(Iterator *self)
     }
     if (status < 0 || !walk->leaves.size) {
         if (status < 0 && PyErr_ExceptionMatches(PyExc_StopIteration)) {
-            disguise_stop_iteration();
+            /* It would end the iteration silently. */
+            ft_raise_from_current(PyExc_RuntimeError, "a flatten function or is_leaf raised StopIteration");
         }
         iterator_clear(self);
         return NULL;

@@ -6,8 +6,23 @@
 #include "native/read.h"
 #include "native/records.h"
 
-static PyObject *unflatten(ft_treedef *self, PyObject *iterable)
+/* A method's one argument, given by position or as `keyword`. Borrowed. */
+FT_INLINE PyObject *only_argument(const char *method, const char *keyword, PyObject *const *args, Py_ssize_t count,
+                                  PyObject *names)
 {
+    if (count + (names ? PyTuple_GET_SIZE(names) : 0) != 1 ||
+        (!count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), keyword) != 0)) {
+        return PyErr_Format(PyExc_TypeError, "%s() takes one argument, %s", method, keyword);
+    }
+    return args[0];
+}
+
+static PyObject *unflatten(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *iterable = only_argument("unflatten", "leaves", args, count, names);
+    if (!iterable) {
+        return NULL;
+    }
     ft_refs leaves;
     FT_VECTOR_INIT(&leaves);
     PyObject *tree = NULL;
@@ -28,13 +43,13 @@ static PyObject *unflatten(ft_treedef *self, PyObject *iterable)
 
 static PyObject *flatten_up_to(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
 {
-    if (count + (names ? PyTuple_GET_SIZE(names) : 0) != 1 ||
-        (!count && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "tree") != 0)) {
-        return PyErr_Format(PyExc_TypeError, "flatten_up_to() takes one argument, tree");
+    PyObject *tree = only_argument("flatten_up_to", "tree", args, count, names);
+    if (!tree) {
+        return NULL;
     }
     ft_refs out;
     FT_VECTOR_INIT(&out);
-    PyObject *result = ft_match(self, args[0], 1, &out) == 0 ? ft_refs_pop_list(&out, 0) : NULL;
+    PyObject *result = ft_match(self, tree, 1, &out) == 0 ? ft_refs_pop_list(&out, 0) : NULL;
     ft_refs_free(&out);
     return result;
 }
@@ -76,8 +91,8 @@ static PyObject *paths(ft_treedef *self, PyObject *args)
 }
 
 PyMethodDef ft_treedef_methods[] = {
-    {"unflatten", FT_METHOD(unflatten), METH_O,
-     "unflatten($self, leaves, /)\n--\n\nBuild a tree from any iterable of leaves."},
+    {"unflatten", FT_METHOD(unflatten), METH_FASTCALL | METH_KEYWORDS,
+     "unflatten($self, leaves)\n--\n\nBuild a tree from any iterable of leaves."},
     {"flatten_up_to", FT_METHOD(flatten_up_to), METH_FASTCALL | METH_KEYWORDS,
      "flatten_up_to($self, tree)\n--\n\nList what `tree` has at each of this treedef's leaves."},
     {"children", FT_METHOD(children), METH_NOARGS,

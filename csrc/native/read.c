@@ -173,6 +173,16 @@ FT_INLINE bool copy_fields(ft_registration *registration, PyObject *object, PyOb
     return others;
 }
 
+FT_COLD static int explain_missing(ft_registration *registration, const ft_field *field)
+{
+    if (PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        ft_raise_from_current(PyExc_AttributeError,
+                              "cannot flatten %.200s: its field %R has no value; set it, or give it a default",
+                              registration->cls->tp_name, field->name);
+    }
+    return -1;
+}
+
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out)
 {
     Py_ssize_t count = Py_SIZE(registration);
@@ -206,7 +216,7 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
     }
     for (const ft_field *field = registration->declared; field < registration->declared + count; field++) {
         if (!to[field->position] && !(to[field->position] = PyObject_GetAttr(object, field->name))) {
-            return -1;
+            return explain_missing(registration, field);
         }
     }
     return guarded && suspect ? call_guard(registration, object) : 0;

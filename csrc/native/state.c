@@ -68,6 +68,18 @@ int ft_raise(PyObject *error)
     return -1;
 }
 
+void ft_raise_from_current(PyObject *type, const char *format, ...)
+{
+    PyObject *cause = PyErr_GetRaisedException();
+    va_list values;
+    va_start(values, format);
+    PyErr_FormatV(type, format, values);
+    va_end(values);
+    PyObject *error = PyErr_GetRaisedException();
+    PyException_SetCause(error, cause);
+    PyErr_SetRaisedException(error);
+}
+
 bool ft_error_is_ordinary(void)
 {
     return PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_MemoryError) &&

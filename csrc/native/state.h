@@ -56,6 +56,9 @@ enum { FT_BREATH = 1 << 15 }; /* cheap steps between two breaths */
 /* Raises and releases `error`, the result of calling a Python method that explains a failure. Returns -1. */
 int ft_raise(PyObject *error);
 
+/* Raises a new exception whose cause is the current one. */
+void ft_raise_from_current(PyObject *type, const char *format, ...);
+
 /* Whether the current exception is an ordinary one, which a fallback may swallow. */
 bool ft_error_is_ordinary(void);
 

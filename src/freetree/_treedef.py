@@ -102,7 +102,7 @@ class TreeDef(TreeDefBase):
     def __repr__(self) -> str:
         return f"TreeDef({render(self._records(), punctuate)})"
 
-    def compose(self, inner: "TreeDef", /) -> Self:
+    def compose(self, inner: "TreeDef") -> Self:
         """The structure with `inner` at each of this one's leaves.
 
         >>> from freetree import tree_structure

@@ -11,7 +11,7 @@ from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
 from freetree._treedef import TreeDef
 from freetree.compat.torch._installed import is_torch_spec
 from freetree.compat.torch._registry import TorchRegistry, type_of
-from freetree.compat.torch._types import Context, PyTree, is_namedtuple_class
+from freetree.compat.torch._types import Context, is_namedtuple_class
 
 
 def warn_deprecated(old: str, new: str) -> None:
@@ -98,14 +98,6 @@ class TreeSpec(TreeDef):
         """Deprecated: use `children()`."""
         warn_deprecated("TreeSpec.children_specs", "children() or child(index)")
         return self.children()
-
-    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
-        """Build a tree of this structure.
-
-        >>> treespec_dict(a=treespec_leaf()).unflatten(leaves="x")
-        {'a': 'x'}
-        """
-        return _native.TreeDefCore.unflatten(self, leaves)
 
     def __repr__(self, indent: int = 0) -> str:
         parts: list[str] = []
