@@ -41,3 +41,30 @@ def test_a_lock_left_with_a_lost_thread_does_not_hang_the_child_of_a_fork(shared
         os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert run_script(script) == "[1] [2]"
+
+
+@pytest.mark.parametrize("shared", ["_names._registries", "_forks._owners"])
+def test_a_lock_left_with_a_daemon_thread_does_not_hang_the_exit(shared):
+    script = f"""
+        import ctypes, signal, sys, sysconfig
+        from freetree import Registry, _forks, _names
+
+        signal.alarm(60)
+
+        class Last:
+            def __init__(self):
+                self.registry = Registry(name="last")
+                self.mutex = ctypes.c_void_p(id({shared}) + 10)
+                self.lock = self.unlock = id
+                if sysconfig.get_config_var("Py_GIL_DISABLED"):
+                    self.lock, self.unlock = ctypes.pythonapi.PyMutex_Lock, ctypes.pythonapi.PyMutex_Unlock
+
+            def __del__(self):
+                self.lock(self.mutex)
+                del self.registry
+                self.unlock(self.mutex)
+                print("dropped")
+
+        sys.last_value = Last()  # among the first things that shutting down drops
+    """
+    assert run_script(script) == "dropped"

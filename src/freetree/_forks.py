@@ -6,8 +6,8 @@ thread had not touched it yet, so the child only has to open the lock.
 """
 
 import os
+import sys
 import weakref
-from functools import partial
 
 from freetree._native import reset_lock
 
@@ -16,7 +16,9 @@ _owners: dict[int, tuple[weakref.ref[object], tuple[str, ...]]] = {}
 
 def unlock_after_fork(owner: object, *attributes: str) -> None:
     """Cover `owner` and these attributes of it, for as long as it lives."""
-    _owners[id(owner)] = weakref.ref(owner, partial(_owners.pop, id(owner))), attributes
+    address, forget, exiting = id(owner), _owners.pop, sys.is_finalizing
+    # At exit a lock can be lost in the same way, to a daemon thread that will never run again.
+    _owners[address] = weakref.ref(owner, lambda _: exiting() or forget(address, None)), attributes
 
 
 def _unlock_all() -> None:

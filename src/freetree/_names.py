@@ -13,8 +13,9 @@ unlock_after_fork(sys.modules[__name__], "_registries")
 
 
 def _try_claim(name: str, registry: object) -> bool:
+    exiting = sys.is_finalizing  # by then, a daemon thread may hold the dict's lock for good
+    reference = weakref.ref(registry, lambda _: exiting() or _remove_dead_weakref(_registries, name))
     # Both steps are atomic, which WeakValueDictionary.setdefault is not.
-    reference = weakref.ref(registry, lambda _: _remove_dead_weakref(_registries, name))
     while (holder := _registries.setdefault(name, reference)) is not reference and holder() is None:
         _remove_dead_weakref(_registries, name)
     return holder is reference
