@@ -39,11 +39,11 @@ def version_of(registry: Registry, cls: type) -> int | None:
     return None if type(leaf) is cls else leaf
 
 
-def storm(parent: Registry, child: Registry) -> Step:
-    """A step that takes new classes through their whole life, which makes the table grow and be rebuilt."""
+def storm(parent: Registry, child: Registry, own: list[type] | None = None) -> Step:
+    """A step that takes classes, new ones unless it has its `own`, through their whole life. The table grows."""
 
     def step(random: Random) -> None:
-        classes = [new_class() for _ in range(random.choice([1, 4, 40]))]
+        classes = own or [new_class() for _ in range(random.choice([1, 4, 40]))]
         for version, cls in enumerate(classes):
             assert version_of(child, cls) is None
             assert register(parent, cls, version)
