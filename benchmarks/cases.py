@@ -15,7 +15,7 @@ from typing import Any
 
 import freetree
 from benchmarks.peers import contenders, register_dataclass_with_peers, register_with_peers
-from benchmarks.timing import Supply, duration, print_table, race, repeated, speedup, verdict
+from benchmarks.timing import Supply, duration, print_table, race, race_all, repeated, speedup, verdict
 from benchmarks.trees import leaf, six_trees
 
 FLATTEN, MAP = "tree_flatten(tree, ...)", "tree_map(same, tree, ...)"
@@ -87,8 +87,10 @@ def against_peers() -> Iterator[tuple[str, str, Supply, float]]:
     yield "The same int keys, 50 dicts of 20: flatten", FLATTEN, repeated(with_new_keys(50, 20, int)(1)[0]), 1.5
     yield "5,000 structures in rotation: flatten", FLATTEN, in_rotation(5000), 1.5
     modules = [syntax_tree(ast.parse(inspect.getsource(module))) for module in (argparse, difflib, typing)]
-    yield "Syntax trees of three modules: flatten", FLATTEN, repeated(modules), 4
-    yield "Syntax trees of three modules: map", MAP, repeated(modules), 2.5
+    for name, tree in [("argparse", modules[0]), ("difflib", modules[1]), ("both and typing", modules)]:
+        title = f"Syntax tree of {name}, {freetree.tree_structure(tree).num_nodes:,} nodes"
+        yield f"{title}: flatten", FLATTEN, repeated(tree), 4
+        yield f"{title}: map", MAP, repeated(tree), 2.5
     pairs = repeated([Pair(leaf(), leaf()) for _ in range(500)])
     yield "500 custom nodes: flatten", FLATTEN, pairs, 1.3
     yield "500 custom nodes: map", "len(tree_map(same, tree, ...))", pairs, 1.3
@@ -102,8 +104,11 @@ def against_peers() -> Iterator[tuple[str, str, Supply, float]]:
 
 
 def rows() -> Iterator[list[str]]:
-    for title, statement, supply, target in against_peers():
-        times = race(contenders(statement, supply(1)[0], is_none=lambda x: x is None), supply)
+    cells = {
+        (title, target): (contenders(statement, supply(1)[0], is_none=lambda x: x is None), supply)
+        for title, statement, supply, target in against_peers()
+    }
+    for (title, target), times in race_all(cells).items():
         ratio = speedup(times)
         yield [title, duration(times["freetree"]), f"{ratio:.1f}", f"{target}, {verdict(ratio >= target)}"]
 

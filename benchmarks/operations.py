@@ -4,7 +4,7 @@ import sys
 from statistics import geometric_mean
 
 from benchmarks.peers import contenders
-from benchmarks.timing import duration, print_table, race, repeated, speedup, verdict
+from benchmarks.timing import duration, print_table, race_all, repeated, speedup, verdict
 from benchmarks.trees import six_trees
 
 FREE_THREADED = "t" in sys.abiflags
@@ -23,12 +23,14 @@ OPERATIONS = {
 
 def main() -> dict[str, dict[str, float]]:
     trees, others = six_trees(), six_trees()
-    times = {
-        operation: {
-            name: race(contenders(statement, tree, other=others[name]), repeated(tree)) for name, tree in trees.items()
+    cells = race_all(
+        {
+            (operation, name): (contenders(statement, tree, other=others[name]), repeated(tree))
+            for operation, (statement, _) in OPERATIONS.items()
+            for name, tree in trees.items()
         }
-        for operation, (statement, _) in OPERATIONS.items()
-    }
+    )
+    times = {operation: {name: cells[operation, name] for name in trees} for operation in OPERATIONS}
     ratios = {operation: {name: speedup(cell) for name, cell in row.items()} for operation, row in times.items()}
 
     rows = []

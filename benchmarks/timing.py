@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-ROUNDS = 15
+ROUNDS = 25
 BATCH_SECONDS = 0.004
 
 Contender = tuple[str, dict[str, Any]]  # a statement about `tree`, and the names that it uses
 Supply = Callable[[int], list[Any]]  # makes that many trees, outside the timing
+Cell = tuple[Mapping[str, Contender], Supply]
+K = TypeVar("K")
 
 
 def _compile(contender: Contender) -> Callable[[list[Any]], float]:
@@ -21,18 +23,27 @@ def _compile(contender: Contender) -> Callable[[list[Any]], float]:
     return namespace["run"]
 
 
-def race(contenders: Mapping[str, Contender], supply: Supply, rounds: int = ROUNDS) -> dict[str, float]:
-    """Each contender's seconds per tree, in its best round. Rounds alternate, so that noise hits all alike."""
-    runs = {name: _compile(contender) for name, contender in contenders.items()}
-    sizes = {}
-    for name, run in runs.items():
-        run(supply(2))
-        sizes[name] = max(1, min(20_000, int(BATCH_SECONDS / (run(supply(2)) / 2))))
-    best = dict.fromkeys(runs, math.inf)
+def race_all(cells: Mapping[K, Cell], rounds: int = ROUNDS) -> dict[K, dict[str, float]]:
+    """For each cell, each contender's seconds per tree in its best round.
+
+    A round visits every contender of every cell, so a slow spell of the machine cannot cover all of anyone's rounds.
+    """
+    batches = []
+    for key, (contenders, supply) in cells.items():
+        for name, contender in contenders.items():
+            run = _compile(contender)
+            run(supply(2))
+            size = max(1, min(20_000, int(BATCH_SECONDS / (run(supply(2)) / 2))))
+            batches.append((key, name, run, supply, size))
+    best = {key: dict.fromkeys(contenders, math.inf) for key, (contenders, _) in cells.items()}
     for _ in range(rounds):
-        for name, run in runs.items():
-            best[name] = min(best[name], run(supply(sizes[name])) / sizes[name])
+        for key, name, run, supply, size in batches:
+            best[key][name] = min(best[key][name], run(supply(size)) / size)
     return best
+
+
+def race(contenders: Mapping[str, Contender], supply: Supply, rounds: int = ROUNDS) -> dict[str, float]:
+    return race_all({None: (contenders, supply)}, rounds)[None]
 
 
 def repeated(tree: Any) -> Supply:
