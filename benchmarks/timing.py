@@ -23,6 +23,25 @@ def _compile(contender: Contender) -> Callable[[list[Any]], float]:
     return namespace["run"]
 
 
+class Warm:
+    """Supplies one tree, and has it used just before each timing.
+
+    A batch of a large tree is a single call, which otherwise finds the processor's caches full of other cells.
+    """
+
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree
+
+    def __call__(self, count: int) -> list[Any]:
+        return [self.tree] * count
+
+
+def _is_outclassed(name: str, times: Mapping[str, float]) -> bool:
+    """Whether a peer is so far behind the other that more rounds could not make it the faster."""
+    peers = {"jax", "optree"}
+    return name in peers and peers <= times.keys() and times[name] > 5 * min(times[peer] for peer in peers)
+
+
 def race_all(cells: Mapping[K, Cell], rounds: int = ROUNDS) -> dict[K, dict[str, float]]:
     """For each cell, each contender's seconds per tree in its best round.
 
@@ -36,8 +55,12 @@ def race_all(cells: Mapping[K, Cell], rounds: int = ROUNDS) -> dict[K, dict[str,
             size = max(1, min(20_000, int(BATCH_SECONDS / (run(supply(2)) / 2))))
             batches.append((key, name, run, supply, size))
     best = {key: dict.fromkeys(contenders, math.inf) for key, (contenders, _) in cells.items()}
-    for _ in range(rounds):
+    for done in range(rounds):
         for key, name, run, supply, size in batches:
+            if done >= 3 and _is_outclassed(name, best[key]):
+                continue
+            if isinstance(supply, Warm):
+                run(supply(1))
             best[key][name] = min(best[key][name], run(supply(size)) / size)
     return best
 

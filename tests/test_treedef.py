@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import gc
 import pickle
 import sys
@@ -264,3 +265,16 @@ def test_one_child_is_cut_out_as_children_would():
     for owner, index in [(treedef, 6), (treedef, -7), (treedef, 2**70), (treedef, -(2**70)), (treedef._child(0), 0)]:
         with pytest.raises(IndexError, match="out of range"):
             owner._child(index)
+
+
+@pytest.mark.parametrize("static", [[], ["a"], ["a", "b"]])
+@pytest.mark.parametrize("rebuild", ["fields", "init"])
+def test_any_number_of_static_fields_holds_any_value(static, rebuild):
+    registry, cls = ft.Registry(), dataclasses.make_dataclass("Record", ["x", *static])
+    ft.register_dataclass(cls, ["x"], static, rebuild=rebuild, registry=registry)
+    values = [None, None, (), (1,), (1,), "n", None]
+    tree, twin = ([cls(0, *[copy.deepcopy(value)] * len(static)) for value in values] for _ in range(2))
+    treedef = ft.tree_structure(tree, registry=registry)
+    assert [child.node_data() for child in treedef.children()] == [(cls, (value,) * len(static)) for value in values]
+    assert treedef == treedef.compose(ft.tree_structure(0, registry=registry))
+    assert ft.tree_map(max, tree, twin, registry=registry) == tree

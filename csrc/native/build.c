@@ -34,7 +34,8 @@ FT_INLINE PyObject *make_mapping(ft_kind kind, ft_layout *layout, PyObject *aux,
     return dict;
 }
 
-static PyObject *call_dataclass(ft_registration *registration, PyObject *statics, PyObject **children, Py_ssize_t count)
+static PyObject *call_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
+                                Py_ssize_t count)
 {
     FT_VECTOR(PyObject *, 16) args;
     FT_VECTOR_INIT(&args);
@@ -42,7 +43,7 @@ static PyObject *call_dataclass(ft_registration *registration, PyObject *statics
         return NULL;
     }
     for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
-        args.at[i] = i < count ? children[i] : PyTuple_GET_ITEM(statics, i - count);
+        args.at[i] = i < count ? children[i] : ft_static_values(registration, aux)[i - count];
     }
     PyObject *names = Py_SIZE(registration) ? registration->init_names : NULL;
     PyObject *object = PyObject_Vectorcall((PyObject *)registration->cls, args.at, 0, names);
@@ -51,14 +52,14 @@ static PyObject *call_dataclass(ft_registration *registration, PyObject *statics
 }
 
 /* Sets the fields as object.__setattr__ would, so that no hook of the class runs. */
-FT_INLINE PyObject *make_dataclass(ft_registration *registration, PyObject *statics, PyObject **children,
+FT_INLINE PyObject *make_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
                                    Py_ssize_t count)
 {
     PyObject *object = PyBaseObject_Type.tp_new(registration->cls, ft.empty_tuple, NULL);
     for (Py_ssize_t i = 0; object && i < Py_SIZE(registration); i++) {
         const ft_field *field = &registration->declared[i];
-        PyObject *value =
-            field->position < count ? children[field->position] : PyTuple_GET_ITEM(statics, field->position - count);
+        PyObject *value = field->position < count ? children[field->position]
+                                                  : ft_static_values(registration, aux)[field->position - count];
         if (field->offset && registration->direct) {
             Py_XSETREF(*(PyObject **)((char *)object + field->offset), Py_NewRef(value));
         } else if (PyObject_GenericSetAttr(object, field->name, value) < 0) {
@@ -109,8 +110,8 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
         registration = (ft_registration *)registration->shortcut; /* it has no static fields to read from `aux` */
         /* fall through */
     case FT_DATACLASS:
-        result = registration->call_class ? call_dataclass(registration, aux, children, count)
-                                          : make_dataclass(registration, aux, children, count);
+        result = registration->call_class ? call_dataclass(registration, refs + node->aux, children, count)
+                                          : make_dataclass(registration, refs + node->aux, children, count);
         break;
     default:
         result = make_mapping(node->kind, (ft_layout *)refs[node->head], aux, children);

@@ -101,7 +101,8 @@ static int read_in_order(Matcher *matcher, ft_layout *layout, PyObject *dict)
 /* Steals `aux`. */
 static int check_aux(Matcher *matcher, const ft_node *node, PyObject *aux)
 {
-    int equal = aux ? ft_treedef_aux_equal(matcher->treedef, node, aux) : -1;
+    bool bare = ft_aux_is_bare(node->kind, matcher->treedef->refs[node->head]);
+    int equal = aux ? ft_treedef_aux_equal(matcher->treedef, node, bare ? PyTuple_GET_ITEM(aux, 0) : aux) : -1;
     if (equal == 0) {
         return mismatch(matcher, "aux", aux);
     }
@@ -116,8 +117,8 @@ static int read_dataclass(Matcher *matcher, const ft_node *node, ft_registration
     if (ft_read_dataclass(registration, object, out) < 0) {
         return -1;
     }
-    PyObject *own = matcher->treedef->refs[node->aux];
-    while (start + same < out->size && out->at[start + same] == PyTuple_GET_ITEM(own, same)) {
+    PyObject *const *own = ft_static_values(registration, matcher->treedef->refs + node->aux);
+    while (start + same < out->size && out->at[start + same] == own[same]) {
         same++;
     }
     if (start + same < out->size) {

@@ -13,8 +13,9 @@ PyObject *ft_records(ft_treedef *treedef, Py_ssize_t most)
         if (node->first_leaf != records.size - (node - treedef->nodes)) {
             status = ft_refs_push(&records, Py_NewRef(leaf));
         } else {
-            status = ft_refs_push(&records, Py_BuildValue("(iIOO)", (int)node->kind, node->arity,
-                                                          treedef->refs[node->head], treedef->refs[node->aux]));
+            PyObject *head = treedef->refs[node->head], *aux = treedef->refs[node->aux];
+            const char *format = ft_aux_is_bare(node->kind, head) ? "(iIO(O))" : "(iIOO)";
+            status = ft_refs_push(&records, Py_BuildValue(format, (int)node->kind, node->arity, head, aux));
             node++;
         }
         if (status == 0 && records.size % FT_BREATH == 0) {
@@ -97,6 +98,7 @@ static int add_record(Assembly *assembly, PyObject *record, Py_ssize_t index)
         return 0;
     }
     ft_draft *draft = &assembly->draft;
+    aux = ft_aux_is_bare(kind, head) ? PyTuple_GET_ITEM(aux, 0) : aux;
     Py_ssize_t head_ref = ft_draft_keep(draft, Py_NewRef(head));
     Py_ssize_t aux_ref = head_ref < 0 ? -1 : ft_draft_keep(draft, Py_NewRef(aux));
     if (aux_ref < 0 || FT_RESERVE(&draft->nodes, 1) < 0) {

@@ -38,6 +38,19 @@ FT_INLINE Py_ssize_t ft_position(const ft_treedef *treedef, const ft_node *node)
     return node - treedef->nodes + node->first_leaf;
 }
 
+/* A dataclass's aux data is the tuple of its static values, except that a lone one is stored bare: that is the
+ * usual case, and a tuple for it would be a quarter of the cost of flattening. Python always sees a tuple. */
+FT_INLINE bool ft_aux_is_bare(ft_kind kind, PyObject *head)
+{
+    return kind == FT_DATACLASS && PyTuple_GET_SIZE(((ft_registration *)head)->static_fields) == 1;
+}
+
+/* The static values of a dataclass, given where its aux data is stored. */
+FT_INLINE PyObject *const *ft_static_values(ft_registration *registration, PyObject *const *aux)
+{
+    return ft_aux_is_bare(FT_DATACLASS, (PyObject *)registration) ? aux : ((PyTupleObject *)*aux)->ob_item;
+}
+
 /* A treedef in the making. */
 typedef struct {
     FT_VECTOR(ft_node, 16) nodes;

@@ -258,10 +258,25 @@ FT_INLINE Py_ssize_t read_dict(ft_walk *walk, PyObject *dict)
     return entry ? use_layout(walk, entry) : count < 0 ? -1 : place_items(walk, order);
 }
 
+/* Steals `aux`, which may be NULL. Neighbours of one class often have the same, and then share a reference. */
+FT_INLINE Py_ssize_t keep_aux(ft_walk *walk, ft_type_entry *entry, PyObject *aux)
+{
+    if (aux == walk->draft.refs.at[entry->last_aux]) {
+        Py_DECREF(aux);
+        return entry->last_aux;
+    }
+    Py_ssize_t ref = keep(walk, aux);
+    entry->last_aux = ref < 0 ? 0 : (uint32_t)ref;
+    return ref;
+}
+
 /* Takes a dataclass's static fields off the leaves. Neighbours usually agree on them, and then share one
  * tuple. */
 FT_INLINE Py_ssize_t keep_static_fields(ft_walk *walk, ft_type_entry *entry, Py_ssize_t count)
 {
+    if (count == 1) { /* see ft_aux_is_bare */
+        return keep_aux(walk, entry, walk->leaves.at[--walk->leaves.size]);
+    }
     Py_ssize_t start = walk->leaves.size - count, same = 0;
     PyObject *last = walk->draft.refs.at[entry->last_aux];
     while (entry->last_aux && same < count && PyTuple_GET_ITEM(last, same) == walk->leaves.at[start + same]) {
@@ -271,9 +286,7 @@ FT_INLINE Py_ssize_t keep_static_fields(ft_walk *walk, ft_type_entry *entry, Py_
         ft_refs_truncate(&walk->leaves, start);
         return entry->last_aux;
     }
-    Py_ssize_t ref = keep(walk, ft_refs_pop_tuple(&walk->leaves, start));
-    entry->last_aux = ref < 0 ? 0 : (uint32_t)ref;
-    return ref;
+    return keep_aux(walk, entry, ft_refs_pop_tuple(&walk->leaves, start));
 }
 
 static Py_ssize_t read_custom(ft_walk *walk, ft_type_entry *entry, PyObject *object, PyObject **own_keys)
@@ -285,13 +298,7 @@ static Py_ssize_t read_custom(ft_walk *walk, ft_type_entry *entry, PyObject *obj
     if (aux && keyed && ft_refs_push(&walk->own_keys, *own_keys) < 0) {
         Py_CLEAR(aux);
     }
-    if (aux == walk->draft.refs.at[entry->last_aux]) {
-        Py_DECREF(aux);
-        return entry->last_aux;
-    }
-    Py_ssize_t ref = keep(walk, aux);
-    entry->last_aux = ref < 0 ? 0 : (uint32_t)ref;
-    return ref;
+    return keep_aux(walk, entry, aux);
 }
 
 /* Appends the children to `leaves`, and sets the node's `head` and `aux`. */
