@@ -15,7 +15,7 @@ from typing import Any
 
 import freetree
 from benchmarks.peers import contenders, register_dataclass_with_peers, register_with_peers
-from benchmarks.timing import Supply, Warm, duration, print_table, race, race_all, repeated, speedup, verdict
+from benchmarks.timing import Supply, duration, print_table, race, race_all, repeated, speedup, verdict
 from benchmarks.trees import leaf, six_trees
 
 FLATTEN, MAP = "tree_flatten(tree, ...)", "tree_map(same, tree, ...)"
@@ -89,9 +89,8 @@ def against_peers() -> Iterator[tuple[str, str, Supply, float]]:
     modules = [syntax_tree(ast.parse(inspect.getsource(module))) for module in (argparse, difflib, typing)]
     for name, tree in [("argparse", modules[0]), ("difflib", modules[1]), ("both and typing", modules)]:
         title = f"Syntax tree of {name}, {freetree.tree_structure(tree).num_nodes:,} nodes"
-        for caches, supply in [("cold", repeated(tree)), ("warm", Warm(tree))]:
-            yield f"{title}, {caches}: flatten", FLATTEN, supply, 4
-            yield f"{title}, {caches}: map", MAP, supply, 2.5
+        yield f"{title}: flatten", FLATTEN, repeated(tree), 4
+        yield f"{title}: map", MAP, repeated(tree), 2.5
     pairs = repeated([Pair(leaf(), leaf()) for _ in range(500)])
     yield "500 custom nodes: flatten", FLATTEN, pairs, 1.3
     yield "500 custom nodes: map", "len(tree_map(same, tree, ...))", pairs, 1.3

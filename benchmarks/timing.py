@@ -23,19 +23,6 @@ def _compile(contender: Contender) -> Callable[[list[Any]], float]:
     return namespace["run"]
 
 
-class Warm:
-    """Supplies one tree, and has it used just before each timing.
-
-    A batch of a large tree is a single call, which otherwise finds the processor's caches full of other cells.
-    """
-
-    def __init__(self, tree: Any) -> None:
-        self.tree = tree
-
-    def __call__(self, count: int) -> list[Any]:
-        return [self.tree] * count
-
-
 def _is_outclassed(name: str, times: Mapping[str, float]) -> bool:
     """Whether a peer is so far behind the other that more rounds could not make it the faster."""
     peers = {"jax", "optree"}
@@ -59,8 +46,6 @@ def race_all(cells: Mapping[K, Cell], rounds: int = ROUNDS) -> dict[K, dict[str,
         for key, name, run, supply, size in batches:
             if done >= 3 and _is_outclassed(name, best[key]):
                 continue
-            if isinstance(supply, Warm):
-                run(supply(1))
             best[key][name] = min(best[key][name], run(supply(size)) / size)
     return best
 
