@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 import threading
 from collections import OrderedDict, defaultdict, deque
 
@@ -92,6 +93,41 @@ def test_endless_trees_meet_a_limit():
     for tree, error in (range(0), ValueError), (doubled, ValueError), (slice(0), RecursionError):
         with pytest.raises(error, match=r"max_(nodes|depth)="):
             ft.tree_leaves(tree, registry=registry)
+
+
+@pytest.mark.parametrize("flatten", ["ft.tree_flatten", "lambda x: (ft.tree_iter([x]), None)"], ids=["eager", "lazy"])
+def test_a_flatten_function_that_walks_its_own_argument_raises_recursion_error(flatten):
+    assert run_script(f"""
+        import freetree as ft
+        ft.register_pytree_node(range, {flatten}, max)
+        try:
+            ft.tree_leaves(range(0))
+        except RecursionError:
+            print("refused")
+    """) == "refused"  # fmt: skip
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="only the recursion limit guards the C stack")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ft.tree_map(again, x)",
+        "ft.tree_leaves_with_path(x, again)",
+        "ft.tree_map(max, 0, x, is_leaf=again, strict=True)",
+    ],
+)
+def test_endless_nested_calls_raise_recursion_error_whatever_the_recursion_limit(call):
+    assert run_script(f"""
+        import sys
+        import freetree as ft
+        sys.setrecursionlimit(10**6)
+        def again(x):
+            return x and {call}
+        try:
+            again(1)
+        except RecursionError:
+            print(ft.tree_map(abs, [-1]))
+    """) == "[1]"  # fmt: skip
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

@@ -16,11 +16,14 @@ typedef struct {
     PyObject *paths; /* a tuple, after a keyed walk */
 } Flat;
 
+enum { FLAT_STACK_CHARGE = 4 };
+
 static void flat_free(Flat *flat)
 {
     ft_walk_free(&flat->walk);
     Py_XDECREF(flat->treedef);
     Py_XDECREF(flat->paths);
+    ft_charge_stack(-FLAT_STACK_CHARGE);
 }
 
 /* `flat` must be freed whatever this returns. */
@@ -30,6 +33,7 @@ static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObj
     ft_walk *walk = &flat->walk;
     flat->treedef = NULL;
     flat->paths = NULL;
+    ft_charge_stack(FLAT_STACK_CHARGE);
     ft_walk_init(walk, registry, tree, is_leaf, options);
     bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
                 (!with_treedef || (flat->treedef = ft_walk_treedef(walk))) &&

@@ -88,6 +88,17 @@ static inline void ft_share_cheaply(PyObject *object)
 #endif
 }
 
+/* 3.12 and 3.13 guard the C stack by counting nested calls, and have room for less than 1 KB each. A function with
+ * a larger frame counts as `calls` more while it runs, and gives them back with a negative number. */
+FT_INLINE void ft_charge_stack(int calls)
+{
+#if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030E0000
+    PyThreadState_Get()->c_recursion_remaining -= calls;
+#else
+    (void)calls;
+#endif
+}
+
 /* Reads a field that CPython may be writing atomically on another thread. */
 #define FT_PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 

@@ -8,6 +8,10 @@ int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out)
     if (PyList_CheckExact(iterable)) {
         return ft_read_list(iterable, out);
     }
+    /* The iterable may be a tree_iter that comes back here, with no call in between that the interpreter counts. */
+    if (Py_EnterRecursiveCall(" while reading a tree")) {
+        return -1;
+    }
     PyObject *iterator = PyObject_GetIter(iterable), *item;
     for (Py_ssize_t count = 1; iterator && count <= most + 1 && (item = PyIter_Next(iterator)); count++) {
         if (ft_refs_push(out, item) < 0 || (count % FT_BREATH == 0 && ft_breathe() < 0)) {
@@ -15,6 +19,7 @@ int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out)
         }
     }
     Py_XDECREF(iterator);
+    Py_LeaveRecursiveCall();
     return PyErr_Occurred() ? -1 : 0;
 }
 
