@@ -24,6 +24,13 @@ def test_a_repeated_tree_is_not_given_a_new_treedef_or_paths():
     assert all(old is new for (old, _), (new, _) in zip(first, second, strict=True))
 
 
+@pytest.mark.parametrize("size", range(12_000, 30_000, 2_000))
+def test_paths_that_do_not_fit_do_not_evict_their_own_tree(size):
+    registry, tree = ft.Registry(), {f"{index:040}": 0 for index in range(size)}
+    _, treedef = ft.tree_flatten_with_path(tree, registry=registry)
+    assert ft.tree_flatten_with_path(tree, registry=registry)[1] is treedef
+
+
 def test_the_store_is_bounded_in_bytes():
     registry, peak = ft.Registry(), 0
     for index in range(300):

@@ -261,6 +261,15 @@ static bool paths_fit(const ft_paths_entry *entry, ft_treedef *treedef)
     return fit;
 }
 
+static size_t own_layout_bytes(ft_treedef *treedef)
+{
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < treedef->ref_count; i++) {
+        bytes += Py_IS_TYPE(treedef->refs[i], ft.layout_type) ? layout_bytes((ft_layout *)treedef->refs[i]) : 0;
+    }
+    return bytes;
+}
+
 static int remember_paths(ft_lane *lane, ft_paths_entry *entry, ft_treedef *treedef, PyObject *paths)
 {
     size_t bytes = 120 * ((size_t)treedef->node_count + treedef->leaf_count); /* a key, an int and a node for each */
@@ -268,8 +277,9 @@ static int remember_paths(ft_lane *lane, ft_paths_entry *entry, ft_treedef *tree
         bytes += 72 + sizeof(PyObject *) * PyTuple_GET_SIZE(PyTuple_GET_ITEM(paths, i));
     }
     if (ft_lane_bytes(lane) + bytes > FT_LANE_BYTES) {
-        if (bytes <= FT_LANE_BYTES / 2) {
-            flush(lane); /* so that there is room next time */
+        /* Make room for next time, unless the tree would crowd itself out again. */
+        if (bytes + own_layout_bytes(treedef) <= FT_LANE_BYTES / 2) {
+            flush(lane);
         }
         return 0;
     }
