@@ -235,6 +235,14 @@ def test_an_ordered_dict_changed_behind_its_back_is_refused():
         ft.tree_leaves(tree)
 
 
+@pytest.mark.parametrize("attributes", [dict, OrderedDict, defaultdict])
+def test_an_ordered_dicts_attributes_are_not_taken_for_a_key(attributes):
+    key = type("HashableDict", (dict,), {"__hash__": lambda _: 0})()
+    tree = OrderedDict([(key, 1), ("a", 2)])
+    tree.__dict__ = attributes(note=3)
+    assert ft.tree_leaves(tree) == [1, 2]
+
+
 def test_keys_that_become_equal_lose_no_value_silently():
     class Key:
         equal = False

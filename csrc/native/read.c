@@ -68,8 +68,9 @@ int ft_read_deque(PyObject *deque, ft_refs *out)
 
 static int collect_key(PyObject *item, void *arg)
 {
-    /* The instance's __dict__ comes first, if it has one; a dict cannot be a key. */
-    return PyDict_CheckExact(item) ? 0 : collect(item, arg);
+    /* The instance's __dict__ comes first, if it has one; an unhashable dict cannot be a key. */
+    bool is_key = !PyDict_Check(item) || Py_TYPE(item)->tp_hash != PyObject_HashNotImplemented;
+    return is_key ? collect(item, arg) : 0;
 }
 
 typedef struct {
