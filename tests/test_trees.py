@@ -40,6 +40,22 @@ def test_importing_leaves_the_gil_as_it_was_and_loads_no_extras():
     assert run_script(script) == "True []"
 
 
+def test_a_second_copy_of_the_package_is_refused_and_the_first_still_works():
+    script = """
+        import sys
+        import freetree
+        for name in [name for name in sys.modules if name.startswith("freetree")]:
+            del sys.modules[name]
+        try:
+            import freetree
+        except ImportError as error:
+            print(str(error).partition(";")[0])
+        freetree.register_pytree_node(range, lambda r: (r, None), max)
+        print(freetree.tree_leaves(range(2)))
+    """
+    assert run_script(script).splitlines() == ["freetree cannot be loaded twice in one process", "[0, 1]"]
+
+
 def test_every_exported_name_exists():
     assert all(hasattr(ft, name) and name in dir(ft) for name in ft.__all__)
     assert not hasattr(ft, "tree_nothing")

@@ -312,12 +312,13 @@ FUNCTION(assemble)
 
 static PyObject *set_default_registry(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    /* Calls borrow it, so the first one stays for good. */
-    ft_registry *registry = ft_registry_from(argument);
-    if (registry && !ft.default_registry) {
-        ft.default_registry = Py_NewRef(registry);
+    /* Calls borrow it, so it stays for good. A second copy of the package would register where no call looks. */
+    if (ft.default_registry) {
+        return PyErr_Format(PyExc_ImportError, "freetree cannot be loaded twice in one process; do not reload its "
+                                               "modules or remove them from sys.modules");
     }
-    return registry ? Py_NewRef(ft.default_registry) : NULL;
+    ft.default_registry = Py_XNewRef(ft_registry_from(argument));
+    return Py_XNewRef(ft.default_registry);
 }
 
 /* Only for the child of a fork, while it has one thread; see _forks.py. */
