@@ -64,6 +64,7 @@ def test_every_exported_name_exists():
 @pytest.mark.parametrize("function", [ft.tree_flatten, ft.tree_leaves, ft.tree_structure, ft.tree_map])
 def test_the_functions_that_go_straight_to_c_act_like_any_other(function):
     assert "registry" in inspect.signature(function).parameters
+    assert inspect.getfullargspec(function)[:6] == inspect.getfullargspec(function.__wrapped__)[:6]
     assert ">>>" in inspect.getdoc(function)
     assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is weakref.ref(function)() is function
     assert repr(function).startswith(f"<function {function.__name__} ")

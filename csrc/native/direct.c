@@ -72,7 +72,12 @@ static void direct_dealloc(Direct *self)
     ft_free_instance((PyObject *)self);
 }
 
-/* It prints, binds and pickles as the function does. */
+/* It prints, binds, pickles and shows its parameters as the function does. */
+
+static PyObject *get_from_function(Direct *self, void *name)
+{
+    return PyObject_GetAttrString(self->function, name);
+}
 
 static PyObject *direct_repr(Direct *self)
 {
@@ -97,7 +102,13 @@ int ft_direct_setup(PyObject *module)
         {"__weaklistoffset__", T_PYSSIZET, offsetof(Direct, weakrefs), READONLY, NULL},
         {0},
     };
-    static PyGetSetDef getters[] = {{"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL}, {0}};
+    static PyGetSetDef getters[] = {
+        {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
+        {"__code__", (getter)get_from_function, NULL, NULL, "__code__"},
+        {"__defaults__", (getter)get_from_function, NULL, NULL, "__defaults__"},
+        {"__kwdefaults__", (getter)get_from_function, NULL, NULL, "__kwdefaults__"},
+        {0},
+    };
     static PyMethodDef methods[] = {{"__reduce__", FT_METHOD(direct_reduce), METH_NOARGS, NULL}, {0}};
     PyType_Slot slots[] = {
         {Py_tp_new, direct_new},         {Py_tp_call, PyVectorcall_Call},
