@@ -164,7 +164,7 @@ static int match_strictly(Flat *first, PyObject *tree, Py_ssize_t tree_index, ft
     }
     int status = equal > 0 ? FT_RESERVE(out, flat.walk.leaves.size) : -1;
     if (status == 0) {
-        memcpy(out->at + out->size, flat.walk.leaves.at, flat.walk.leaves.size * sizeof(PyObject *));
+        ft_copy_words(out->at + out->size, flat.walk.leaves.at, flat.walk.leaves.size * sizeof(PyObject *));
         out->size += flat.walk.leaves.size;
         flat.walk.leaves.size = 0;
     }

@@ -99,6 +99,20 @@ FT_INLINE void ft_charge_stack(int calls)
 #endif
 }
 
+/* memcpy, for whole words. glibc's turns to `rep movsb` from a few kilobytes on, which on AMD's Zen 3 is many times
+ * slower between blocks that start at like offsets in their pages, as the allocator's large ones do. */
+FT_INLINE void ft_copy_words(void *to, const void *from, size_t bytes)
+{
+    enum { WORD = sizeof(void *), BLOCK = 4 * WORD };
+    size_t done = 0;
+    for (; done + BLOCK <= bytes; done += BLOCK) {
+        memcpy((char *)to + done, (const char *)from + done, BLOCK);
+    }
+    for (; done < bytes; done += WORD) {
+        memcpy((char *)to + done, (const char *)from + done, WORD);
+    }
+}
+
 /* Reads a field that CPython may be writing atomically on another thread. */
 #define FT_PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 

@@ -44,9 +44,9 @@ ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t l
     self->leaf_count = (uint32_t)leaf_count;
     self->ref_count = (uint32_t)ref_count;
     self->refs = (PyObject **)(self->nodes + node_count + 1);
-    memcpy(self->nodes, draft->nodes.at, node_count * sizeof(ft_node));
+    ft_copy_words(self->nodes, draft->nodes.at, node_count * sizeof(ft_node));
     self->nodes[node_count] = SENTINEL;
-    memcpy(self->refs, draft->refs.at, ref_count * sizeof(PyObject *));
+    ft_copy_words(self->refs, draft->refs.at, ref_count * sizeof(PyObject *));
     draft->refs.size = 0;
     PyObject_GC_Track(self);
     return self;

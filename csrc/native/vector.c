@@ -7,14 +7,15 @@ int ft_vector_grow(void *at, Py_ssize_t *capacity, void *small, size_t item_size
     Py_ssize_t wanted = Py_MAX(needed, *capacity * (*capacity < 4096 ? 8 : 2));
     void *grown = NULL;
     if ((size_t)wanted <= PY_SSIZE_T_MAX / item_size) {
-        grown = PyMem_Realloc(items == small ? NULL : items, wanted * item_size);
+        grown = PyMem_Malloc(wanted * item_size);
     }
     if (!grown) {
         PyErr_NoMemory();
         return -1;
     }
-    if (items == small) {
-        memcpy(grown, small, *capacity * item_size);
+    ft_copy_words(grown, items, *capacity * item_size);
+    if (items != small) {
+        PyMem_Free(items);
     }
     memcpy(at, &grown, sizeof grown);
     *capacity = wanted;
@@ -24,7 +25,7 @@ int ft_vector_grow(void *at, Py_ssize_t *capacity, void *small, size_t item_size
 static PyObject *pop_into(PyObject *sequence, ft_refs *refs, Py_ssize_t start)
 {
     if (sequence && refs->size > start) {
-        memcpy(PySequence_Fast_ITEMS(sequence), refs->at + start, (refs->size - start) * sizeof(PyObject *));
+        ft_copy_words(PySequence_Fast_ITEMS(sequence), refs->at + start, (refs->size - start) * sizeof(PyObject *));
         refs->size = start;
     }
     return sequence;
