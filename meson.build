@@ -21,7 +21,9 @@ core = files(
 native = files(
     'csrc/native/ancestors.c',
     'csrc/native/build.c',
+    'csrc/native/dicts.c',
     'csrc/native/direct.c',
+    'csrc/native/entries.c',
     'csrc/native/executor/job.c',
     'csrc/native/executor/leaves.c',
     'csrc/native/executor/parking.c',

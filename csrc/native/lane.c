@@ -24,6 +24,7 @@ void ft_lane_forget_types(ft_lane *lane)
         Py_XDECREF(weak);
     }
     lane->type_count = 0;
+    memset(lane->builtins, 0, sizeof lane->builtins);
 }
 
 static void forget_structure(ft_lane *lane, ft_structure_entry *entry)
@@ -126,6 +127,9 @@ ft_type_entry *ft_lane_add_type(ft_lane *lane, PyTypeObject *type, unsigned tag,
     ft_type_entry *entry = ft_lane_probe_type(lane, type);
     PyObject *old = entry->weak_registration;
     lane->type_count += !entry->type;
+    if (verdict->kind != FT_LEAF && !FT_HAS_REGISTRATION(verdict->kind)) {
+        lane->builtins[verdict->kind] = type;
+    }
     *entry = (ft_type_entry){type, verdict->lasting ? tag : 0, verdict->kind, weak, .call = lane->call};
     Py_XDECREF(old);
     return entry;
@@ -220,8 +224,12 @@ ft_treedef *ft_lane_treedef(ft_lane *lane, ft_draft *draft, ft_registry *registr
         PyErr_NoMemory();
         return NULL;
     }
+    ft_treedef *last = lane->structures[lane->last_structure].treedef;
+    if (last && is_identical(last, draft, leaf_count)) {
+        return (ft_treedef *)Py_NewRef(last);
+    }
     Py_hash_t hash = ft_draft_hash(draft, leaf_count);
-    ft_structure_entry *entry = &lane->structures[hash % FT_STRUCTURES];
+    ft_structure_entry *entry = &lane->structures[lane->last_structure = hash % FT_STRUCTURES];
     if (entry->treedef && entry->hash == hash && is_identical(entry->treedef, draft, leaf_count)) {
         return (ft_treedef *)Py_NewRef(entry->treedef);
     }
@@ -302,7 +310,7 @@ static int remember_paths(ft_lane *lane, ft_paths_entry *entry, ft_treedef *tree
 
 PyObject *ft_lane_paths(ft_lane *lane, ft_treedef *treedef)
 {
-    ft_paths_entry *entry = &lane->paths[treedef->hash % FT_PATH_SETS];
+    ft_paths_entry *entry = &lane->paths[ft_treedef_hash(treedef) % FT_PATH_SETS];
     if (paths_fit(entry, treedef)) {
         return Py_NewRef(entry->paths);
     }

@@ -5,7 +5,7 @@
 
 #include "native/treedef.h"
 
-enum { FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32, FT_REFUSALS = 64 };
+enum { FT_LANE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32, FT_REFUSALS = 64, FT_GUESSES = 512 };
 
 /* `call` and `ref` let one call add a layout or registration to its draft only once. */
 typedef struct {
@@ -46,16 +46,19 @@ typedef struct {
     uint64_t call;    /* counts the claims */
     uint64_t version; /* of the registry, when `types` was last emptied */
     uint64_t flushes;
-    atomic_size_t bytes; /* atomic only so that Store.nbytes may read it */
+    atomic_size_t bytes;                   /* atomic only so that Store.nbytes may read it */
+    PyTypeObject *builtins[FT_NAMEDTUPLE]; /* by kind: the built-in types that `types` has found to be nodes */
     /* Both tables use linear probing and are at most half full. */
     ft_type_entry *types;
     size_t type_mask, type_count;
     ft_layout_entry *layouts;
     size_t layout_mask, layout_count;
+    uint32_t guesses[FT_GUESSES]; /* by the addresses of a few keys: where in `layouts` they last led */
     /* Once the lane is full: hashes of recently refused layouts, and the size of all that were refused. */
     uint64_t refused[FT_REFUSALS];
     size_t refused_bytes;
     ft_structure_entry *structures;     /* direct-mapped, made on demand */
+    size_t last_structure;              /* tried first, which spares a repeated tree its hashing */
     ft_paths_entry paths[FT_PATH_SETS]; /* direct-mapped */
     char padding_after[64];
 } ft_lane;
@@ -89,26 +92,34 @@ FT_INLINE ft_type_entry *ft_lane_find_type(ft_lane *lane, PyTypeObject *type)
 
 ft_type_entry *ft_lane_add_type(ft_lane *lane, PyTypeObject *type, unsigned tag, const ft_verdict *verdict);
 
-/* Looks up plain keys. Runs no Python code, so a critical section may be held. */
-FT_INLINE ft_layout_entry *ft_lane_find_layout(ft_lane *lane, PyObject *const *keys, Py_ssize_t count, uint64_t hash,
-                                               ft_dict_order dict_order)
+/* The next two look keys up. They run no Python code, so a critical section may be held. */
+
+/* By the hash of plain keys. */
+FT_INLINE ft_layout_entry *ft_lane_find_layout(ft_lane *lane, ft_items items, uint64_t hash, ft_dict_order order)
 {
     for (size_t i = (size_t)(hash >> 40);; i++) {
         ft_layout_entry *entry = &lane->layouts[i & lane->layout_mask];
-        ft_layout *layout = entry->layout;
-        if (!layout) {
+        if (!entry->layout) {
             return NULL;
         }
-        if (entry->hash == hash && Py_SIZE(layout) == count && layout->dict_order == dict_order) {
-            Py_ssize_t same = 0;
-            while (same < count && ft_same_key(keys[same], layout->keys[same])) {
-                same++;
-            }
-            if (same == count) {
-                return entry;
-            }
+        if (entry->hash == hash && entry->layout->dict_order == order && ft_items_fit(items, entry->layout)) {
+            return entry;
         }
     }
+}
+
+/* By a guess, which spares a look at the keys if they are the objects that were here before. `*guess` is set to
+ * where a better one can be left. */
+FT_INLINE ft_layout_entry *ft_lane_guess_layout(ft_lane *lane, ft_items items, ft_dict_order order, uint32_t **guess)
+{
+    uintptr_t clue = items.count;
+    if (FT_LIKELY(items.count > 0)) {
+        clue += (uintptr_t)items.keys[0] + 2 * (uintptr_t)items.keys[(items.count >> 1) * items.stride] +
+                4 * (uintptr_t)items.keys[(items.count - 1) * items.stride];
+    }
+    *guess = &lane->guesses[ft_mix(0, clue) / (UINT64_MAX / FT_GUESSES + 1)];
+    ft_layout_entry *entry = &lane->layouts[**guess];
+    return entry->layout && entry->layout->dict_order == order && ft_items_fit(items, entry->layout) ? entry : NULL;
 }
 
 /* Remembers a layout of plain keys, if it fits, as `ref` of this call. Returns whether it did, or -1. */

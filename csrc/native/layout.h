@@ -2,6 +2,7 @@
 #ifndef FT_LAYOUT_H
 #define FT_LAYOUT_H
 
+#include "native/entries.h"
 #include "native/state.h"
 
 /* Layouts and registrations both start like this, so that a treedef can hash either. */
@@ -38,6 +39,20 @@ bool ft_plain_keys_equal(PyObject *a, PyObject *b);
 FT_INLINE bool ft_same_key(PyObject *a, PyObject *b)
 {
     return FT_LIKELY(a == b) || ft_plain_keys_equal(a, b);
+}
+
+/* Whether the keys can stand in for the layout's, one by one. Runs no user code. */
+FT_INLINE bool ft_items_fit(ft_items items, ft_layout *layout)
+{
+    if (items.count != Py_SIZE(layout)) {
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < items.count; i++) {
+        if (!ft_same_key(items.keys[i * items.stride], layout->keys[i])) {
+            return false;
+        }
+    }
+    return true;
 }
 
 /* `registry._order_keys` decides the order of keys that do not simply sort. */

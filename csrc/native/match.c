@@ -52,29 +52,24 @@ static int place_by_key(Matcher *matcher, ft_layout *layout)
 
 FT_INLINE int read_dict(Matcher *matcher, ft_layout *layout, PyObject *dict)
 {
-    ft_refs *out = matcher->out;
-    Py_ssize_t count, same = 0;
-    if (FT_RESERVE(out, Py_SIZE(layout)) < 0) {
+    if (FT_RESERVE(matcher->out, Py_SIZE(layout)) < 0) {
         return -1;
     }
-    bool identical;
+    bool fit = false, failed;
     Py_BEGIN_CRITICAL_SECTION(dict);
-    count = ft_peek_items(dict, &matcher->keys, &matcher->values);
-    while (count == Py_SIZE(layout) && same < count && ft_same_key(matcher->keys.at[same], layout->keys[same])) {
-        same++;
-    }
-    identical = count == Py_SIZE(layout) && same == count;
-    if (identical) {
-        for (Py_ssize_t i = 0; i < count; i++) {
-            out->at[out->size + i] = Py_NewRef(matcher->values.at[layout->order[i]]);
+    ft_items items;
+    failed = ft_peek_items(dict, &matcher->keys, &matcher->values, &items) < 0;
+    if (!failed && (fit = ft_items_fit(items, layout))) {
+        PyObject **to = matcher->out->at + matcher->out->size;
+        matcher->out->size += items.count;
+        for (Py_ssize_t i = 0; i < items.count; i++) {
+            to[layout->rank[i]] = Py_NewRef(items.values[i * items.stride]);
         }
-        out->size += count;
-    } else if (count > 0) {
-        ft_keep_peeked(&matcher->keys, count);
-        ft_keep_peeked(&matcher->values, count);
+    } else if (!failed) {
+        ft_keep_items(items, &matcher->keys, &matcher->values);
     }
     Py_END_CRITICAL_SECTION();
-    return identical ? 0 : count < 0 ? -1 : place_by_key(matcher, layout);
+    return fit ? 0 : failed ? -1 : place_by_key(matcher, layout);
 }
 
 /* For a registry that does not pair dicts, where an OrderedDict's order is part of its structure. */

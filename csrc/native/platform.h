@@ -13,7 +13,9 @@
 #define FT_LIKELY(x) __builtin_expect(!!(x), 1)
 #define FT_UNLIKELY(x) __builtin_expect(!!(x), 0)
 #define FT_INLINE static inline __attribute__((always_inline))
+#define FT_INLINE_ACROSS_FILES inline __attribute__((always_inline)) /* by the linker; also declare it plainly */
 #define FT_PREFETCH(address) __builtin_prefetch(address)
+#define FT_OUT_OF_LINE __attribute__((noinline))
 #define FT_COLD __attribute__((cold, noinline))
 
 /* Casts any method signature for a PyMethodDef. */
@@ -76,6 +78,9 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #else
 #define FT_FROZENDICT_TYPE ((PyTypeObject *)NULL)
 #endif
+
+/* The versions whose private dict and instance layouts entries.c was written for. */
+#define FT_KNOWN_INTERNALS (PY_VERSION_HEX >= 0x030E0000 && PY_VERSION_HEX < 0x03100000)
 
 /* Lets the interpreter load a long-lived object on any thread without counting the reference, as it does a function.
  * Only the collector can then free it. */

@@ -23,6 +23,15 @@ int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+ft_items ft_list_items(PyObject *dict, ft_refs *keys, ft_refs *values)
+{
+    Py_ssize_t count = PyDict_GET_SIZE(dict), position = 0, found = 0;
+    while (found < count && PyDict_Next(dict, &position, keys->at + found, values->at + found)) {
+        found++;
+    }
+    return (ft_items){keys->at, values->at, found, 1};
+}
+
 static int changed(PyObject *container)
 {
     PyErr_Format(PyExc_RuntimeError, "the %.100s changed while it was being read; do not modify a tree during a call",
@@ -118,10 +127,10 @@ int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values)
     FT_VECTOR_INIT(&stored);
     Py_ssize_t count;
     Py_BEGIN_CRITICAL_SECTION(dict);
-    count = ft_peek_items(dict, &stored, values);
+    ft_items items;
+    count = ft_peek_items(dict, &stored, values, &items) < 0 ? -1 : items.count;
     if (count > 0) {
-        ft_keep_peeked(&stored, count);
-        ft_keep_peeked(values, count);
+        ft_keep_items(items, &stored, values);
         if (FT_RESERVE(keys, count) < 0) {
             count = -1;
         } else {
@@ -150,32 +159,78 @@ int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *
     return registration->guard != Py_None && call_guard(registration, tuple) < 0 ? -1 : ft_read_tuple(tuple, out);
 }
 
-/* Copies the fields that sit in slots or in `dict`, and returns whether the dict holds anything else. The
- * caller holds the critical sections of both. */
-FT_INLINE bool copy_fields(ft_registration *registration, PyObject *object, PyObject *dict, PyObject **to)
+FT_INLINE void copy_slots(ft_registration *registration, PyObject *object, PyObject **to)
 {
     const ft_field *fields = registration->declared;
-    Py_ssize_t count = Py_SIZE(registration), left = dict ? PyDict_GET_SIZE(dict) : 0, position = 0, next = 0;
-    for (Py_ssize_t i = 0; registration->has_slots && i < count; i++) {
+    for (Py_ssize_t i = 0; registration->has_slots && i < Py_SIZE(registration); i++) {
         if (fields[i].offset) {
             to[fields[i].position] = Py_XNewRef(*(PyObject **)((char *)object + fields[i].offset));
         }
     }
-    bool others = false;
-    for (PyObject *name, *value; left-- > 0 && PyDict_Next(dict, &position, &name, &value);) {
-        /* Attribute names are interned, and usually come in the order of declaration. */
-        Py_ssize_t tries = count;
-        while (tries > 0 && (fields[next].name != name || fields[next].offset)) {
-            next = next + 1 == count ? 0 : next + 1;
-            tries--;
-        }
-        if (tries > 0) {
-            to[fields[next].position] = Py_NewRef(value);
-            next = next + 1 == count ? 0 : next + 1;
-        } else {
-            others = true;
+}
+
+FT_OUT_OF_LINE static const ft_field *find_field(ft_registration *registration, PyObject *name)
+{
+    for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
+        if (registration->declared[i].name == name) {
+            return &registration->declared[i];
         }
     }
+    return NULL;
+}
+
+/* Copies an instance's `index`th attribute, and returns whether it is a field. Attribute names are interned, and
+ * usually come in the order of declaration. */
+FT_INLINE bool copy_attribute(ft_registration *registration, Py_ssize_t index, PyObject *name, PyObject *value,
+                              PyObject **to)
+{
+    bool in_order = index < Py_SIZE(registration) && registration->declared[index].name == name;
+    const ft_field *field = FT_LIKELY(in_order) ? &registration->declared[index] : find_field(registration, name);
+    if (FT_UNLIKELY(!field || field->offset)) {
+        return false;
+    }
+    to[field->position] = Py_NewRef(value);
+    return true;
+}
+
+/* These two copy an instance's fields as one snapshot, and return how many other attributes it has. */
+
+/* Returns -1, with no error, if the attributes are not inline. */
+FT_INLINE Py_ssize_t copy_inline_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    PyObject *names[FT_MOST_INLINE], *values[FT_MOST_INLINE];
+    int others;
+    Py_BEGIN_CRITICAL_SECTION(object);
+    int count = others = registration->has_dict ? ft_inline_attributes(object, names, values) : 0;
+    if (count >= 0) {
+        copy_slots(registration, object, to);
+    }
+    for (int i = 0; i < count; i++) {
+        others -= copy_attribute(registration, i, names[i], values[i], to);
+    }
+    Py_END_CRITICAL_SECTION();
+    return others;
+}
+
+static Py_ssize_t copy_dict_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    /* Under the GIL, plain getattr is already one snapshot, and spares the object a real __dict__. */
+    if (!FT_FREE_THREADED && registration->guard == Py_None) {
+        return 0;
+    }
+    PyObject *dict = PyObject_GenericGetDict(object, NULL), *name, *value;
+    if (!dict) {
+        return -1;
+    }
+    Py_ssize_t others, position = 0;
+    Py_BEGIN_CRITICAL_SECTION2(dict, registration->has_slots ? object : dict);
+    Py_ssize_t count = others = PyDict_GET_SIZE(dict);
+    copy_slots(registration, object, to);
+    for (Py_ssize_t i = 0; i < count && PyDict_Next(dict, &position, &name, &value); i++) {
+        others -= copy_attribute(registration, i, name, value, to);
+    }
+    Py_END_CRITICAL_SECTION2();
+    Py_DECREF(dict);
     return others;
 }
 
@@ -187,6 +242,17 @@ FT_COLD static int explain_missing(ft_registration *registration, const ft_field
                               registration->cls->tp_name, field->name);
     }
     return -1;
+}
+
+static int get_missing_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    const ft_field *fields = registration->declared;
+    for (const ft_field *field = fields; field < fields + Py_SIZE(registration); field++) {
+        if (!to[field->position] && !(to[field->position] = PyObject_GetAttr(object, field->name))) {
+            return explain_missing(registration, field);
+        }
+    }
+    return 0;
 }
 
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out)
@@ -201,31 +267,17 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
     }
     out->size += count;
 
-    bool guarded = registration->guard != Py_None, suspect = registration->always_guard || !registration->direct;
-    if (registration->direct) {
-        /* Under the GIL, plain getattr is already one snapshot, and spares the object a real __dict__. */
-        PyObject *dict = NULL;
-        if (registration->has_dict && (FT_FREE_THREADED || guarded) &&
-            !(dict = PyObject_GenericGetDict(object, NULL))) {
+    Py_ssize_t others = registration->direct ? copy_inline_fields(registration, object, to) : 0;
+    if (others < 0 && (others = copy_dict_fields(registration, object, to)) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (FT_UNLIKELY(!to[i]) && get_missing_fields(registration, object, to) < 0) {
             return -1;
         }
-        if (dict && registration->has_slots) {
-            Py_BEGIN_CRITICAL_SECTION2(dict, object);
-            suspect |= copy_fields(registration, object, dict, to);
-            Py_END_CRITICAL_SECTION2();
-        } else {
-            Py_BEGIN_CRITICAL_SECTION(dict ? dict : object);
-            suspect |= copy_fields(registration, object, dict, to);
-            Py_END_CRITICAL_SECTION();
-        }
-        Py_XDECREF(dict);
     }
-    for (const ft_field *field = registration->declared; field < registration->declared + count; field++) {
-        if (!to[field->position] && !(to[field->position] = PyObject_GetAttr(object, field->name))) {
-            return explain_missing(registration, field);
-        }
-    }
-    return guarded && suspect ? call_guard(registration, object) : 0;
+    bool suspect = others || registration->always_guard || !registration->direct;
+    return registration->guard != Py_None && suspect ? call_guard(registration, object) : 0;
 }
 
 static int bad_result(ft_registration *registration, bool keyed, const char *expected, PyObject *got)

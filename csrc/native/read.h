@@ -43,23 +43,39 @@ FT_INLINE int ft_read_list(PyObject *list, ft_refs *out)
     return status;
 }
 
-/* Writes borrowed keys and values past the ends of the vectors, and returns how many, or -1. The caller holds
- * the dict's critical section. */
-FT_INLINE Py_ssize_t ft_peek_items(PyObject *dict, ft_refs *keys, ft_refs *values)
+/* Writes a dict's borrowed keys and values into the room of two empty vectors. */
+ft_items ft_list_items(PyObject *dict, ft_refs *keys, ft_refs *values);
+
+/* Finds a dict's items, in place if possible, and makes room for them in two empty vectors. The room comes first,
+ * because an allocator may detach. The caller holds the dict's critical section. */
+FT_INLINE int ft_peek_items(PyObject *dict, ft_refs *keys, ft_refs *values, ft_items *items)
 {
-    Py_ssize_t count, position = 0;
-    while (count = PyDict_GET_SIZE(dict),
-           count > keys->capacity - keys->size || count > values->capacity - values->size) {
+    for (Py_ssize_t count;
+         count = PyDict_GET_SIZE(dict), FT_UNLIKELY(count > keys->capacity || count > values->capacity);) {
         if (FT_RESERVE(keys, count) < 0 || FT_RESERVE(values, count) < 0) {
             return -1;
         }
     }
-    PyObject **key = keys->at + keys->size, **value = values->at + values->size;
-    Py_ssize_t found = 0;
-    while (found < count && PyDict_Next(dict, &position, key + found, value + found)) {
-        found++;
+    if (FT_UNLIKELY(!ft_dict_entries(dict, items))) {
+        *items = ft_list_items(dict, keys, values);
     }
-    return found;
+    return 0;
+}
+
+/* Makes one of those vectors own the keys or the values. */
+FT_INLINE void ft_keep_column(PyObject *const *from, Py_ssize_t count, Py_ssize_t stride, ft_refs *column)
+{
+    PyObject **to = column->at;
+    column->size = count;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        to[i] = Py_NewRef(from[i * stride]);
+    }
+}
+
+FT_INLINE void ft_keep_items(ft_items items, ft_refs *keys, ft_refs *values)
+{
+    ft_keep_column(items.keys, items.count, items.stride, keys);
+    ft_keep_column(items.values, items.count, items.stride, values);
 }
 
 /* Starts loading a dict's or list's items, which sit in an allocation of their own. */
@@ -73,13 +89,6 @@ FT_INLINE void ft_prefetch_items(PyObject *object)
     } else if (PyList_CheckExact(object)) {
         FT_PREFETCH(FT_PEEK(((PyListObject *)object)->ob_item));
     }
-}
-
-/* Takes ownership of what ft_peek_items left past the end. */
-FT_INLINE void ft_keep_peeked(ft_refs *refs, Py_ssize_t count)
-{
-    ft_copy_refs(refs->at + refs->size, refs->at + refs->size, count);
-    refs->size += count;
 }
 
 /* Reads at most `most` + 1 items, so that the caller can tell when there are too many. */

@@ -166,7 +166,7 @@ static int add_all(Assembly *assembly, ft_registry *registry, const ft_refs *ite
 
 static ft_treedef *finish(ft_draft *draft, ft_registry *registry, Py_ssize_t leaves)
 {
-    return ft_draft_finish(draft, registry, leaves, ft_draft_hash(draft, leaves));
+    return ft_draft_finish(draft, registry, leaves, FT_NO_HASH);
 }
 
 ft_treedef *ft_assemble(ft_registry *registry, PyObject *records)

@@ -18,15 +18,31 @@ Py_ssize_t ft_draft_keep(ft_draft *draft, PyObject *object)
     return draft->refs.size - 1;
 }
 
-Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count)
+static Py_hash_t hash_nodes(const ft_node *nodes, Py_ssize_t node_count, PyObject *const *refs, Py_ssize_t leaf_count)
 {
     uint64_t hash = (uint64_t)leaf_count;
-    for (const ft_node *node = draft->nodes.at, *end = node + draft->nodes.size; node < end; node++) {
-        uint64_t head = node->head ? ((ft_head *)draft->refs.at[node->head])->hash : 0;
+    for (const ft_node *node = nodes; node < nodes + node_count; node++) {
+        uint64_t head = node->head ? ((ft_head *)refs[node->head])->hash : 0;
         hash = ft_mix(hash, head + ((uint64_t)node->first_leaf << 32) + ((uint64_t)node->arity << 4) + node->kind);
     }
     hash = ft_mix(0, hash ^ hash >> 32);
     return (Py_hash_t)((hash ^ hash >> 32) & PY_SSIZE_T_MAX);
+}
+
+Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count)
+{
+    return hash_nodes(draft->nodes.at, draft->nodes.size, draft->refs.at, leaf_count);
+}
+
+Py_hash_t ft_treedef_hash(ft_treedef *self)
+{
+    /* Threads that race here store the same number. */
+    Py_hash_t hash = atomic_load_explicit(&self->hash, memory_order_relaxed);
+    if (hash == FT_NO_HASH) {
+        hash = hash_nodes(self->nodes, self->node_count, self->refs, self->leaf_count);
+        atomic_store_explicit(&self->hash, hash, memory_order_relaxed);
+    }
+    return hash;
 }
 
 ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t leaf_count, Py_hash_t hash)
@@ -39,7 +55,7 @@ ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t l
     }
     self->registry = (ft_registry *)Py_NewRef(registry);
     self->weakrefs = NULL;
-    self->hash = hash;
+    atomic_init(&self->hash, hash);
     self->node_count = (uint32_t)node_count;
     self->leaf_count = (uint32_t)leaf_count;
     self->ref_count = (uint32_t)ref_count;
@@ -69,7 +85,8 @@ int ft_treedef_aux_equal(ft_treedef *self, const ft_node *node, PyObject *aux)
 
 int ft_treedef_equal(ft_treedef *a, ft_treedef *b)
 {
-    int equal = a->hash == b->hash && a->node_count == b->node_count && a->leaf_count == b->leaf_count;
+    int equal =
+        a->node_count == b->node_count && a->leaf_count == b->leaf_count && ft_treedef_hash(a) == ft_treedef_hash(b);
     for (uint32_t i = 0; a != b && equal > 0 && i < a->node_count; i++) {
         const ft_node *x = &a->nodes[i], *y = &b->nodes[i];
         if (x->kind != y->kind || x->arity != y->arity || x->first_leaf != y->first_leaf) {
@@ -96,11 +113,6 @@ static PyObject *treedef_compare(ft_treedef *self, PyObject *other, int op)
     }
     int equal = ft_treedef_equal(self, (ft_treedef *)other);
     return equal < 0 ? NULL : PyBool_FromLong(equal == (op == Py_EQ));
-}
-
-static Py_hash_t treedef_hash(ft_treedef *self)
-{
-    return self->hash;
 }
 
 static int treedef_traverse(ft_treedef *self, visitproc visit, void *arg)
@@ -165,7 +177,7 @@ int ft_treedef_setup(PyObject *module, PyMethodDef *methods)
         {Py_tp_members, members},
         {Py_tp_getset, getters},
         {Py_tp_richcompare, treedef_compare},
-        {Py_tp_hash, treedef_hash},
+        {Py_tp_hash, ft_treedef_hash},
         {Py_tp_traverse, treedef_traverse},
         {Py_tp_clear, treedef_clear},
         {Py_tp_dealloc, treedef_dealloc},

@@ -20,7 +20,7 @@ typedef struct {
     PyObject_VAR_HEAD
     ft_registry *registry;
     PyObject *weakrefs;
-    Py_hash_t hash;
+    _Atomic(Py_hash_t) hash; /* or FT_NO_HASH until it is asked for */
     uint32_t node_count, leaf_count, ref_count;
     PyObject **refs; /* what the nodes share; refs[0] is None */
     ft_node nodes[]; /* ends with a sentinel whose `first_leaf` is never reached */
@@ -73,7 +73,10 @@ FT_INLINE void ft_draft_free(ft_draft *draft)
 /* Steals `object`, and returns its index in `refs`, or -1. NULL counts as a failure already reported. */
 Py_ssize_t ft_draft_keep(ft_draft *draft, PyObject *object);
 
+enum { FT_NO_HASH = -1 };
+
 Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count);
+Py_hash_t ft_treedef_hash(ft_treedef *treedef);
 
 /* Moves the draft's references into a new treedef. */
 ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t leaf_count, Py_hash_t hash);

@@ -3,6 +3,7 @@
 #include "native/walk.h"
 
 #include "native/ancestors.h"
+#include "native/dicts.h"
 #include "native/paths.h"
 #include "native/read.h"
 
@@ -70,7 +71,7 @@ ft_treedef *ft_walk_treedef(ft_walk *walk)
     if (walk->plain && walk->flushes == walk->lane->flushes) {
         return ft_lane_treedef(walk->lane, &walk->draft, walk->registry, leaf_count);
     }
-    return ft_draft_finish(&walk->draft, walk->registry, leaf_count, ft_draft_hash(&walk->draft, leaf_count));
+    return ft_draft_finish(&walk->draft, walk->registry, leaf_count, FT_NO_HASH);
 }
 
 PyObject *ft_walk_paths(ft_walk *walk, ft_treedef *treedef)
@@ -134,128 +135,35 @@ int ft_walk_opens(ft_walk *walk, PyTypeObject *type)
     return entry ? entry->kind != FT_LEAF && entry->kind != FT_WATCHED_LEAF : -1;
 }
 
+/* The tag is compared too, because the last leaf may have been given another class, and its old one been freed. */
+FT_INLINE bool is_last_leaf_type(ft_walk *walk, PyTypeObject *type)
+{
+    return type == walk->leaf_type && ft_type_tag(type) == walk->leaf_tag;
+}
+
+FT_INLINE void set_last_leaf_type(ft_walk *walk, const ft_type_entry *entry)
+{
+    walk->leaf_type = entry->type;
+    walk->leaf_tag = entry->tag;
+}
+
 /* The index of the first of `leaves` from `start` on that is not known to be a leaf. */
 FT_INLINE Py_ssize_t skip_leaves(ft_walk *walk, Py_ssize_t start)
 {
-    PyTypeObject *leaf_type = walk->leaf_type;
     PyObject **at = walk->leaves.at;
-    for (Py_ssize_t end = walk->leaves.size; start < end; start++) {
+    for (Py_ssize_t end = walk->leaves.size; start < end;) {
         PyTypeObject *type = Py_TYPE(at[start]);
-        if (type != leaf_type) {
-            ft_type_entry *entry = ft_lane_find_type(walk->lane, type);
+        if (!is_last_leaf_type(walk, type)) {
+            ft_type_entry *entry = type == &PyDict_Type ? NULL : ft_lane_find_type(walk->lane, type);
             if (!entry || entry->kind != FT_LEAF) {
                 break;
             }
-            leaf_type = type;
+            set_last_leaf_type(walk, entry);
+        }
+        while (++start < end && Py_TYPE(at[start]) == type) {
         }
     }
-    walk->leaf_type = leaf_type;
     return start;
-}
-
-/* Hashes keys in their order, if all are plain. Runs no Python code. */
-FT_INLINE bool hash_plain_keys(PyObject *const *keys, Py_ssize_t count, uint64_t *result)
-{
-    uint64_t hash = 0;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        Py_hash_t key_hash = PyUnicode_CheckExact(keys[i]) ? FT_PEEK(((PyASCIIObject *)keys[i])->hash) : -1;
-        if (FT_UNLIKELY(key_hash == -1)) {
-            if (!ft_key_is_plain(keys[i])) {
-                return false;
-            }
-            key_hash = PyObject_Hash(keys[i]);
-        }
-        hash = ft_mix(hash, (uint64_t)key_hash);
-    }
-    *result = hash;
-    return true;
-}
-
-FT_INLINE Py_ssize_t use_layout(ft_walk *walk, ft_layout_entry *entry)
-{
-    if (entry->call != walk->lane->call) {
-        Py_ssize_t ref = ft_draft_keep(&walk->draft, Py_NewRef(entry->layout));
-        if (ref < 0) {
-            return -1;
-        }
-        entry->call = walk->lane->call;
-        entry->ref = (uint32_t)ref;
-    }
-    return entry->ref;
-}
-
-/* Finds or makes the layout of `walk->keys`, and returns its index in the draft. */
-static Py_ssize_t find_layout(ft_walk *walk, ft_dict_order order)
-{
-    PyObject **keys = walk->keys.at;
-    Py_ssize_t count = walk->keys.size;
-    uint64_t hash;
-    bool plain = hash_plain_keys(keys, count, &hash);
-    ft_layout_entry *entry = plain ? ft_lane_find_layout(walk->lane, keys, count, hash, order) : NULL;
-    if (entry) {
-        return use_layout(walk, entry);
-    }
-    ft_layout *layout = (ft_layout *)walk->draft.refs.at[walk->unstored_layout];
-    if (walk->unstored_layout && Py_SIZE(layout) == count && layout->dict_order == order &&
-        memcmp(layout->keys, keys, count * sizeof(PyObject *)) == 0) {
-        return walk->unstored_layout;
-    }
-    layout = ft_layout_new(keys, count, order, (PyObject *)walk->registry);
-    Py_ssize_t ref = ft_draft_keep(&walk->draft, (PyObject *)layout);
-    int stored = ref < 0 ? -1 : plain ? ft_lane_add_layout(walk->lane, layout, hash, (uint32_t)ref) : 0;
-    if (stored == 0) {
-        walk->plain = false;
-        walk->unstored_layout = (uint32_t)ref;
-    }
-    return stored < 0 ? -1 : ref;
-}
-
-/* Moves the dict in `walk->keys` and `walk->values` to the leaves. Returns its layout's index in the draft.
- */
-static Py_ssize_t place_items(ft_walk *walk, ft_dict_order order)
-{
-    Py_ssize_t count = walk->values.size, ref = find_layout(walk, order);
-    if (ref < 0 || FT_RESERVE(&walk->leaves, count) < 0) {
-        return -1;
-    }
-    const uint32_t *indices = ((ft_layout *)walk->draft.refs.at[ref])->order;
-    for (Py_ssize_t i = 0; i < count; i++) {
-        walk->leaves.at[walk->leaves.size++] = walk->values.at[indices[i]];
-    }
-    walk->values.size = 0;
-    ft_refs_truncate(&walk->keys, 0);
-    return ref;
-}
-
-/* A known layout is found inside the critical section, which spares the keys their reference counting. */
-FT_INLINE Py_ssize_t read_dict(ft_walk *walk, PyObject *dict)
-{
-    ft_dict_order order = walk->registry->dict_order;
-    ft_refs *leaves = &walk->leaves;
-    ft_layout_entry *entry = NULL;
-    Py_ssize_t count;
-    uint64_t hash;
-    if (FT_RESERVE(leaves, PyDict_GET_SIZE(dict)) < 0) {
-        return -1;
-    }
-    Py_BEGIN_CRITICAL_SECTION(dict);
-    count = ft_peek_items(dict, &walk->keys, &walk->values);
-    if (count >= 0 && count <= leaves->capacity - leaves->size && hash_plain_keys(walk->keys.at, count, &hash)) {
-        entry = ft_lane_find_layout(walk->lane, walk->keys.at, count, hash, order);
-    }
-    if (FT_LIKELY(entry)) {
-        PyObject **to = leaves->at + leaves->size, **from = walk->values.at;
-        const uint32_t *indices = entry->layout->order;
-        for (Py_ssize_t i = 0; i < count; i++) {
-            to[i] = Py_NewRef(from[indices[i]]);
-        }
-        leaves->size += count;
-    } else if (count > 0) {
-        ft_keep_peeked(&walk->keys, count);
-        ft_keep_peeked(&walk->values, count);
-    }
-    Py_END_CRITICAL_SECTION();
-    return entry ? use_layout(walk, entry) : count < 0 ? -1 : place_items(walk, order);
 }
 
 /* Steals `aux`, which may be NULL. Neighbours of one class often have the same, and then share a reference. */
@@ -302,11 +210,12 @@ static Py_ssize_t read_custom(ft_walk *walk, ft_type_entry *entry, PyObject *obj
 }
 
 /* Appends the children to `leaves`, and sets the node's `head` and `aux`. */
-FT_INLINE int read_children(ft_walk *walk, ft_type_entry *entry, PyObject *object, ft_node *node, PyObject **own_keys)
+FT_INLINE int read_children(ft_walk *walk, ft_kind kind, ft_type_entry *entry, PyObject *object, ft_node *node,
+                            PyObject **own_keys)
 {
     Py_ssize_t head = 0, aux = 0;
     ft_registration *registration;
-    switch (entry->kind) {
+    switch (kind) {
     case FT_TUPLE:
         return ft_read_tuple(object, &walk->leaves);
     case FT_LIST:
@@ -321,11 +230,10 @@ FT_INLINE int read_children(ft_walk *walk, ft_type_entry *entry, PyObject *objec
         /* fall through */
     case FT_DICT:
     case FT_FROZEN_DICT:
-        head = read_dict(walk, object);
+        head = ft_walk_dict(walk, object);
         break;
     case FT_ORDERED_DICT:
-        head =
-            ft_read_ordered_dict(object, &walk->keys, &walk->values) < 0 ? -1 : place_items(walk, FT_ORDER_INSERTION);
+        head = ft_walk_ordered_dict(walk, object);
         break;
     case FT_NAMEDTUPLE:
         head = entry->ref;
@@ -381,15 +289,15 @@ FT_COLD static int check_count(ft_walk *walk)
     return too_many ? ft_registry_refuse_size(walk->registry) : ft_breathe();
 }
 
-/* Steals `object`. */
-FT_INLINE int open_container(ft_walk *walk, ft_type_entry *entry, PyObject *object)
+/* Steals `object`. Only a kind with a registration needs `entry`. */
+FT_INLINE int open_container(ft_walk *walk, ft_kind kind, ft_type_entry *entry, PyObject *object)
 {
     Py_ssize_t start = walk->leaves.size;
-    ft_node node = {.kind = entry->kind, .first_leaf = (uint32_t)start};
+    ft_node node = {.kind = kind, .first_leaf = (uint32_t)start};
     PyObject *own_keys = NULL;
     int status = -1;
     if ((FT_UNLIKELY(walk->frames.size >= walk->depth_check) && check_depth(walk) < 0) ||
-        read_children(walk, entry, object, &node, &own_keys) < 0 || FT_RESERVE(&walk->draft.nodes, 1) < 0) {
+        read_children(walk, kind, entry, object, &node, &own_keys) < 0 || FT_RESERVE(&walk->draft.nodes, 1) < 0) {
         goto release;
     }
     node.arity = (uint32_t)(walk->leaves.size - start);
@@ -434,27 +342,35 @@ FT_COLD static int show_leaf(ft_walk *walk, ft_type_entry *entry, PyObject *leaf
 }
 
 /* Steals `object`. */
-FT_INLINE int visit(ft_walk *walk, PyObject *object)
+static int visit_by_verdict(ft_walk *walk, PyObject *object)
 {
-    int is_leaf = walk->is_leaf ? ask_is_leaf(walk, object) : 0;
-    if (is_leaf == 0 && Py_TYPE(object) != walk->leaf_type) {
-        PyTypeObject *type = Py_TYPE(object);
-        ft_type_entry *entry = classify(walk, type);
-        if (!entry) {
-            is_leaf = -1;
-        } else if (entry->kind == FT_LEAF) {
-            walk->leaf_type = type;
-        } else if (FT_LIKELY(entry->kind != FT_WATCHED_LEAF)) {
-            return open_container(walk, entry, object);
-        } else {
-            is_leaf = show_leaf(walk, entry, object);
-        }
-    }
-    if (is_leaf < 0) {
+    ft_type_entry *entry = classify(walk, Py_TYPE(object));
+    if (entry && entry->kind == FT_LEAF) {
+        set_last_leaf_type(walk, entry);
+    } else if (FT_LIKELY(entry && entry->kind != FT_WATCHED_LEAF)) {
+        return open_container(walk, entry->kind, entry, object);
+    } else if (!entry || show_leaf(walk, entry, object) < 0) {
         Py_DECREF(object);
         return -1;
     }
     return ft_refs_push(&walk->leaves, object);
+}
+
+/* Steals `object`. The commonest kinds need no verdict, and each gets its own copy of open_container. */
+FT_INLINE int visit(ft_walk *walk, PyObject *object)
+{
+    int is_leaf = FT_UNLIKELY(walk->is_leaf) ? ask_is_leaf(walk, object) : 0;
+    if (is_leaf < 0) {
+        Py_DECREF(object);
+        return -1;
+    }
+    PyTypeObject *type = Py_TYPE(object), **builtins = walk->lane->builtins;
+    return is_leaf || is_last_leaf_type(walk, type) ? ft_refs_push(&walk->leaves, object)
+           : type == builtins[FT_DICT]              ? open_container(walk, FT_DICT, NULL, object)
+           : type == builtins[FT_LIST]              ? open_container(walk, FT_LIST, NULL, object)
+           : type == builtins[FT_TUPLE]             ? open_container(walk, FT_TUPLE, NULL, object)
+           : type == builtins[FT_NONE]              ? open_container(walk, FT_NONE, NULL, object)
+                                                    : visit_by_verdict(walk, object);
 }
 
 int ft_walk_run(ft_walk *walk, Py_ssize_t wanted)

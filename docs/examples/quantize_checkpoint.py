@@ -1,7 +1,7 @@
 """Quantise a checkpoint's matrices to int8, in parallel and under a byte budget.
 
-    pip install freetree huggingface_hub ml_dtypes numpy safetensors tqdm
-    python quantize_checkpoint.py distilbert/distilbert-base-uncased distilbert-int8.safetensors
+    pip install . huggingface_hub ml_dtypes numpy safetensors tqdm
+    python docs/examples/quantize_checkpoint.py distilbert/distilbert-base-uncased distilbert-int8.safetensors
 
 Each floating-point matrix NAME becomes an int8 matrix NAME and a float32 column NAME_scale, whose product
 approximates it. Other tensors are copied.

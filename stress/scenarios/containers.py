@@ -80,11 +80,18 @@ class Fields(Window):
         self.check_leaves([copy.a, copy.b, copy.c])
 
 
+def _with_dict(record: Any) -> Any:
+    """Asking for an instance's `__dict__` changes where its attributes are kept, and which lock guards them."""
+    vars(record)
+    return record
+
+
 def make_windows(leaf: Callable[[int], Leaf], *keys: Callable[[int], Any]) -> list[Window]:
     return [
         *(Window(tree, leaf) for tree in ([], deque(), Box([]))),
         *(Window(tree, leaf, key) for key in keys for tree in ({}, defaultdict(list), OrderedDict())),
         *(Fields(cls(leaf(0), leaf(0), leaf(0)), leaf) for cls in (Record, SlottedRecord, MixedRecord)),
+        *(Fields(_with_dict(cls(leaf(0), leaf(0), leaf(0))), leaf) for cls in (Record, MixedRecord)),
     ]
 
 

@@ -1,0 +1,143 @@
+#include "native/dicts.h"
+
+#include "native/read.h"
+
+/* Hashes keys in their order, if all are plain. Runs no Python code. */
+FT_INLINE bool hash_plain_keys(ft_items items, uint64_t *result)
+{
+    uint64_t hash = 0;
+    for (Py_ssize_t i = 0; i < items.count; i++) {
+        PyObject *key = items.keys[i * items.stride];
+        Py_hash_t key_hash = PyUnicode_CheckExact(key) ? FT_PEEK(((PyASCIIObject *)key)->hash) : -1;
+        if (FT_UNLIKELY(key_hash == -1)) {
+            if (!ft_key_is_plain(key)) {
+                return false;
+            }
+            key_hash = PyObject_Hash(key);
+        }
+        hash = ft_mix(hash, (uint64_t)key_hash);
+    }
+    *result = hash;
+    return true;
+}
+
+FT_INLINE Py_ssize_t use_layout(ft_walk *walk, ft_layout_entry *entry)
+{
+    if (entry->call != walk->lane->call) {
+        Py_ssize_t ref = ft_draft_keep(&walk->draft, Py_NewRef(entry->layout));
+        if (ref < 0) {
+            return -1;
+        }
+        entry->call = walk->lane->call;
+        entry->ref = (uint32_t)ref;
+    }
+    return entry->ref;
+}
+
+/* What a search for a dict's layout has found out. */
+typedef struct {
+    ft_layout_entry *entry; /* or NULL */
+    bool plain;
+    uint64_t hash; /* if the keys are plain */
+} Search;
+
+/* Runs no Python code. */
+static Search search_layout(ft_lane *lane, ft_items items, ft_dict_order order)
+{
+    Search search = {0};
+    if ((search.plain = hash_plain_keys(items, &search.hash))) {
+        search.entry = ft_lane_find_layout(lane, items, search.hash, order);
+    }
+    return search;
+}
+
+/* Makes the layout of `walk->keys`, and returns its index in the draft. */
+static Py_ssize_t make_layout(ft_walk *walk, ft_dict_order order, const Search *search)
+{
+    PyObject **keys = walk->keys.at;
+    Py_ssize_t count = walk->keys.size;
+    ft_layout *layout = (ft_layout *)walk->draft.refs.at[walk->unstored_layout];
+    if (walk->unstored_layout && Py_SIZE(layout) == count && layout->dict_order == order &&
+        memcmp(layout->keys, keys, count * sizeof(PyObject *)) == 0) {
+        return walk->unstored_layout;
+    }
+    layout = ft_layout_new(keys, count, order, (PyObject *)walk->registry);
+    Py_ssize_t ref = ft_draft_keep(&walk->draft, (PyObject *)layout);
+    int stored = ref < 0 ? -1 : search->plain ? ft_lane_add_layout(walk->lane, layout, search->hash, (uint32_t)ref) : 0;
+    if (stored == 0) {
+        walk->plain = false;
+        walk->unstored_layout = (uint32_t)ref;
+    }
+    return stored < 0 ? -1 : ref;
+}
+
+/* Moves `walk->values` to the leaves, in the order of the layout at `ref` in the draft. Returns `ref`. */
+FT_INLINE Py_ssize_t place_values(ft_walk *walk, ft_layout *layout, Py_ssize_t ref)
+{
+    Py_ssize_t count = walk->values.size;
+    if (ref < 0 || FT_RESERVE(&walk->leaves, count) < 0) {
+        return -1;
+    }
+    PyObject **to = walk->leaves.at + walk->leaves.size, **from = walk->values.at;
+    const uint32_t *order = layout->order;
+    walk->leaves.size += count;
+    walk->values.size = 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        to[i] = from[order[i]];
+    }
+    return ref;
+}
+
+/* Moves the dict in `walk->keys` and `walk->values` to the leaves. Returns its layout's index in the draft. */
+static Py_ssize_t place_items(ft_walk *walk, ft_dict_order order, const Search *search)
+{
+    Py_ssize_t ref = search->entry ? use_layout(walk, search->entry) : make_layout(walk, order, search);
+    ft_refs_truncate(&walk->keys, 0);
+    return ref < 0 ? -1 : place_values(walk, (ft_layout *)walk->draft.refs.at[ref], ref);
+}
+
+/* The rest of a dict's critical section when the guess was wrong. Keeps the keys if they have no layout yet. */
+FT_OUT_OF_LINE static Search search_or_keep(ft_walk *walk, PyObject *const *keys, Py_ssize_t stride, uint32_t *guess)
+{
+    ft_items items = {keys, NULL, walk->values.size, stride};
+    Search search = search_layout(walk->lane, items, walk->registry->dict_order);
+    if (search.entry) {
+        *guess = (uint32_t)(search.entry - walk->lane->layouts);
+    } else {
+        ft_keep_column(keys, items.count, stride, &walk->keys);
+    }
+    return search;
+}
+
+/* A known layout is found inside the critical section, which spares the keys their reference counting. The values
+ * come first: they are the likeliest to miss the cache, and need not wait for the layout. */
+FT_INLINE_ACROSS_FILES Py_ssize_t ft_walk_dict(ft_walk *walk, PyObject *dict)
+{
+    ft_layout_entry *guessed = NULL;
+    Search search;
+    int status;
+    Py_BEGIN_CRITICAL_SECTION(dict);
+    ft_items items;
+    if ((status = ft_peek_items(dict, &walk->keys, &walk->values, &items)) == 0) {
+        ft_keep_column(items.values, items.count, items.stride, &walk->values);
+        uint32_t *guess;
+        guessed = ft_lane_guess_layout(walk->lane, items, walk->registry->dict_order, &guess);
+        if (FT_UNLIKELY(!guessed)) {
+            search = search_or_keep(walk, items.keys, items.stride, guess);
+        }
+    }
+    Py_END_CRITICAL_SECTION();
+    if (FT_LIKELY(guessed)) {
+        return place_values(walk, guessed->layout, use_layout(walk, guessed));
+    }
+    return status < 0 ? -1 : place_items(walk, walk->registry->dict_order, &search);
+}
+
+Py_ssize_t ft_walk_ordered_dict(ft_walk *walk, PyObject *dict)
+{
+    if (ft_read_ordered_dict(dict, &walk->keys, &walk->values) < 0) {
+        return -1;
+    }
+    Search search = search_layout(walk->lane, (ft_items){walk->keys.at, NULL, walk->keys.size, 1}, FT_ORDER_INSERTION);
+    return place_items(walk, FT_ORDER_INSERTION, &search);
+}

@@ -1,0 +1,117 @@
+"""However CPython happens to store a dict or an instance, it is read the same."""
+
+import gc
+from dataclasses import dataclass
+
+import pytest
+
+import freetree as ft
+from tests.support import same
+
+
+class Plain:
+    pass
+
+
+def with_gaps():
+    tree = dict.fromkeys("xcyab", 0) | {"c": 3, "a": 1, "b": 2}
+    del tree["x"], tree["y"]
+    return tree
+
+
+def after_popitem():
+    tree = {"c": 3, "a": 1, "b": 2, "x": 0}
+    tree.popitem()
+    return tree
+
+
+def once_with_other_keys():
+    tree = {"c": 3, "a": 1, "b": 2, 0: 0}
+    tree.popitem()
+    return tree
+
+
+def of_an_instance():
+    first, second = Plain(), Plain()
+    first.a = first.b = first.c = 0
+    second.c, second.a, second.b = 3, 1, 2
+    return vars(second)
+
+
+@pytest.mark.parametrize("make", [with_gaps, after_popitem, once_with_other_keys, of_an_instance])
+def test_a_dict_is_read_in_order_whatever_its_past(make):
+    registry = ft.Registry()
+    for _ in range(3):  # new keys, then known ones, then guessed ones
+        leaves, treedef = ft.tree_flatten(make(), registry=registry)
+        assert list(treedef.unflatten(leaves).items()) == [("c", 3), ("a", 1), ("b", 2)]
+        assert leaves == treedef.flatten_up_to(make()) == [1, 2, 3]
+
+
+def test_dicts_that_differ_in_one_key_are_told_apart():
+    keys = list("abcdefg")
+    trees = [{key: key for key in [*keys[:i], "z", *keys[i + 1 :]]} for i in range(7)] * 3
+    assert ft.tree_map(same, trees) == trees
+    assert ft.tree_leaves(trees) == [key for tree in trees for key in sorted(tree)]
+
+
+def define():
+    @dataclass
+    class Record:
+        a: int
+        b: int
+        c: int
+
+    return ft.register_dataclass(Record)
+
+
+def reorder(record):
+    del record.a
+    record.a = 1
+
+
+def crowd(record):
+    for index in range(40):
+        setattr(record, f"extra{index}", index)
+
+
+def replace_dict(record):
+    record.__dict__ = {"c": 3, "b": 2, "a": 1}
+
+
+def lose_dict(record):
+    del record.__dict__
+    record.c, record.b, record.a = 3, 2, 1
+
+
+def change_class(record):
+    record.__class__ = define()
+
+
+@pytest.mark.parametrize("change", [same, vars, reorder, crowd, replace_dict, lose_dict, change_class])
+def test_an_instance_is_read_wherever_its_attributes_are(change):
+    record = define()(1, 2, 3)
+    change(record)
+    assert ft.tree_leaves(record) == [1, 2, 3]
+    assert ft.tree_map(max, record, record) == type(record)(1, 2, 3)
+
+
+def test_reading_an_instance_does_not_give_it_a_dict():
+    record = define()(1, 2, 3)
+    assert ft.tree_leaves(record) == [1, 2, 3]
+    assert dict not in map(type, gc.get_referents(record))
+
+
+def test_a_new_class_at_a_leaf_classes_address_is_not_taken_for_it():
+    registry = ft.Registry()
+    registry.add_resolver(lambda cls: ((lambda _: ([7], None)), max) if cls.__name__ == "Node" else None)
+    leaf, late = type("Leaf", (), {})(), Plain()
+
+    def is_leaf(x):
+        if x is late:
+            address, leaf.__class__ = id(type(leaf)), Plain
+            gc.collect()
+            classes = [type("Node", (), {}) for _ in range(2000)]
+            late.__class__ = min(classes, key=lambda cls: id(cls) != address)
+        return False
+
+    assert ft.tree_leaves([leaf, late], is_leaf=is_leaf, registry=registry) == [leaf, 7]
