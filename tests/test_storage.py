@@ -1,6 +1,7 @@
 """However CPython happens to store a dict or an instance, it is read the same."""
 
 import gc
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -95,6 +96,7 @@ def test_an_instance_is_read_wherever_its_attributes_are(change):
     assert ft.tree_map(max, record, record) == type(record)(1, 2, 3)
 
 
+@pytest.mark.skipif("t" in sys.abiflags and sys.version_info >= (3, 15), reason="promised on 3.14t and GIL builds")
 def test_reading_an_instance_does_not_give_it_a_dict():
     record = define()(1, 2, 3)
     assert ft.tree_leaves(record) == [1, 2, 3]

@@ -79,8 +79,8 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #define FT_FROZENDICT_TYPE ((PyTypeObject *)NULL)
 #endif
 
-/* The versions whose private dict and instance layouts entries.c was written for. */
-#define FT_KNOWN_INTERNALS (PY_VERSION_HEX >= 0x030E0000 && PY_VERSION_HEX < 0x03100000)
+/* The builds whose private layouts and locking entries.c has been tested against: 3.14, 3.14t and 3.15. */
+#define FT_KNOWN_INTERNALS (PY_MINOR_VERSION == 14 || (PY_MINOR_VERSION == 15 && !FT_FREE_THREADED))
 
 /* Lets the interpreter load a long-lived object on any thread without counting the reference, as it does a function.
  * Only the collector can then free it. */
