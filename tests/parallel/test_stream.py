@@ -1,11 +1,11 @@
 import threading
 import weakref
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
 from freetree import TreeExecutor, keystr
-from tests.parallel.support import Box, Gauge, Straggler, wait_for, wait_until
+from tests.parallel.support import Box, Gauge, Straggler, meeting, wait_for, wait_until
 from tests.support import same
 
 
@@ -135,3 +135,25 @@ def test_a_leaf_may_drop_its_own_stream(executor):
     held.set()
     executor.close()
     assert holder == []
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("failing", [False, True])
+def test_threads_that_share_a_stream_get_each_result_and_the_failure_once(workers, batched, failing):
+    meet, leaves = meeting(4), [1, 2, 4, 5, 8] * 20 + [*range(9, 99)] + [0] * failing
+
+    def consume(stream):
+        taken = []
+        try:
+            for path, result in meet(stream):
+                taken.append((path[0].idx, result))
+        except ExceptionGroup as group:
+            taken.append((len(leaves) - 1, len(group.exceptions)))
+        return taken
+
+    with ThreadPoolExecutor(6) as threads, TreeExecutor(workers, backend=threads if batched else None) as executor:
+        for _ in range(30):
+            stream = executor.as_completed(lambda x: 1 / x, leaves, dedupe=True, errors="collect")
+            taken = [pair for share in threads.map(consume, [stream] * 4) for pair in share]
+            assert sorted(taken) == [(i, 1 / x if x else 1) for i, x in enumerate(leaves)]

@@ -47,7 +47,6 @@ class BackendJob:
         assert settings.backend is not None
         self._count = len(columns[0])
         self._groups = _group(self._count, weights, settings)
-        self._ready: deque[tuple[int, Any]] = deque()
         batches = [
             _Batch(f, [tuple(column[row] for column in columns) for row in rows], settings.context, collect)
             for rows in self._groups
@@ -74,15 +73,14 @@ class BackendJob:
         """Leave the waiting for batches to pool threads, so that Ctrl-C cannot land in the backend's code."""
         self._job.run(True)
 
-    def next(self) -> tuple[int, Any] | None:
-        while not self._ready:
-            finished = self._job.next()
-            if finished is None:
-                return None
+    def next(self) -> tuple[Any, ...] | None:
+        """Wait for a batch that has successes, and return their rows and results in turn."""
+        while (finished := self._job.next()) is not None:
             batch, entries = finished
             pairs = zip(self._groups[batch], entries, strict=False)
-            self._ready.extend(pair for pair in pairs if not isinstance(pair[1], _Failure))
-        return self._ready.popleft()
+            if arrived := tuple(item for pair in pairs if not isinstance(pair[1], _Failure) for item in pair):
+                return arrived
+        return None
 
     def outcome(self) -> tuple[list[Any], list[int], BaseException | None, int]:
         answers, _, error, stop = self._job.outcome()
