@@ -81,3 +81,14 @@ def test_a_timeout_is_noticed_while_the_pool_is_busy():
             asyncio.run(executor.map_async(pytest.fail, ["ran"], timeout=0.01))
         assert not busy.ended
         blocker.cancel()
+
+
+@pytest.mark.parametrize("again", [same, asyncio.create_task])
+def test_awaiting_twice_is_an_error(executor, again):
+    async def main():
+        pending = executor.map_async(abs, [-1])
+        assert await pending == [1]
+        await again(pending)
+
+    with pytest.raises(RuntimeError, match="cannot be awaited twice"):
+        asyncio.run(main())

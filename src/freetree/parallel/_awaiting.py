@@ -7,6 +7,7 @@ import time
 from collections.abc import Coroutine, Generator
 from concurrent.futures import Future
 from functools import partial
+from inspect import GEN_CLOSED, getgeneratorstate
 from typing import Any
 
 from freetree.parallel._call import Call
@@ -25,16 +26,22 @@ class TreeCoroutine(Coroutine[Any, Any, Any]):
         next(self._steps)
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self._steps
+        return self._unfinished()
 
     def send(self, value: Any) -> Any:
-        return self._steps.send(value)
+        return self._unfinished().send(value)
 
     def throw(self, *error: Any) -> Any:
         return self._steps.throw(*error)
 
     def close(self) -> None:
         self._steps.close()
+
+    def _unfinished(self) -> Generator[Any, None, Any]:
+        # A spent generator would pass for a job whose result is None.
+        if getgeneratorstate(self._steps) == GEN_CLOSED:
+            raise RuntimeError("the coroutine of map_async cannot be awaited twice; make it a task to share its result")
+        return self._steps
 
 
 def _steps(call: Call) -> Generator[Any, None, Any]:
