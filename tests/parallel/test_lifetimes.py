@@ -78,6 +78,22 @@ def test_an_idle_worker_frees_what_it_made_before_it_retires(executor, no_collec
     assert worker in executor.map(lambda _: meet(threading.current_thread()), [0, 0])
 
 
+def test_a_worker_that_always_comes_too_late_for_short_jobs_still_frees_what_it_made(executor, no_collector):
+    meet = meeting(2)
+    made = executor.map(lambda _: meet(Box()), [0, 0])
+    alive = weakref.WeakSet(made)
+
+    # The timeout ends each job at once, so it wakes the worker but never has a leaf for it.
+    def short_job():
+        with contextlib.suppress(TimeoutError):
+            executor.map(pytest.fail, ["ran", "ran"], timeout=0)
+
+    for _ in range(20):
+        short_job()
+    del made
+    wait_until(lambda: short_job() or not alive)
+
+
 def test_idle_workers_retire_and_the_pool_starts_new_ones(executor):
     meet = meeting(2)
     [worker] = set(executor.map(lambda _: meet(threading.current_thread()), [0, 0])) - {threading.current_thread()}

@@ -372,19 +372,23 @@ void ft_pool_serve(ft_pool *pool)
         pool->state.searching -= summoned;
         ft_job *job = first_to_want_help(pool->state.first);
         int status = 0;
-        if (job) {
-            status = help(pool, job);
+        if (job || summoned) {
+            /* One that came too late breathes as well, or a run of short jobs would keep it from ever doing so. */
+            if (job) {
+                status = help(pool, job);
+            } else {
+                ft_unlock();
+            }
             summoned = false;
+            fresh = true;
+            last_needed = ft_now();
         } else if (pool->closed || ft_now() - last_needed >= RETIRE_AFTER) {
             retire(pool);
             ft_unlock();
             break;
         } else {
             summoned = ft_sleep(&pool->state.idle, fresh, IDLE_TICK);
-        }
-        fresh = job || summoned;
-        if (fresh) {
-            last_needed = ft_now();
+            fresh = false;
         }
         /* A searcher runs no finalizer, which might block while jobs count on it. */
         if (status < 0 || (!summoned && ft_breathe() < 0)) {
