@@ -131,7 +131,7 @@ void ft_unlock(void);
 double ft_now(void);
 
 /* The caller holds the lock, which this releases. Sleeps in `list`, at its front or its back, until woken,
- * until a signal arrives or for `seconds`. Returns whether it was woken. */
+ * until a signal arrives or for at most `seconds`. Returns whether it was woken. */
 bool ft_sleep(ft_sleeper **list, bool front, double seconds);
 
 /* The caller holds the lock. Wakes the first sleeper, if there is one. */
