@@ -62,6 +62,45 @@ def test_a_second_ctrl_c_abandons_the_running_leaves():
     assert run_script(script).splitlines() == ["False", "[True, True]"]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "executor.map(work, [0, 0])",
+        "list(executor.as_completed(work, [0]))",
+        "executor.reduce(work, [0] * 4)",
+        "executor.submit(work, [0]); executor.close()",
+    ],
+)
+def test_leaving_with_does_not_wait_again_for_abandoned_leaves(call):
+    script = f"""
+        import linecache
+        release, ended = threading.Event(), threading.Event()
+
+        def main_is_waiting():
+            frame = sys._current_frames()[threading.main_thread().ident]
+            line = linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)
+            return frame.f_code is wait_until.__code__ or "job.next()" in line or "pool.close(" in line
+
+        def work(*_):
+            wait_until(lambda: not on_main() and main_is_waiting())
+            ctrl_c()
+            wait_until(job_stopped)
+            ctrl_c()
+            release.wait()
+            ended.set()
+
+        try:
+            with TreeExecutor(2) as executor:
+                {call}
+        except KeyboardInterrupt:
+            print(ended.is_set())
+        release.set()
+        executor.close()
+        print(ended.is_set())
+    """
+    assert run_script(script).splitlines() == ["False", "True"]
+
+
 def test_a_c_function_as_f_answers_ctrl_c():
     script = """
         import operator, functools, _thread

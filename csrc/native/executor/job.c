@@ -182,8 +182,10 @@ static void job_dealloc(PyObject *self)
 static int see_through(ft_job *job, bool for_result)
 {
     while (ft_job_wait(job, for_result, FT_NEVER) < 0) {
+        bool by_force = !PyErr_ExceptionMatches(PyExc_Exception);
         ft_lock();
         bool gives_up = job->interrupted || job->phase != FT_STARTED || ft_job_inherited(job);
+        job->abandoned |= job->interrupted && by_force;
         job->interrupted = true;
         ft_unlock();
         if (gives_up) {

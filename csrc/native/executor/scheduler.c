@@ -419,6 +419,25 @@ static int cancel_all(ft_pool *pool)
     }
 }
 
+/* The caller holds the lock. Whether there are jobs, and Ctrl-C has abandoned them all. */
+static bool only_abandoned(ft_job *first)
+{
+    ft_job *job = first;
+    while (job && job->abandoned) {
+        job = job->next;
+    }
+    return first && !job;
+}
+
+static void abandon_all(ft_pool *pool)
+{
+    lock_pool(pool);
+    for (ft_job *job = pool->state.first; job; job = job->next) {
+        job->abandoned = true;
+    }
+    ft_unlock();
+}
+
 /* A closed pool's threads leave when no job wants help. So once it has no thread and no caller in a seat,
  * each job has ended or is a stream that waits for its consumer. Returns 1 if it waited for that. */
 int ft_pool_close(ft_pool *pool, bool cancel)
@@ -438,8 +457,15 @@ int ft_pool_close(ft_pool *pool, bool cancel)
         return 0;
     }
     for (lock_pool(pool); state->threads || state->seated; lock_pool(pool)) {
+        if (cancel && only_abandoned(state->first)) {
+            ft_unlock();
+            return 0;
+        }
         ft_sleep(&state->closers, true, TICK);
         if (ft_breathe() < 0) {
+            if (cancel) {
+                abandon_all(pool);
+            }
             return -1;
         }
     }

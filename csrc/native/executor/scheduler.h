@@ -78,6 +78,7 @@ struct ft_job {
     uint32_t done, reported;
     bool reporting;   /* some thread is calling `progress` */
     bool interrupted; /* the next interruption abandons the running leaves */
+    bool abandoned;   /* that has happened */
     PyObject *error;  /* a failure that belongs to no leaf */
     PyObject *on_end; /* called once with no arguments, or NULL */
     bool linked;      /* in its pool's list */
