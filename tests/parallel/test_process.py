@@ -267,3 +267,55 @@ def test_when_no_thread_can_be_started_a_map_runs_alone_and_a_future_fails():
             print(executor.submit(abs, [-3]).result())
     """
     assert run_script(script).splitlines() == ["""[1, 2] RuntimeError("can't start new thread")""", "[3]"]
+
+
+def test_a_thread_that_cannot_start_a_worker_serves_by_itself_with_no_exception_pending():
+    script = """
+        def refuse(_):
+            raise OSError
+
+        threading.Thread.start = refuse
+        with TreeExecutor(2) as executor:
+            error = executor.submit(int, ["x"]).exception()
+        print(type(error).__name__, error.__context__)
+    """
+    assert run_script(script) == "ValueError None"
+
+
+@pytest.mark.parametrize("wait", ["executor.close()", "future.result()"])
+@pytest.mark.parametrize("step", ["start", "run"])
+def test_a_finalizer_may_wait_for_the_executor_on_a_thread_that_is_still_starting(step, wait):
+    script = f"""
+        usual, submitted, waited = threading.Thread.{step}, threading.Event(), threading.Event()
+
+        def with_a_finalizer(thread):
+            threading.Thread.{step} = usual
+            submitted.wait()
+            {wait}
+            waited.set()
+            usual(thread)
+
+        threading.Thread.{step} = with_a_finalizer
+        executor = TreeExecutor(1)
+        future = executor.submit(abs, [-1])
+        submitted.set()
+        waited.wait()
+        executor.close()
+        print(future.result(0))
+    """
+    assert run_script(script) == "[1]"
+
+
+def test_finalizers_may_close_the_executor_on_workers_that_are_ending():
+    script = """
+        class Owner:
+            def __del__(self):
+                both.wait()
+                closed.append(executor.close())
+
+        executor, local, both, closed = TreeExecutor(2), threading.local(), threading.Barrier(2), []
+        executor.submit(lambda _: (both.wait(), setattr(local, "owner", Owner())), [0, 0]).result()
+        executor.close()
+        print(len(closed))
+    """
+    assert run_script(script) == "2"

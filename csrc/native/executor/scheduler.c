@@ -9,6 +9,7 @@
 /* An object's last release can be queued to the thread that made it, so sleepers wake this often. */
 static const double TICK = 0.04;
 static const double RETIRE_AFTER = 5.0;
+static const double OVERDUE_AFTER = 1.0;
 
 #ifdef Py_GIL_DISABLED
 #define IDLE_TICK TICK
@@ -107,6 +108,8 @@ static int summon(ft_pool *pool)
     } else if (state->threads < pool->workers - !state->background) {
         state->searching++;
         state->threads++;
+        state->starting++;
+        state->last_hired = ft_now();
         return 1;
     }
     return 0;
@@ -138,10 +141,13 @@ static void hire(ft_pool *pool)
     }
     PyObject *error = PyErr_GetRaisedException();
     ft_lock();
-    if (!ft_wake(&pool->state.idle)) { /* one that has gone to sleep since can search instead */
-        pool->state.searching--;
+    if (pool->state.starting) {
+        pool->state.starting--;
+        if (!ft_wake(&pool->state.idle)) { /* one that has gone to sleep since can search instead */
+            pool->state.searching--;
+        }
+        retire(pool);
     }
-    retire(pool);
     for (ft_job *job = pool->state.first; job && !pool->state.threads;) {
         if (!job->background || job->seated || !wants_help(job)) {
             job = job->next;
@@ -159,6 +165,28 @@ static void hire(ft_pool *pool)
     }
     ft_unlock();
     Py_DECREF(error);
+}
+
+/* One step of a wait for a job or a pool. The caller holds the lock, which this releases.
+ *
+ * A new thread runs Python code before it serves, so it may die on the way, or be the one that waits here, in a
+ * finalizer. The pool therefore stops counting on threads that are overdue, and calls another. */
+static int doze(ft_pool *pool, ft_sleeper **list, double seconds)
+{
+    struct ft_pool_state *state = &pool->state;
+    if (!state->starting || ft_now() - state->last_hired < OVERDUE_AFTER) {
+        ft_sleep(list, true, seconds);
+        return ft_breathe();
+    }
+    state->threads -= state->starting;
+    state->searching -= state->starting;
+    state->starting = 0;
+    bool hires = !state->searching && first_to_want_help(state->first) && summon(pool);
+    ft_unlock();
+    if (hires) {
+        hire(pool);
+    }
+    return 0;
 }
 
 int ft_job_changed(ft_job *job)
@@ -330,8 +358,7 @@ int ft_job_wait(ft_job *job, bool for_result, double until)
         } else if (helps && has_room(job)) {
             status = join(job, for_result ? now : until);
         } else {
-            ft_sleep(&job->waiters, true, until - now < TICK ? until - now : TICK);
-            status = ft_breathe();
+            status = doze(job->pool, &job->waiters, until - now < TICK ? until - now : TICK);
         }
         if (status < 0) {
             return -1;
@@ -361,6 +388,13 @@ static int help(ft_pool *pool, ft_job *job)
 
 void ft_pool_serve(ft_pool *pool)
 {
+    lock_pool(pool);
+    bool expected = pool->state.starting > 0; /* if not, another has taken this thread's place */
+    pool->state.starting -= expected;
+    ft_unlock();
+    if (!expected) {
+        return;
+    }
     visit here = {pool, NULL, visits};
     visits = &here;
     unsigned generation = ft_generation;
@@ -461,8 +495,7 @@ int ft_pool_close(ft_pool *pool, bool cancel)
             ft_unlock();
             return 0;
         }
-        ft_sleep(&state->closers, true, TICK);
-        if (ft_breathe() < 0) {
+        if (doze(pool, &state->closers, TICK) < 0) {
             if (cancel) {
                 abandon_all(pool);
             }

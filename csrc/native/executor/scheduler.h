@@ -31,9 +31,11 @@ typedef struct {
     /* Guarded by the lock, and forgotten in the child of a fork. */
     struct ft_pool_state {
         unsigned generation;
-        bool background;      /* it has had a job with no caller, and so may have one more thread */
-        uint32_t threads;     /* alive or being started */
-        uint32_t searching;   /* of those, how many will look at the jobs before doing anything else */
+        bool background;    /* it has had a job with no caller, and so may have one more thread */
+        uint32_t threads;   /* alive or being started */
+        uint32_t searching; /* of those, how many will look at the jobs before doing anything else */
+        uint32_t starting;  /* of those, how many have not begun to serve */
+        double last_hired;
         uint32_t seated;      /* threads in this pool's jobs, callers included */
         ft_job *first, *last; /* the jobs that have or want a thread; owned, and hidden from the collector */
         ft_sleeper *idle;     /* the most recently busy comes first */

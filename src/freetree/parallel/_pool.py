@@ -6,6 +6,7 @@ import _thread
 import os
 import sys
 import threading
+from contextlib import suppress
 from functools import partial
 
 from freetree._forks import unlock_after_fork
@@ -27,7 +28,7 @@ def usable_cpus() -> int:
 def new_pool(workers: int, threads: set[threading.Thread]) -> Pool:
     """Make a pool that records its threads in `threads`. It starts none until a job wants them."""
     unlock_after_fork(threads)
-    return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads)))
+    return Pool(workers, partial(_thread.start_new_thread, partial(_start_worker, threads, workers)))
 
 
 def shared_pool(workers: int) -> Pool:
@@ -41,18 +42,24 @@ def shared_pool(workers: int) -> Pool:
 
 def join_workers(threads: set[threading.Thread]) -> None:
     """Wait for the last steps of the threads that a closed pool has let go."""
-    for thread in threads.copy():
-        if thread.is_alive():
+    alive = [thread for thread in threads.copy() if thread.is_alive()]
+    if all(thread.ident != _thread.get_ident() for thread in alive):  # Workers can be here too, in finalizers.
+        for thread in alive:
             thread.join()
 
 
-def _start_worker(threads: set[threading.Thread], pool: Pool) -> None:
+def _start_worker(threads: set[threading.Thread], workers: int, pool: Pool) -> None:
     # This runs on a bare thread of its own. There no Ctrl-C can cut Thread.start() in two, the caller does
     # not wait for it, and the worker has no context variables or warning filters to inherit.
-    try:
+    with suppress(Exception):
         thread = threading.Thread(target=pool.serve, name="freetree-worker", daemon=True)
-        threads -= {old for old in threads.copy() if old.ident and not old.is_alive()}
+        if len(threads) >= 2 * workers:
+            threads -= {old for old in threads.copy() if old.ident and not old.is_alive()}
         threads.add(thread)
-        thread.start()
-    except (RuntimeError, MemoryError):
-        pool.serve()  # The pool has counted on a thread, and this is the last one to be had.
+        try:
+            return thread.start()
+        except Exception:
+            threads.discard(thread)
+    # The pool has counted on a thread, and this is the last one to be had. Inside a handler, it would give each
+    # leaf's exception a false __context__.
+    pool.serve()
