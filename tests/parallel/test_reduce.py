@@ -2,11 +2,12 @@ import contextlib
 import operator
 import random
 import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
 from freetree import TreeExecutor
-from tests.parallel.support import Straggler, meeting, wait_until_stopped
+from tests.parallel.support import Straggler, meeting, wait_for, wait_until, wait_until_stopped
 
 
 def by_halves(op, items):
@@ -78,3 +79,37 @@ def test_every_operation_runs_inside_the_context_hook():
 
     with TreeExecutor(3, context=mode) as executor:
         assert executor.reduce(lambda a, b: a + b + local.step, [0] * 100) == 99
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_closing_the_executor_waits_for_every_level(batched):
+    started, calls = threading.Event(), []
+
+    def is_closed():
+        try:
+            executor.map(abs, [])
+        except RuntimeError:
+            return True
+
+    def op(a, b):
+        started.set()
+        wait_until(lambda: threads.submit(is_closed).result())
+        calls.append(a)
+        return a + b
+
+    with ThreadPoolExecutor(5) as threads:
+        with TreeExecutor(2, backend=threads if batched else None) as executor:
+            total = threads.submit(executor.reduce, op, [1] * 16)
+            wait_for(started)
+        assert len(calls) == 15
+    assert total.result() == 16
+
+
+def test_a_cancelling_close_stops_the_reduction(executor):
+    slow = Straggler()
+    with ThreadPoolExecutor(1) as threads:
+        total = threads.submit(executor.reduce, lambda a, _: slow(a), [0] * 64)
+        wait_for(slow.started)
+        executor.close(cancel=True)
+    assert isinstance(total.exception(), CancelledError)
+    assert len(slow.begun) == len(slow.ended) <= 2

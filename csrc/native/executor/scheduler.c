@@ -35,6 +35,16 @@ static bool is_inside(const void *pool_or_job)
     return at != NULL;
 }
 
+/* Whether other threads may be waiting for this one. Only its own caller waits for a confined map. */
+static bool is_needed(void)
+{
+    visit *at = visits;
+    while (at && at->job && at->job->confined && !at->job->finished) {
+        at = at->outer;
+    }
+    return at != NULL;
+}
+
 ft_job *ft_current_job(void)
 {
     return visits ? visits->job : NULL;
@@ -331,7 +341,7 @@ int ft_job_wait(ft_job *job, bool for_result, double until)
 {
     /* A thread that others may be waiting for must not wait for leaves that nobody has started. */
     bool finalizing = Py_IsFinalizing();
-    bool helps = !job->background || visits || finalizing;
+    bool helps = !job->background || is_needed() || finalizing;
     for (;;) {
         ft_lock();
         const char *refusal = hopeless(job);

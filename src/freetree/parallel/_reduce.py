@@ -6,6 +6,7 @@ job for each level above combines pairs. Where the recursion is cut changes only
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -57,17 +58,26 @@ def reduce(
         row = foremost(values, failed, error, collect=False)
         if row is None:
             return (values, None) if not stop and error is None else ([], stop_error(error, stop, limit))
-        with suppress(Exception):  # The exception matters more than its note.
-            first, last = map(keystr, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
-            values[row].add_note(f"while combining leaves among those from {first} to {last}")
+        if bounds:
+            with suppress(Exception):  # The exception matters more than its note.
+                first, last = map(keystr, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
+                values[row].add_note(f"while combining leaves among those from {first} to {last}")
         return [], values[row]
 
-    bounds = _halve(len(leaves), settings.workers * _PARTS_PER_WORKER)
-    parts = [leaves[start:end] for start, end in pairwise(bounds)] if leaves else [[*identity]]
-    while len(values := values_or_raise(*outcome(run_level(parts), bounds))) > 1:
-        parts = [values[i : i + 2] for i in range(0, len(values), 2)]
-        bounds = bounds[::2]
-    return values[0]
+    def run_levels() -> Any:
+        bounds = _halve(len(leaves), settings.workers * _PARTS_PER_WORKER)
+        parts = [leaves[start:end] for start, end in pairwise(bounds)] if leaves else [[*identity]]
+        while len(values := values_or_raise(*outcome(run_level(parts), bounds))) > 1:
+            parts = [values[i : i + 2] for i in range(0, len(values), 2)]
+            bounds = bounds[::2]
+        return values[0]
+
+    # The levels run in the one leaf of a job, so that closing the executor waits for them all.
+    whole = Job(
+        settings.pool, operator.call, [[run_levels]], None, None, None, UNLIMITED, UNLIMITED, False, True, False
+    )
+    whole.run(False)
+    return values_or_raise(*outcome(whole, []))[0]
 
 
 def _halve(count: int, wanted: int) -> list[int]:
