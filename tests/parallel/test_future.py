@@ -1,6 +1,6 @@
 import concurrent.futures
 import threading
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
@@ -138,7 +138,7 @@ def test_jobs_may_still_nest_while_their_executor_closes():
             return True
 
     def work(leaf):
-        with concurrent.futures.ThreadPoolExecutor(1) as outsider:
+        with ThreadPoolExecutor(1) as outsider:
             wait_until(lambda: outsider.submit(is_closed).result())
         return executor.submit(same, [leaf]).result()
 
@@ -171,3 +171,20 @@ def test_a_worker_freed_by_a_cancelling_close_starts_no_other_job():
     executor.submit(slow, [2]).add_done_callback(lambda _: ended.set())
     executor.close(cancel=True)
     assert slow.begun == [0]
+
+
+def test_result_takes_any_timeout_while_the_tree_is_being_rebuilt(executor):
+    rebuilding, asked, registry = threading.Event(), threading.Event(), Registry()
+    registry.register(Box, lambda box: ([1], None), lambda *_: rebuilding.set() or wait_for(asked) or "rebuilt")
+    future = executor.submit(same, Box(), registry=registry)
+    wait_for(rebuilding)
+    with ThreadPoolExecutor(1) as threads:
+        answer = threads.submit(future.result, float("inf"))
+        wait_until(lambda: future._condition._waiters or answer.done())
+        asked.set()
+    assert answer.result() == "rebuilt"
+
+
+def test_a_timeout_of_nan_does_not_wait(executor):
+    with pytest.raises(TimeoutError, match="still going"):
+        executor.submit(Straggler(), [0]).result(float("nan"))

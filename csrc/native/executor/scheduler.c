@@ -362,7 +362,7 @@ int ft_job_wait(ft_job *job, bool for_result, double until)
         int status;
         if (!job->seated && !has_leaves(job)) {
             status = ft_job_changed(job);
-        } else if (now >= until) {
+        } else if (!(now < until)) { /* NaN too, as in any future */
             ft_unlock();
             return 0;
         } else if (helps && has_room(job)) {

@@ -6,6 +6,7 @@ import contextvars
 import time
 from concurrent.futures import Future
 from functools import partial
+from threading import TIMEOUT_MAX
 from typing import TYPE_CHECKING, Any
 
 from freetree.parallel._call import Call
@@ -72,4 +73,4 @@ def _wait(job: Job | BackendJob, timeout: float | None, done: bool) -> float | N
     except RuntimeError:  # asked from the job's own leaf, or after a fork
         if not done:
             raise
-    return None if timeout is None else timeout - (time.monotonic() - began)
+    return None if timeout is None else min(timeout - (time.monotonic() - began), TIMEOUT_MAX)
