@@ -32,6 +32,12 @@ def raise_awkward(_):
     raise Awkward(404, "gone")
 
 
+def raise_with_a_lambda(leaf):
+    if leaf == 3:
+        raise ValueError(lambda: None)
+    return leaf
+
+
 def die_once(marker, leaf):
     if leaf == 20 and not os.path.exists(marker):
         Path(marker).touch()

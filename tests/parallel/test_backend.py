@@ -89,6 +89,14 @@ def test_an_exception_that_cannot_travel_is_described_and_breaks_nothing(executo
     assert executor.map(remote.invert, [2]) == [0.5]
 
 
+def test_an_exception_that_only_cloudpickle_can_send_costs_no_other_leaf_its_result(executor):
+    with pytest.raises(ExceptionGroup) as caught:
+        executor.map(remote.raise_with_a_lambda, list(range(40)), errors="collect")
+    [error] = caught.value.exceptions
+    assert "ValueError" in repr(error)
+    assert caught.value.partial == [0, 1, 2, error, *range(4, 40)]
+
+
 def test_a_leaf_that_cannot_travel_is_named(executor):
     with pytest.raises(RuntimeError, match="the backend could not run this leaf") as caught:
         executor.map(bool, {"a": 1, "b": threading.Lock()})
@@ -118,6 +126,17 @@ def test_dask_completes_the_result_after_a_process_is_killed(tmp_path):
     with dask_cluster() as cluster, TreeExecutor(2, backend=cluster) as executor:
         assert executor.map(partial(remote.die_once, tmp_path / "died"), list(range(40))) == list(range(40))
     assert (tmp_path / "died").exists()
+
+
+def test_dask_returns_an_exception_whose_class_it_sent_by_value():
+    class Local(Exception):
+        pass
+
+    def fail(_):
+        raise Local
+
+    with dask_cluster() as cluster, TreeExecutor(2, backend=cluster) as executor, pytest.raises(Local):
+        executor.map(fail, [0])
 
 
 class Manual(Executor):

@@ -7,15 +7,16 @@ streaming are those of any job.
 
 from __future__ import annotations
 
-import copy
 import math
 import os
+import pickle
+import sys
 import traceback
 from array import array
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, wait
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -218,17 +219,29 @@ class RemoteTraceback(Exception):
 class _Failure:
     """A leaf's exception. Pickled, it keeps its traceback as text, and cannot break the backend."""
 
-    def __init__(self, error: BaseException, remote_traceback: str | None = None) -> None:
+    def __init__(self, error: BaseException) -> None:
         self.error = error
-        if remote_traceback is not None:
-            BaseException.__setattr__(error, "__cause__", RemoteTraceback("\n" + remote_traceback))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        error = self.error
-        text = "".join(traceback.format_exception(error))
-        try:
-            copy.deepcopy(error)  # fails where pickling or unpickling would, with pickle or cloudpickle
-        except Exception:
-            summary = traceback.format_exception_only(error)[0].strip()
-            error = RuntimeError(f"a leaf raised an exception that cannot be pickled: {summary}")
-        return _Failure, (error, text)
+        summary = traceback.format_exception_only(self.error)[0].strip()
+        return _load_failure, (_dump(self.error), summary, "".join(traceback.format_exception(self.error)))
+
+
+def _dump(error: BaseException) -> bytes | None:
+    with suppress(Exception):
+        return pickle.dumps(error)
+    # A backend that sends classes by value has imported cloudpickle, or its own copy of it.
+    for name, module in sys.modules.copy().items():
+        if name.rpartition(".")[2] == "cloudpickle":
+            with suppress(Exception):
+                return bytes(module.dumps(error))
+    return None
+
+
+def _load_failure(pickled: bytes | None, summary: str, remote_traceback: str) -> _Failure:
+    error: BaseException = RuntimeError(f"a leaf raised an exception that cannot be pickled: {summary}")
+    if pickled is not None:
+        with suppress(Exception):
+            error = pickle.loads(pickled)
+    BaseException.__setattr__(error, "__cause__", RemoteTraceback("\n" + remote_traceback))
+    return _Failure(error)
