@@ -243,6 +243,24 @@ def test_running_jobs_never_delay_the_exit():
     assert run_script(script) == "leaving"
 
 
+def test_a_bar_that_a_worker_is_drawing_does_not_hold_up_the_exit():
+    script = """
+        import io, tqdm
+        drawing, sys.stderr = threading.Event(), io.StringIO()
+
+        def draw(_):
+            with tqdm.tqdm.get_lock():
+                drawing.set()
+                threading.Event().wait()
+
+        tqdm.tqdm.set_lock(threading.RLock())
+        sys.stream = TreeExecutor(2).as_completed(draw, [0], progress=True)
+        drawing.wait()
+        print("leaving")
+    """
+    assert run_script(script) == "leaving"
+
+
 def test_maps_work_in_exit_handlers_and_in_finalizers_at_shutdown():
     script = """
         import atexit

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from sys import is_finalizing
+
 try:
     from tqdm import tqdm
 except ImportError as missing:
@@ -22,4 +24,5 @@ class Bar:
         self._done = done
 
     def close(self) -> None:
-        self._bar.close()
+        if not is_finalizing():  # A worker that will never run again may hold tqdm's lock.
+            self._bar.close()
