@@ -113,6 +113,15 @@ def test_progress_counts_collected_failures():
     assert reports == [(1, 2), (2, 2)]
 
 
+def test_a_progress_function_may_be_false():
+    class Log(list):
+        def __call__(self, *counts):
+            self.append(counts)
+
+    parallel_tree_map(same, [0], progress=(log := Log()))
+    assert log == [(1, 1)]
+
+
 def test_a_failure_of_progress_stops_the_job():
     calls = []
     with pytest.raises(ZeroDivisionError):

@@ -63,8 +63,9 @@ class Call:
         check_function("f", f)
         if errors not in ("raise", "collect"):
             raise ValueError(f"errors must be 'raise' or 'collect', not {errors!r}")
-        if progress and progress is not True:
-            check_function("progress", progress)
+        report = None if isinstance(progress, bool) else progress
+        if report is not None:
+            check_function("progress", report)
         self.timeout = UNLIMITED if timeout is None else check_amount("timeout", timeout)
         self.collect = errors == "collect"
         self.cancelled = False
@@ -85,10 +86,8 @@ class Call:
         if progress is True:
             from freetree.parallel import _progress
 
-            progress = self.bar = _progress.Bar(len(columns[0]))
-        self.job = make_job(
-            settings, f, columns, progress or None, weights, self.timeout, self.collect, self.confined, stream
-        )
+            report = self.bar = _progress.Bar(len(columns[0]))
+        self.job = make_job(settings, f, columns, report, weights, self.timeout, self.collect, self.confined, stream)
 
     def leaves_of(self, row: int) -> list[int]:
         return [row] if self.sharers is None else self.sharers[row]
