@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import gc
 import threading
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -158,12 +157,13 @@ def test_a_finalizer_may_use_the_executor_on_any_thread():
 
 
 def test_scheduling_takes_at_most_32_bytes_a_leaf():
-    tree = [0] * 200_000
-    with TreeExecutor(2) as executor:
-        tracemalloc.start()
-        try:
-            executor.map(same, tree)
-            _, peak = tracemalloc.get_traced_memory()
-        finally:
-            tracemalloc.stop()
-    assert peak / len(tree) <= 32
+    # In a process of its own, because starting and stopping tracemalloc races with other threads' allocations.
+    script = """
+        import tracemalloc
+        tree = [0] * 200_000
+        with TreeExecutor(2) as executor:
+            tracemalloc.start()
+            executor.map(lambda leaf: leaf, tree)
+        print(tracemalloc.get_traced_memory()[1] / len(tree))
+    """
+    assert float(run_script(script)) <= 32

@@ -180,18 +180,19 @@ def test_a_job_with_a_jax_tracer_stays_on_the_calling_thread(monkeypatch, execut
     class JitTracer(Tracer):
         pass
 
-    def threads_while_running(*_):
-        return threading.get_ident(), threading.active_count() <= before
+    def this_thread(*_):
+        return threading.get_ident()
 
     monkeypatch.setitem(sys.modules, "jax", types.SimpleNamespace(core=types.SimpleNamespace(Tracer=Tracer)))
-    before = threading.active_count()
     plain, traced = [0] * 2000, [0] * 1999 + [JitTracer()]
-    here = {(threading.get_ident(), True)}
-    assert set(executor.map(threads_while_running, plain, traced)) == here
-    assert set(executor.submit(threads_while_running, traced).result()) == here
-    assert set(asyncio.run(executor.map_async(threads_while_running, traced))) == here
-    assert {result for _, result in executor.as_completed(threads_while_running, traced)} == here
-    assert {executor.reduce(threads_while_running, traced)} == here
+    here = {threading.get_ident()}
+    assert set(executor.map(this_thread, plain, traced)) == here
+    assert set(executor.submit(this_thread, traced).result()) == here
+    assert set(asyncio.run(executor.map_async(this_thread, traced))) == here
+    assert {result for _, result in executor.as_completed(this_thread, traced)} == here
+    assert {executor.reduce(this_thread, traced)} == here
+    executor.close()
+    assert not executor._threads
 
 
 def test_the_first_map_imports_nothing_heavy():
