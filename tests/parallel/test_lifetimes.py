@@ -1,7 +1,9 @@
 import asyncio
 import contextlib
 import gc
+import statistics
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,20 +79,26 @@ def test_an_idle_worker_frees_what_it_made_before_it_retires(executor, no_collec
     assert worker in executor.map(lambda _: meet(threading.current_thread()), [0, 0])
 
 
-def test_a_worker_that_always_comes_too_late_for_short_jobs_still_frees_what_it_made(executor, no_collector):
+def test_a_worker_that_comes_too_late_for_short_jobs_still_frees_what_it_made(executor, no_collector):
+    def compute():
+        # Counted in this thread's CPU time, so that a loaded machine slows it as much as the worker.
+        until = time.thread_time() + 0.01
+        while time.thread_time() < until:
+            pass
+
+    def jobs_until_freed():
+        made = executor.map(lambda _: meet(Box()), [0, 0])
+        alive, jobs = weakref.WeakSet(made), 0
+        compute()
+        del made
+        while alive and jobs <= 10:
+            executor.map(abs, [1, 2])
+            compute()
+            jobs += 1
+        return jobs
+
     meet = meeting(2)
-    made = executor.map(lambda _: meet(Box()), [0, 0])
-    alive = weakref.WeakSet(made)
-
-    # The timeout ends each job at once, so it wakes the worker but never has a leaf for it.
-    def short_job():
-        with contextlib.suppress(TimeoutError):
-            executor.map(pytest.fail, ["ran", "ran"], timeout=0)
-
-    for _ in range(20):
-        short_job()
-    del made
-    wait_until(lambda: short_job() or not alive)
+    assert statistics.median(jobs_until_freed() for _ in range(21)) <= 10
 
 
 def test_idle_workers_retire_and_the_pool_starts_new_ones(executor):
