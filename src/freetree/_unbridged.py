@@ -35,6 +35,10 @@ def is_torch_node(cls: type) -> bool:
 _IS_NODE: dict[str, Callable[[type], bool]] = {"jax": is_jax_node, "torch": is_torch_node}
 
 
+def is_foreign_node(cls: type) -> bool:
+    return any(is_node(cls) for is_node in _IS_NODE.values())
+
+
 def silence(cls: type) -> bool:
     """Never warn about `cls` from now on. True for the one call that makes the change."""
     address, forget = id(cls), _reported.pop

@@ -108,6 +108,12 @@ class BridgeLaws:
         with pytest.warns(UserWarning, match=re.escape(f'freetree.bridge("{self.name}"')):
             assert tree_leaves(box(1, 2), registry=Registry()) == [box(1, 2)]
 
+    def test_a_callable_node_of_theirs_is_a_data_field_of_a_class_defined_before_the_call(self):
+        layer = self.register_there(new_box(type("Layer", (), {"__call__": same})))
+        state = freetree.auto_pytree(dataclasses.make_dataclass("State", [("model", layer)]))
+        assert state.__pytree_meta__["data_fields"] == ("model",)
+        freetree.unregister_pytree_node(state)
+
     # To the library.
 
     def test_our_classes_are_nodes_there_before_and_after_the_call(self):

@@ -6,6 +6,7 @@ from types import NoneType
 from freetree._dataclasses import Field, marked_static
 from freetree._fields import class_attribute
 from freetree._registry import default_registry
+from freetree._unbridged import is_foreign_node
 from freetree.classes._hints import Hint, Option, declaring_class
 
 
@@ -13,7 +14,7 @@ def _is_static_option(option: Option, cls: type) -> bool:
     origin = option.origin
     if option.values is not None:
         return True
-    if origin is cls or default_registry.is_node(origin):
+    if origin is cls or default_registry.is_node(origin) or is_foreign_node(origin):  # a bridge may come later
         return False
     return issubclass(origin, str | bytes | type) or class_attribute(origin, "__call__") is not None
 
