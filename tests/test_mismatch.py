@@ -1,4 +1,5 @@
 import pickle
+import re
 from collections import OrderedDict, defaultdict, deque, namedtuple
 
 import pytest
@@ -92,3 +93,30 @@ def test_a_message_is_short_whatever_repr_does(text):
         error = error_for(first, second)
         assert len(str(error)) < 1000
         assert len(error.path) == 2000
+
+
+LONG = "x" * 100
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [
+        ((0,) * 7 + (1,), (0,) * 7 + (2,), ("1 at [7]", "2 at [7]")),
+        ([0] * 8, [0] * 9, ("[] at [8:]", "[0] at [8:]")),
+        ({"k": [[[[1]]]]}, {"k": [[[[2]]]]}, ("[[[1]]] at ['k'][0]", "[[[2]]] at ['k'][0]")),
+        (f"{LONG}q{LONG}", f"{LONG}v{LONG}", ("'qxxx", "'vxxx")),
+    ],
+    ids=["item", "length", "depth", "text"],
+)
+def test_shortening_does_not_hide_how_aux_data_differs(first, second, shown):
+    trees = Box([], first), Box([], second)
+    assert f"aux data {shown[0]}" in str(error_for(*trees))
+    assert f"the second has {shown[1]}" in str(error_for(*trees))
+    (difference,) = ft.tree_diff(*trees)
+    assert f"static data {shown[0]}" in str(difference)
+    assert f"!= {shown[1]}" in str(difference)
+
+
+def test_shortening_does_not_hide_how_two_keys_differ():
+    error = error_for({f"{LONG}q{LONG}": 0}, {f"{LONG}v{LONG}": 0})
+    assert re.search(r"has key 'qx+\.\.\.x+' at \[100:\], the second has 'vx+\.\.\.x+' at \[100:\]$", str(error))

@@ -83,6 +83,30 @@ def show(value: object) -> str:
     return clip(_text_of(value, _SHORT.repr), 80)
 
 
+def _narrow(a: Any, b: Any) -> tuple[str, Any, Any] | None:
+    """The first part in which two containers or texts of one class differ: its subscript, and the two parts."""
+    if type(a) is not type(b) or not isinstance(a, dict | str | bytes | tuple | list):
+        return None
+    if isinstance(a, dict):
+        return next(((f"[{show(key)}]", a[key], b[key]) for key in a if key in b and [a[key]] != [b[key]]), None)
+    shared = min(len(a), len(b))
+    index = next((index for index in range(shared) if [a[index]] != [b[index]]), shared)
+    if index < shared and isinstance(a, tuple | list):
+        return f"[{index}]", a[index], b[index]
+    return (f"[{index}:]", a[index:], b[index:]) if index else None
+
+
+def show_apart(a: object, b: object) -> tuple[str, str]:
+    """`show` for two unequal values. Where shortening hides the difference, it shows the parts that hold it."""
+    where = ""
+    with suppress(Exception):  # from the parts' own ==
+        while show(a) == show(b) and len(where) < 80 and (found := _narrow(a, b)):
+            step, a, b = found
+            where += step
+    suffix = where and f" at {clip(where, 80)}"
+    return show(a) + suffix, show(b) + suffix
+
+
 def show_whole(value: object) -> str:
     """The value's own repr, unless that fails or is very long."""
     return clip(_text_of(value, repr), 2000)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from freetree import _native
-from freetree._errors import StructureError, show, show_class, show_path
+from freetree._errors import StructureError, show, show_apart, show_class, show_path
 from freetree._paths import KeyPath
 from freetree._records import DICT_KINDS, Record, child_positions, node_class
 
@@ -43,6 +43,9 @@ def _types(expected: type, got: type, other: str) -> str:
 def describe_keys(expected: Sequence[Any], got: Sequence[Any], other: str) -> str:
     missing, extra = _only_in(expected, got), _only_in(got, expected)
     plural = "s" if len(missing or extra) > 1 else ""
+    if len(missing) == len(extra) == 1:
+        ours, theirs = show_apart(missing[0], extra[0])
+        return f"the first has key {ours}, {other} has {theirs}"
     if missing and extra:
         return f"the first has key{plural} {_some(missing)}, {other} has {_some(extra)}"
     if missing:
@@ -60,7 +63,8 @@ def _aux(record: Record, got: Any, other: str) -> str:
             if not _same(mine, theirs):
                 label, expected, got = f"static field {show(name)} set to ", mine, theirs
                 break
-    return f"the first has {show_class(node_class(record))} with {label}{show(expected)}, {other} has {show(got)}"
+    first, second = show_apart(expected, got)
+    return f"the first has {show_class(node_class(record))} with {label}{first}, {other} has {second}"
 
 
 def structure_error(record: Record, path: KeyPath, tree_index: int, kind: str, got: Any) -> StructureError:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from freetree import _native
-from freetree._errors import show, show_class, show_path
+from freetree._errors import show, show_apart, show_class, show_path
 from freetree._hole import HOLE
 from freetree._mappings import Shape
 from freetree._mismatch import uncomparable_error
@@ -69,7 +69,7 @@ def _explain(kind: Kind, a: Any, b: Any) -> str:
         case "value" if is_array(a) and a.shape and is_array(unequal := unequal_elements(a, b)):
             return f"{describe(a)} differs in {int(unequal.sum()):,} of {count_elements(a):,} elements"
     label = {"order": "key order ", "aux": "static data "}.get(kind, "")
-    return f"{label}{show(a)} != {show(b)}"
+    return label + " != ".join(show_apart(a, b))
 
 
 def _compare_leaves(a: Any, b: Any) -> list[Kind]:
