@@ -95,3 +95,20 @@ def test_a_run_that_would_test_nothing_is_refused(options):
 def test_a_result_in_place_of_the_function_is_refused():
     with pytest.raises(TypeError, match="takes a function"):
         hammer(None)
+
+
+async def coroutine(): ...
+
+
+def generator():
+    yield
+
+
+async def async_generator():
+    yield
+
+
+@pytest.mark.parametrize("fn", [coroutine, generator, async_generator])
+def test_a_function_whose_body_would_never_run_is_refused(fn):
+    with pytest.raises(TypeError, match="does not run its body"):
+        hammer(fn, seconds=0)

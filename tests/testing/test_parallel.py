@@ -95,3 +95,21 @@ def test_a_debuggers_trace_function_is_put_back():
 def test_a_check_that_could_not_fail_is_refused(tree, options):
     with pytest.raises(ValueError, match="at least 2 workers, 2 leaves and 1 repeat"):
         check_parallel(abs, tree, **options)
+
+
+BUFFER = np.empty(2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [lambda x: np.add(x, 1, out=x), lambda x: np.add(x, 1, out=BUFFER), lambda x: {"y": np.add(x, 1, out=BUFFER)}],
+    ids=["argument", "buffer", "nested buffer"],
+)
+def test_a_result_that_later_calls_overwrite_does_not_pass(f):
+    with pytest.raises(AssertionError, match="f overwrote an array that an earlier call had returned"):
+        check_parallel(f, [np.zeros(2), np.ones(2)])
+
+
+def test_swapped_arguments_are_explained():
+    with pytest.raises(TypeError, match="the function comes first, then the tree, but got list"):
+        check_parallel([1, 2], abs)

@@ -1,6 +1,7 @@
 """hammer: one function, many threads, and a busy collector."""
 
 import gc
+import inspect
 import threading
 import time
 from collections.abc import Callable
@@ -30,6 +31,11 @@ def hammer(fn: Callable[[], object], *, threads: int = 8, seconds: float = 1.0) 
     """
     if not callable(fn):
         raise TypeError(f"hammer takes a function of no arguments, got {show(fn)}")
+    if inspect.iscoroutinefunction(fn) or inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise TypeError(
+            f"calling {show(fn)} does not run its body, so nothing would be tested; pass a function that runs it to "
+            "its end, as with asyncio.run or list"
+        )
     if threads < 1 or not seconds >= 0:
         raise ValueError(f"threads must be at least 1 and seconds at least 0, got {threads} and {seconds}")
     barrier, stop = threading.Barrier(threads + 1), threading.Event()

@@ -1,5 +1,6 @@
 """check_parallel: does a leaf function give the same results on many threads as on one?"""
 
+import copy
 import sys
 import threading
 import time
@@ -9,8 +10,9 @@ from types import FrameType
 from typing import Any
 
 from freetree._registry import Registry
+from freetree._toolkit.arrays import is_array
 from freetree._toolkit.diff import tree_diff
-from freetree._trees import IsLeaf, tree_map, tree_structure
+from freetree._trees import IsLeaf, tree_leaves, tree_map, tree_structure
 from freetree.parallel import TreeExecutor
 from freetree.testing._equality import report
 
@@ -50,6 +52,14 @@ class _Overlapping(threading.local):
             sys.settrace(previous)
 
 
+def _copy_arrays(result: Any, registry: Registry | None) -> list[tuple[Any, Any]]:
+    pairs = []
+    for array in filter(is_array, tree_leaves(result, registry=registry)):
+        with suppress(Exception):  # torch does not copy a tensor that is part of a graph
+            pairs.append((array, copy.deepcopy(array)))
+    return pairs
+
+
 def check_parallel(
     f: Callable[..., Any],
     tree: Any,
@@ -73,12 +83,26 @@ def check_parallel(
     >>> check_parallel(lambda x: x * 2, list(range(16)))
     """
     __tracebackhide__ = True
+    if not callable(f):
+        raise TypeError(f"the function comes first, then the tree, but got {type(f).__name__}")
     count = tree_structure(tree, is_leaf, registry=registry).num_leaves
     if workers < 2 or count < 2 or repeats < 1:
         raise ValueError(
             f"finding a race takes at least 2 workers, 2 leaves and 1 repeat, got {workers}, {count} and {repeats}"
         )
-    expected, again = (tree_map(f, tree, *rest, is_leaf=is_leaf, registry=registry) for _ in range(2))
+    returned: list[tuple[Any, Any]] = []
+
+    def record(*leaves: Any) -> Any:
+        result = f(*leaves)
+        returned.extend(_copy_arrays(result, registry))
+        return result
+
+    expected, again = (tree_map(g, tree, *rest, is_leaf=is_leaf, registry=registry) for g in (record, f))
+    if any(tree_diff(*pair, registry=registry) for pair in returned):  # it would always be compared with itself
+        raise AssertionError(
+            "f overwrote an array that an earlier call had returned, so its results cannot be compared; have it "
+            "return a new array, and not its argument or a shared buffer"
+        )
     if differences := tree_diff(expected, again, registry=registry):
         raise AssertionError(
             "two serial runs of f differ, so a parallel run has nothing to be compared with; f must depend only on "
