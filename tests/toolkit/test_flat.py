@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from freetree import DictKey, tree_diff, tree_from_flat, tree_leaves, tree_to_flat
+from freetree import DictKey, tree_diff, tree_from_flat, tree_leaves, tree_structure, tree_to_flat
 from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Keyed, Layer, Point, nested
 
 
@@ -85,3 +85,9 @@ def test_deep_trees_work():
     flat = tree_to_flat(nested(7))
     assert flat == {".".join("0" * DEPTH): 7}
     assert tree_leaves(tree_from_flat(flat)) == tree_leaves(tree_from_flat(flat, like=nested(0))) == [7]
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_treedef_is_not_taken_for_a_template_of_one_leaf(strict):
+    with pytest.raises(TypeError, match="like must be a tree, not a TreeDef"):
+        tree_from_flat({"a": 1}, like=tree_structure({"a": 0}), strict=strict)

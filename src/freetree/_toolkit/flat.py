@@ -99,6 +99,8 @@ def tree_from_flat(
         raise TypeError(f"tree_from_flat takes a mapping of names to leaves, got {type(flat).__name__}")
     if like is None:
         return _nest(flat, separator)
+    if isinstance(like, _native.TreeDefCore):
+        raise TypeError("like must be a tree, not a TreeDef; make one with treedef.unflatten([0] * treedef.num_leaves)")
     template, treedef = _name_leaves(like, separator, is_leaf, registry)
     given = dict.fromkeys(flat)  # only the names: a mapping over a file reads a value when asked for it
     if strict and given.keys() != template.keys():
