@@ -423,3 +423,15 @@ def test_deep_text_cannot_overflow_a_small_stack():
 
 def test_brackets_inside_text_are_not_nesting():
     comes_back(Holder('\\"' + "[" * 1000))
+
+
+def test_a_class_tag_at_the_root_is_obeyed():
+    class Base(PyTree):
+        size: int
+
+    class Derived(Base):
+        extra: int
+
+    part = holder(Base)(Derived(1, 2)).to_dict()["value"]
+    assert Base.from_dict(part) == Derived.from_json(json.dumps(part)) == Derived(1, 2)
+    assert "at the root, there is no class" in refusal(ValueError, Layer.from_dict, part)

@@ -73,6 +73,8 @@ class Decoder(Codec):
     def run(self, data: Any) -> Any:
         if not isinstance(data, Mapping):
             raise self._error(Place(), f"expected an object with the fields, got {show(data)}")
+        if "$class" in data:
+            return self._named(dict(data), Hint(self.root), Place())
         return self._by_fields(self.root, data, ANYTHING, Place())
 
     def _error(self, place: Place, text: str) -> ValueError:
