@@ -220,6 +220,7 @@ DAMAGE = [
     (SAMPLE[:-9], "not valid JSON"),
     ("[]", "not written by TreeDef.to_json"),
     (document(None, version=2), "format version is 2, .* upgrade"),
+    (document({"children": 0}), '"kind" is missing'),
     (document(None, version=True), '"version" must be of type int'),
     (document(None, extra=1), "no field 'extra'"),
     (document(None).replace("{", '{"nodes": [], ', 1), "'nodes' comes twice"),

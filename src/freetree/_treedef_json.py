@@ -63,7 +63,9 @@ def dump(treedef: _native.TreeDefCore) -> str:
 
 
 def _take(node: dict[str, Any], field: str, cls: type) -> Any:
-    value = node.pop(field, None)
+    if field not in node:
+        raise ValueError(f'"{field}" is missing')
+    value = node.pop(field)
     if type(value) is not cls:
         raise ValueError(f'"{field}" must be of type {cls.__name__}, got {show(value)}')
     return value

@@ -169,8 +169,12 @@ def test_an_unknown_name_is_not_implemented():
 
 def test_text_loads_as_editors_save_it():
     spec = tree_structure({"é": [0]})
-    saved = "\ufeff" + json.dumps(json.loads(treespec_dumps(spec)), indent=2, ensure_ascii=False).replace("\n", "\r\n")
-    assert treespec_loads(saved) == treespec_loads(saved.encode()) == spec
+    saved = json.dumps(json.loads(treespec_dumps(spec)), indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    assert treespec_loads(saved) == spec
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        assert treespec_loads(saved.encode(encoding)) == spec
+    with pytest.raises(ValueError, match=r"not valid JSON: .*decode using utf-8-sig"):
+        treespec_loads("\ufeff" + saved)
 
 
 def test_loading_is_cached_until_a_registration_changes():

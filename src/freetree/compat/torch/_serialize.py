@@ -148,7 +148,7 @@ def _read_nodes(root: Any) -> list[Record]:
 def _load(serialized: str, epoch: object) -> TreeSpec:
     """`epoch` keeps specs that were loaded under earlier registrations out of the answers."""
     try:
-        match _decode(serialized.removeprefix("\ufeff") if isinstance(serialized, str) else serialized):
+        match _decode(serialized):
             case [protocol, root]:
                 _check_protocol(protocol)
                 return assemble(_read_nodes(root))
@@ -157,6 +157,8 @@ def _load(serialized: str, epoch: object) -> TreeSpec:
         raise ValueError(
             f"cannot load the spec: it is nested deeper than {_MAX_DEPTH} levels, or than the recursion limit allows"
         ) from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"cannot load the spec: it is not valid JSON: {error}") from error
     except ValueError as error:
         raise ValueError(f"cannot load the spec: {error}") from error
 
