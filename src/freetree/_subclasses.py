@@ -1,4 +1,4 @@
-"""The registration that a subclass inherits from a base registered with `subclasses=True`."""
+"""A class's subclasses, and the registration that one inherits from a base registered with `subclasses=True`."""
 
 import sys
 from functools import partial
@@ -7,6 +7,17 @@ from typing import Any
 
 from freetree._errors import show_class
 from freetree._native import Registration
+
+
+def family(cls: type) -> list[type]:
+    """`cls` and each of its subclasses once, level by level, and the children of one class oldest first."""
+    found, seen = [cls], {id(cls)}
+    for member in found:
+        children: list[type] = type.__subclasses__(member)
+        new = [child for child in children if id(child) not in seen]
+        seen.update(map(id, new))
+        found += new
+    return found
 
 
 def _rebuild(base: Registration, cls: type, aux: Any, children: tuple[Any, ...]) -> Any:

@@ -109,7 +109,7 @@ class TreeDef(TreeDefBase):
         >>> tree_structure([0, 0]).compose(tree_structure({"a": 0}))
         TreeDef([{'a': *}, {'a': *}])
         """
-        if _checked(inner, "compose")._registry is not self._registry:
+        if check_treedef(inner, "compose")._registry is not self._registry:
             raise ValueError("cannot compose treedefs of different registries; flatten both with the same one")
         records = [inner if record[0] == _native.LEAF else record for record in self._records()]
         return cast("Self", _native.assemble(self._registry, records))
@@ -130,7 +130,7 @@ class TreeDef(TreeDefBase):
         >>> tree_structure([0, 0]).is_prefix(tree_structure([(1, 2), 3]))
         True
         """
-        return _mismatch.is_prefix(self, _checked(other, "is_prefix"))
+        return _mismatch.is_prefix(self, check_treedef(other, "is_prefix"))
 
     def node_data(self) -> tuple[type, Any] | None:
         """The root's class and its keys or aux data, or None for a leaf.
@@ -191,7 +191,7 @@ class TreeDef(TreeDefBase):
         return _treedef_json.load(text, registry)
 
 
-def _checked(treedef: object, method: str) -> _native.TreeDefCore:
+def check_treedef(treedef: object, taker: str) -> _native.TreeDefCore:
     if not isinstance(treedef, _native.TreeDefCore):
-        raise TypeError(f"{method} takes a TreeDef, got {type(treedef).__name__}; use tree_structure(tree)")
+        raise TypeError(f"{taker} takes a TreeDef, got {type(treedef).__name__}; use tree_structure(tree)")
     return treedef

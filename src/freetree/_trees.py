@@ -1,7 +1,8 @@
 """Flattening, rebuilding and mapping. Each function is one call into C."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import update_wrapper
+from functools import partial, update_wrapper
+from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
@@ -12,6 +13,11 @@ from freetree._treedef import TreeDef
 IsLeaf: TypeAlias = Callable[[Any], object] | None
 IsLeafWithPath: TypeAlias = Callable[..., object] | None
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def below_the_root() -> Callable[[Any], Any]:
+    """An `is_leaf` for one walk, which accepts everything but the first thing that it is asked about."""
+    return partial(next, chain([False], repeat(True)))
 
 
 def _direct(target: Callable[..., Any]) -> Callable[[F], F]:

@@ -13,6 +13,7 @@ from freetree._forks import unlock_after_fork
 from freetree._hole import Hole
 from freetree._records import BUILTIN_CLASSES
 from freetree._registry import Registry, registry_or_default
+from freetree._subclasses import family
 
 _LIBRARIES: dict[str, Callable[[], Library]] = {"jax": Jax, "torch": Torch}
 _SCALARS = frozenset(map(id, (bool, int, float, str, bytes)))
@@ -23,16 +24,6 @@ def _is_plain_data(cls: type) -> bool:
     """Numbers, strings and the usual arrays: nearly all leaves, and not worth asking a library about twice."""
     package = str(cls.__module__).partition(".")[0]
     return id(cls) in _SCALARS or (package in ("numpy", "jax", "jaxlib", "torch") and hasattr(cls, "dtype"))
-
-
-def _family(cls: type) -> list[type]:
-    family, pending = {}, [cls]
-    while pending:
-        member = pending.pop()
-        if id(member) not in family:
-            family[id(member)] = member
-            pending += type.__subclasses__(member)
-    return list(family.values())
 
 
 class _Peer:
@@ -55,7 +46,7 @@ class _Peer:
         rule = find_rule(registry, cls)
         if rule is None or rule.kind in (_native.NAMEDTUPLE, _native.WATCHED_LEAF):
             return
-        for member in _family(cls) if rule.subclasses else [cls]:
+        for member in family(cls) if rule.subclasses else [cls]:
             if id(member) not in _BUILTIN_NODES:
                 self._export(registry, member)
 

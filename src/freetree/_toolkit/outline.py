@@ -7,7 +7,7 @@ from freetree._paths import KeyPath
 from freetree._records import DICT_KINDS, child_positions
 from freetree._registry import Registry
 from freetree._treedef import TreeDef
-from freetree._trees import IsLeaf
+from freetree._trees import IsLeaf, below_the_root
 
 # A path that takes constant time to extend: None at the root, and below it (the parent's trail, a key).
 Trail: TypeAlias = "tuple[Trail, Any] | None"
@@ -36,8 +36,7 @@ class Level(NamedTuple):
 
 def open_level(node: Any, registry: Registry | None) -> Level | None:
     """None if `node` is a leaf."""
-    answers = iter([False])  # the walker asks about the root first
-    pairs, treedef = _native.flatten_with_path(registry, node, lambda _: next(answers, True), False)
+    pairs, treedef = _native.flatten_with_path(registry, node, below_the_root(), False)
     if pairs and not pairs[0][0]:
         return None
     return Level(treedef, [path[0] for path, _ in pairs], [child for _, child in pairs])

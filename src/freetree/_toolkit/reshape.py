@@ -6,13 +6,8 @@ from freetree import _native
 from freetree._errors import StructureError, show_class, show_path
 from freetree._registry import Registry, registry_or_default
 from freetree._toolkit.arrays import is_array
-from freetree._treedef import TreeDef
+from freetree._treedef import TreeDef, check_treedef
 from freetree._trees import IsLeaf
-
-
-def _check_treedef(treedef: object, argument: str) -> None:
-    if not isinstance(treedef, _native.TreeDefCore):
-        raise TypeError(f"{argument} must be a TreeDef, got {type(treedef).__name__}; use tree_structure(tree)")
 
 
 def tree_transpose(
@@ -33,14 +28,14 @@ def tree_transpose(
     >>> tree_transpose(tree_structure([0, 0]), None, steps)
     {'loss': [3, 2], 'lr': [0.2, 0.1]}
     """
-    _check_treedef(outer_treedef, "outer_treedef")
+    check_treedef(outer_treedef, "outer_treedef")
     registry = outer_treedef._registry if registry is None else registry_or_default(registry)
     if inner_treedef is None:
         inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
         if not inner_trees:
             raise ValueError("outer_treedef has no leaves, so there is no inner tree to look at; pass inner_treedef")
         inner_treedef = _native.structure(registry, inner_trees[0], is_leaf)
-    _check_treedef(inner_treedef, "inner_treedef")
+    check_treedef(inner_treedef, "inner_treedef")
     # One match against the whole structure, so that an error has the whole path.
     records = [inner_treedef if record[0] == _native.LEAF else record for record in outer_treedef._records()]
     leaves = _native.assemble(registry, records).flatten_up_to(pytree_to_transpose)
@@ -84,7 +79,7 @@ def tree_unzip(
     if outer_treedef is None:
         items, outer = _native.flatten(registry, tree, is_leaf)
     else:
-        _check_treedef(outer_treedef, "outer_treedef")
+        check_treedef(outer_treedef, "outer_treedef")
         items, outer = outer_treedef.flatten_up_to(tree), outer_treedef
     if not items:
         raise ValueError("cannot unzip a tree with no leaves, because nothing says how many trees to make")

@@ -14,6 +14,7 @@ from freetree._dataclasses import Field, declared_fields
 from freetree._errors import clip, show, show_class
 from freetree._fields import class_attribute, is_namedtuple_class
 from freetree._registry import default_registry
+from freetree._subclasses import family
 from freetree.classes._hints import ANY, Hint, Option, class_name, field_hints, is_subclass, namedtuple_hints
 
 MAX_DEPTH = 100
@@ -108,13 +109,6 @@ def has_int_keys(keys: Hint) -> bool:
     return all(option.origin is not bool and issubclass(option.origin, int) for option in keys.options)
 
 
-def _subclasses(base: type) -> list[type]:
-    found = [base]
-    for cls in found:
-        found += type.__subclasses__(cls)
-    return found
-
-
 def _loaded_class(name: str) -> type | None:
     """The enum or namedtuple of this name, if its module is imported. Runs no code."""
     parts = name.split(".") if len(name) < 1000 else []
@@ -161,8 +155,8 @@ class Codec:
     def find_class(self, name: str, base: type) -> type | None:
         """The newest class of this name that a file may ask for where the hint says `base`."""
         if (name, base) not in self._classes:
-            family = _subclasses(base) if is_named(base) and base is not Enum else []
-            found = base if class_name(base) == name else {class_name(cls): cls for cls in family}.get(name)
+            kin = family(base) if is_named(base) and base is not Enum else []
+            found = base if class_name(base) == name else {class_name(cls): cls for cls in kin}.get(name)
             found = found or self._registered.get(name) or _loaded_class(name)
             self._classes[name, base] = found if found and is_named(found) and is_subclass(found, base) else None
         return self._classes[name, base]

@@ -5,7 +5,7 @@ import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain, groupby, repeat
+from itertools import groupby
 from types import NoneType, NotImplementedType
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from freetree._native import FlattenedIndexKey, Registration
 from freetree._paths import KeyPath
 from freetree._records import BUILTIN_CLASSES, DICT_KINDS, Record, walk_data
 from freetree._registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_functions
+from freetree._trees import below_the_root
 from freetree.compat.jax import _builtin_nodes
 from freetree.compat.jax._treedef import PyTreeDef, check_registry, check_treedefs
 
@@ -38,11 +39,6 @@ def strict(is_leaf: IsLeaf) -> IsLeaf:
         raise ValueError(f"is_leaf predicate returned a non-boolean value {show(answer)}; wrap the result in bool()")
 
     return ask
-
-
-def _below_the_root() -> Callable[[Any], Any]:
-    """An `is_leaf` for one walk, which accepts everything but the first thing that it is asked about."""
-    return partial(next, chain([False], repeat(True)))
 
 
 def _split(cls: type, result: Any) -> tuple[Iterable[Any], Any]:
@@ -153,7 +149,7 @@ class PyTreeRegistry(Registry):
             return _split(type(tree), registration.flatten(tree))
         if registration is None and type(tree) in (list, tuple):
             return tree, None
-        children, treedef = _native.flatten(self, tree, _below_the_root())
+        children, treedef = _native.flatten(self, tree, below_the_root())
         return _one_level(treedef._record_at(0), children)
 
     def flatten_one_level_with_keys(self, tree: Any) -> tuple[Iterable[tuple[Any, Any]], Any] | None:
@@ -164,7 +160,7 @@ class PyTreeRegistry(Registry):
         """
         if not self.is_node(type(tree)):
             return None
-        pairs, treedef = _native.flatten_with_path(self, tree, _below_the_root(), False)
+        pairs, treedef = _native.flatten_with_path(self, tree, below_the_root(), False)
         return _one_level(treedef._record_at(0), [(key, child) for (key,), child in pairs])
 
     def register_node(

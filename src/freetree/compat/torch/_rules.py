@@ -13,6 +13,7 @@ from freetree._errors import show, show_class
 from freetree._hole import HOLE_REGISTRATION
 from freetree._native import Registration
 from freetree._records import LEAF_RECORD
+from freetree._trees import below_the_root
 from freetree.compat.torch._keys import GetAttrKey, from_native_key, to_native_key
 from freetree.compat.torch._types import (
     Context,
@@ -174,8 +175,7 @@ class NativeRule(Rule):
         return tuple(context) if self._head.kind == _native.DATACLASS and type(context) is list else context
 
     def _open(self, obj: Any, keyed: bool) -> tuple[Any, Context]:
-        answers = iter([False])
-        arguments = self._registry, obj, lambda _: next(answers, True)
+        arguments = self._registry, obj, below_the_root()
         children, spec = _native.flatten_with_path(*arguments, False) if keyed else _native.flatten(*arguments)
         return children, spec._record_at(0)[3]
 
