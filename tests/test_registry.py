@@ -1,4 +1,5 @@
 import gc
+import importlib
 import os
 import threading
 import warnings
@@ -385,3 +386,10 @@ def test_the_walkers_verdict_is_given_without_reading_the_node():
     assert [ft._native.opens(registry, x) for x in ([], None, 1, 1j)] == [True, True, False, False]
     registry.register(complex, lambda z: 1 / 0, lambda aux, children: 1 / 0)
     assert ft._native.opens(registry, 1j)
+
+
+@pytest.mark.parametrize("name", ["", ".classes", ".testing", ".compat.jax", ".compat.jax.tree_util", ".compat.torch"])
+def test_a_public_module_shows_only_what_it_exports(name):
+    module = importlib.import_module(f"freetree{name}")
+    shown = {key for key, value in vars(module).items() if key[0] != "_" and not isinstance(value, type(module))}
+    assert shown <= set(module.__all__)

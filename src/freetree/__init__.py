@@ -45,6 +45,8 @@ else:
     from freetree._lazy import load as __getattr__  # noqa: F401
     from freetree._lazy import names as __dir__  # noqa: F401
 
+    del TYPE_CHECKING
+
 __all__ = [
     "HOLE",
     "CycleError",

@@ -130,7 +130,15 @@ def _unflatten(cls: type, shape: Shape, values: tuple[Any, ...]) -> Any:
     return mapping
 
 
-def resolve_mappings(cls: type, *, _sort: bool = True) -> Registration | None:
+def _resolve(cls: type, *, sort: bool) -> Registration | None:
+    if not issubclass(cls, Mapping):
+        return None
+    options = sort and not issubclass(cls, OrderedDict), slots_of(cls)
+    functions = partial(_flatten, *options), partial(_unflatten, cls), partial(_flatten_with_keys, *options)
+    return Registration(cls, _native.CUSTOM, *functions, derived=True)
+
+
+def resolve_mappings(cls: type) -> Registration | None:
     """A resolver that makes every `collections.abc.Mapping` a node, with a dict's paths and leaf order.
 
     A mapping is rebuilt as the same class, in its own order. A dict subclass is filled directly, and its
@@ -143,12 +151,8 @@ def resolve_mappings(cls: type, *, _sort: bool = True) -> Registration | None:
     >>> tree_map(lambda count: count * 2, Counter("aba"), registry=registry)
     Counter({'a': 4, 'b': 2})
     """
-    if not issubclass(cls, Mapping):
-        return None
-    options = _sort and not issubclass(cls, OrderedDict), slots_of(cls)
-    functions = partial(_flatten, *options), partial(_unflatten, cls), partial(_flatten_with_keys, *options)
-    return Registration(cls, _native.CUSTOM, *functions, derived=True)
+    return _resolve(cls, sort=True)
 
 
 # What a registry with dict_order="insertion" asks instead.
-vars(resolve_mappings)["_in_insertion_order"] = partial(resolve_mappings, _sort=False)
+vars(resolve_mappings)["_in_insertion_order"] = partial(_resolve, sort=False)

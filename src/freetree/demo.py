@@ -22,6 +22,8 @@ from freetree._trees import tree_leaves, tree_map
 from freetree.parallel import parallel_tree_map
 from freetree.parallel._pool import usable_cpus
 
+__all__: list[str] = []  # a command, with nothing to import
+
 _SUFFIXES = ".py .pyi .pyx .c .h .cc .cpp .hpp .cu .rs .go .java .js .ts .rb .sh .md .rst .txt"
 _SKIPPED_FOLDERS = frozenset({"__pycache__", "site-packages", "node_modules"})
 _ROUNDS = 3
