@@ -69,6 +69,16 @@ class BridgeLaws:
         self.register_there(box)
         assert tree_leaves(box(1, 2), registry=registry) == [1, 2]
 
+    def test_a_class_that_was_a_leaf_before_they_had_it_warns_after_a_change_and_is_found_by_the_call(self):
+        box, registry = new_box(), Registry()
+        tree_leaves(box(1, 2), registry=registry)
+        self.register_there(box)
+        register(registry, new_box())
+        with pytest.warns(UserWarning, match="bridge"):
+            tree_leaves(box(1, 2), registry=registry)
+        bridge(self.name, registry=registry)
+        assert tree_leaves(box(1, 2), registry=registry) == [1, 2]
+
     def test_their_keys_become_ours(self, registry):
         for theirs, ours in [*self.keys, ("own key", "own key")]:
             box = self.register_there(new_box(), keys=(theirs, theirs))
