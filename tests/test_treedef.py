@@ -156,7 +156,7 @@ def test_a_treedef_takes_at_most_24_bytes_a_node():
 
 def test_nothing_recurses_in_c():
     script = """
-        import copy, pickle, threading
+        import copy, pickle, sys, threading
         import freetree as ft
         def work():
             for wrap in (lambda x: [x]), (lambda x: {"k": x}), (lambda x: (0, x)):
@@ -175,7 +175,8 @@ def test_nothing_recurses_in_c():
                 treedef = ft.tree_structure(slice(treedef))
             del treedef
             print("ok")
-        threading.stack_size(256 * 1024)
+        # 3.13 itself recurses thousands of levels to free a nested list.
+        threading.stack_size(1024 * (2048 if sys.version_info[:2] == (3, 13) else 256))
         thread = threading.Thread(target=work)
         thread.start()
         thread.join()
