@@ -1,13 +1,15 @@
 """However CPython happens to store a dict or an instance, it is read the same."""
 
 import gc
+import json
 import sys
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, make_dataclass
 
 import pytest
 
 import freetree as ft
-from tests.support import same
+from tests.support import race, same
 
 
 class Plain:
@@ -101,6 +103,33 @@ def test_reading_an_instance_does_not_give_it_a_dict():
     record = define()(1, 2, 3)
     assert ft.tree_leaves(record) == [1, 2, 3]
     assert dict not in map(type, gc.get_referents(record))
+
+
+@pytest.mark.parametrize("sibling", [False, True])
+def test_attributes_whose_names_are_not_interned_are_read_as_one_snapshot(sibling):
+    names = [f"field{index}" for index in range(12)]
+    cls = ft.register_dataclass(make_dataclass("Record", names))
+    loaded = object.__new__(cls)
+    vars(loaded).update(json.loads(json.dumps(dict.fromkeys(names, 0))))
+    record = cls(*[0] * len(names)) if sibling else loaded  # later instances share the first one's names
+    done = threading.Event()
+
+    def write():
+        number = 0
+        while not done.is_set():
+            number += 1
+            for name in names:
+                setattr(record, name, number)
+
+    def read():
+        try:
+            return [ft.tree_leaves(record) for _ in range(100_000)]
+        finally:
+            done.set()
+
+    for leaves in race(2, lambda index: (read, write)[index]())[0]:
+        ahead = leaves.count(leaves[0])
+        assert leaves == [leaves[0]] * ahead + [leaves[0] - 1] * (len(names) - ahead)
 
 
 def test_a_new_class_at_a_leaf_classes_address_is_not_taken_for_it():
