@@ -132,10 +132,19 @@ def test_attributes_whose_names_are_not_interned_are_read_as_one_snapshot(siblin
         assert leaves == [leaves[0]] * ahead + [leaves[0] - 1] * (len(names) - ahead)
 
 
-def test_a_new_class_at_a_leaf_classes_address_is_not_taken_for_it():
+def use_up_version_tags(cls):
+    """From 3.13 on, a class that has changed a thousand times gets no further tag."""
+    for count in range(2000):
+        cls.count = count
+        assert cls.count == count
+
+
+@pytest.mark.parametrize("change", [same, use_up_version_tags])
+def test_a_new_class_at_a_leaf_classes_address_is_not_taken_for_it(change):
     registry = ft.Registry()
     registry.add_resolver(lambda cls: ((lambda _: ([7], None)), max) if cls.__name__ == "Node" else None)
     leaf, late = type("Leaf", (), {})(), Plain()
+    change(type(leaf))
 
     def is_leaf(x):
         if x is late:

@@ -15,6 +15,7 @@ void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject
     walk->is_leaf = is_leaf == Py_None ? NULL : is_leaf;
     walk->options = options;
     walk->lane = NULL;
+    walk->untagged = NULL;
     walk->plain = true;
     walk->has_custom = false;
     walk->unstored_layout = 0;
@@ -62,6 +63,7 @@ void ft_walk_pause(ft_walk *walk)
     walk->lane = NULL;
     if (lane) {
         ft_lane_release(lane);
+        Py_CLEAR(walk->untagged);
     }
 }
 
@@ -97,6 +99,15 @@ static ft_type_entry *adopt(ft_walk *walk, ft_type_entry *entry, PyObject *regis
     return ref < 0 ? NULL : entry;
 }
 
+/* Keeps a class alive, and so its address its own, for as long as a verdict without a tag holds. */
+FT_COLD static int pin(ft_walk *walk, PyTypeObject *type)
+{
+    if (!walk->untagged && !(walk->untagged = PyList_New(0))) {
+        return -1;
+    }
+    return PyList_Append(walk->untagged, (PyObject *)type);
+}
+
 /* The slow half of `classify`: this call has not met the type yet. */
 static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry *entry)
 {
@@ -111,6 +122,9 @@ static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry
     entry = ft_registry_classify(walk->registry, type, &verdict) < 0
                 ? NULL
                 : ft_lane_add_type(walk->lane, type, tag, &verdict);
+    if (entry && !entry->tag && entry->kind == FT_LEAF && pin(walk, type) < 0) {
+        entry = NULL;
+    }
     Py_DECREF(type);
     if (entry && verdict.registration) {
         return adopt(walk, entry, (PyObject *)verdict.registration);

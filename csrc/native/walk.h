@@ -24,8 +24,9 @@ typedef struct {
     ft_lane *lane;           /* claimed between ft_walk_resume and ft_walk_pause */
     PyTypeObject *leaf_type; /* of the last leaf, which the next one usually shares */
     unsigned leaf_tag;
-    uint64_t flushes; /* the lane's, when it was claimed */
-    bool plain;       /* the draft refers only to layouts that the lane holds */
+    PyObject *untagged; /* NULL, or a list of the leaf classes that the lane knows only by their addresses */
+    uint64_t flushes;   /* the lane's, when it was claimed */
+    bool plain;         /* the draft refers only to layouts that the lane holds */
     bool has_custom;
     uint32_t unstored_layout;            /* in the draft's refs: the last one that the lane does not hold, or 0 */
     Py_ssize_t count;                    /* nodes and leaves seen */
