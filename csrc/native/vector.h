@@ -9,6 +9,7 @@
         type *at;                                                                                                      \
         Py_ssize_t size, capacity;                                                                                     \
         type small[count];                                                                                             \
+        _Static_assert(sizeof(type) % sizeof(void *) == 0, "a vector grows by ft_copy_words");                         \
     }
 
 #define FT_VECTOR_INIT(v) ((v)->at = (v)->small, (v)->size = 0, (v)->capacity = sizeof((v)->small) / sizeof(*(v)->at))
