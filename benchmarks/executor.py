@@ -163,7 +163,6 @@ def checkpoint(pool: ThreadPoolExecutor) -> Iterator[Row]:
             "serial": partial(tree_map, f, tree),
             "the recipe": partial(recipe, pool, f, tree),
         },
-        rounds=9,
         digest=lambda results: [(result.name, result.error) for result in tree_leaves(results)],
     )
     yield versus("Quantising DistilBERT", timings, "serial", 1.5)
