@@ -119,6 +119,10 @@ FT_INLINE_ACROSS_FILES Py_ssize_t ft_walk_dict(ft_walk *walk, PyObject *dict)
     Py_BEGIN_CRITICAL_SECTION(dict);
     ft_items items;
     if ((status = ft_peek_items(dict, &walk->keys, &walk->values, &items)) == 0) {
+        if (items.count) { /* in case the keys are new objects */
+            FT_PREFETCH(items.keys[0]);
+            FT_PREFETCH(items.keys[(items.count - 1) * items.stride]);
+        }
         ft_keep_column(items.values, items.count, items.stride, &walk->values);
         uint32_t *guess;
         guessed = ft_lane_guess_layout(walk->lane, items, walk->registry->dict_order, &guess);
