@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax._src.lib import pytree as jax_pytree
 from jax._src.tree_util import prefix_errors as jax_prefix_errors
@@ -154,7 +154,6 @@ def test_transposing_and_composing(outer, inner, other):
     nested = tree_util.tree_map(lambda a: tree_util.tree_map(lambda b: f"{a}{b}", inner), outer)
     succeed(lambda lib: lib.tree_structure(outer).compose(lib.tree_structure(inner)))
     agree(lambda lib: lib.tree_transpose(lib.tree_structure(outer), None, nested))
-    assume(tree_util.tree_leaves(outer))  # otherwise JAX fails and the dialect does not
     for x in nested, other:
         agree(
             lambda lib, x=x: lib.tree_transpose(lib.tree_structure(outer), lib.tree_structure(inner), x),
@@ -351,7 +350,6 @@ def other_registry(lib):
         lambda lib: lib.tree_structure([0]).walk(lambda *_: 0, abs, [1, 2]),
         lambda lib: lib.tree_structure([0, 0]).from_iterable_tree([1]),
         lambda lib: lib.tree_structure([None]).from_iterable_tree([None]),
-        lambda lib: lib.PyTreeDef.from_node_data_and_children(lib.default_registry, (int, None), []),
         lambda lib: with_aux(lib, np.arange(3)) == with_aux(lib, np.arange(3)),
         lambda lib: lib.tree_map(max, corpus.Bag([], np.arange(3)), corpus.Bag([], np.arange(3))),
         lambda lib: lib.register_pytree_node(type("New", (), {}), 3, max),
@@ -374,6 +372,12 @@ def other_registry(lib):
 )
 def test_bad_input_raises_the_same_type(action):
     assert isinstance(agree(action), tuple)
+
+
+@pytest.mark.parametrize("lib", [OURS, THEIRS], ids=["ours", "theirs"])
+def test_node_data_of_an_unknown_type_is_a_value_error(lib):
+    with pytest.raises(ValueError, match="Could not find type"):
+        lib.PyTreeDef.from_node_data_and_children(lib.default_registry, (int, None), [])
 
 
 def test_classes_of_jaxs_own_draw_a_warning_until_the_registry_is_bridged():

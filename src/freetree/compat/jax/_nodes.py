@@ -11,6 +11,10 @@ from freetree._registry import Registry
 _BUILTIN_KINDS = {cls: kind for kind, cls in BUILTIN_CLASSES.items()}
 
 
+class JaxRuntimeError(RuntimeError, ValueError):
+    """Damage to a treedef that JAX, in some or all versions, reports as a RuntimeError."""
+
+
 def dict_record(kind: int, arity: int, keys: Iterable[Any]) -> Record:
     """The keys are in leaf order, and are not sorted again."""
     keys = tuple(keys)
@@ -20,10 +24,10 @@ def dict_record(kind: int, arity: int, keys: Iterable[Any]) -> Record:
 
 
 def record_of(registry: Registry, cls: type, arity: int, data: Any) -> Record:
-    """The inverse of `node_data`. Raises RuntimeError, as JAX does, if `cls` is not a node."""
+    """The inverse of `node_data`."""
     if not isinstance(cls, type) or not registry.is_node(cls):
         name = show_class(cls) if isinstance(cls, type) else show(cls)
-        raise RuntimeError(f"Could not find type: {name} is not a node in {registry!r}; register it first")
+        raise JaxRuntimeError(f"Could not find type: {name} is not a node in {registry!r}; register it first")
     head = registry._registration_of(cls)
     if head is not None:
         return head.kind, arity, head, None if head.kind == _native.NAMEDTUPLE else data

@@ -7,14 +7,10 @@ from freetree import _native
 from freetree._errors import show, show_class, show_path
 from freetree._records import LEAF_RECORD, Record, fold, node_class
 from freetree._registry import Registry
-from freetree.compat.jax._nodes import dict_record, from_post_order
+from freetree.compat.jax._nodes import JaxRuntimeError, dict_record, from_post_order
 
 _CODES = {_native.LEAF: 1, _native.LIST: 2, _native.NONE: 3, _native.TUPLE: 4, _native.DICT: 5}
 _KINDS = {code: kind for kind, code in _CODES.items()}
-
-
-class JaxRuntimeError(RuntimeError, ValueError):
-    """Bytes that do not parse: a RuntimeError as in JAX, and a ValueError like all other damage to a treedef."""
 
 
 @cache

@@ -166,7 +166,7 @@ def tree_transpose(outer_treedef: PyTreeDef, inner_treedef: PyTreeDef | None, py
     if inner_treedef is None:
         inner_trees = outer_treedef.flatten_up_to(pytree_to_transpose)
         if not inner_trees:
-            raise IndexError("the outer tree has no leaf at which to read the inner structure; pass inner_treedef")
+            raise ValueError("the outer tree has no leaf at which to read the inner structure; pass inner_treedef")
         inner_treedef = tree_structure(inner_trees[0])
     stride = inner_treedef.num_leaves
     if len(leaves) != outer_treedef.num_leaves * stride:
