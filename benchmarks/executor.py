@@ -7,14 +7,16 @@ within each round, so that a slow spell of the machine falls on both sides. Resu
 from __future__ import annotations
 
 import gc
+import multiprocessing
 import statistics
 import sys
 import threading
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -39,14 +41,9 @@ class Row(NamedTuple):
 Timings = dict[str, list[float]]
 
 
-def race(
-    contestants: dict[str, Callable[[], Any]],
-    rounds: int = 31,
-    calls: int = 1,
-    digest: Callable[[Any], Any] = lambda result: result,
-) -> Timings:
+def race(contestants: dict[str, Callable[[], Any]], rounds: int = 31, calls: int = 1) -> Timings:
     """Return each contestant's seconds per call, round by round, after a round that warms up and checks."""
-    first, *others = (digest(run()) for run in contestants.values())
+    first, *others = (run() for run in contestants.values())
     if any(other != first for other in others):
         raise AssertionError(f"the results of {', '.join(contestants)} differ")
     timings: Timings = {name: [] for name in contestants}
@@ -92,6 +89,12 @@ def steps_for(seconds: float) -> int:
         took = min(race({"spin": partial(tree_map, spin, leaves)}, rounds=5)["spin"]) / len(leaves)
         steps = max(round(steps * seconds / took), 1)
     return steps
+
+
+def warm_pool() -> ThreadPoolExecutor:
+    pool, everyone = ThreadPoolExecutor(WORKERS), threading.Barrier(WORKERS)
+    list(pool.map(lambda _: everyone.wait(), range(WORKERS)))
+    return pool
 
 
 def halves(helper: ThreadPoolExecutor, f: Callable[[Any], Any], leaves: list[Any]) -> list[Any]:
@@ -154,17 +157,32 @@ def many_workers() -> Iterator[Row]:
         yield versus(f"{work}, 64 workers", race(contestants, calls=calls), "two workers", 0.8)
 
 
-def checkpoint(pool: ThreadPoolExecutor) -> Iterator[Row]:
-    tree = quantize_checkpoint.open_checkpoint(quantize_checkpoint.locate(MODEL))
-    f = quantize_checkpoint.quantize
-    timings = race(
-        {
-            "freetree": partial(parallel, f, tree, max_bytes=256e6),
-            "serial": partial(tree_map, f, tree),
-            "the recipe": partial(recipe, pool, f, tree),
-        },
-        digest=lambda results: [(result.name, result.error) for result in tree_leaves(results)],
-    )
+def quantize_once(name: str, path: Path) -> tuple[float, list[tuple[str, float]]]:
+    """One contestant's seconds for the example's map, and each tensor's error."""
+    tree = quantize_checkpoint.open_checkpoint(path)
+    with warm_pool() as pool:
+        run = {"freetree": partial(parallel, max_bytes=256e6), "serial": tree_map, "the recipe": partial(recipe, pool)}
+        run[name](same, [memoryview(b"warm")] * 100)
+        began = time.perf_counter()
+        results = run[name](quantize_checkpoint.quantize, tree)
+        return time.perf_counter() - began, [(result.name, result.error) for result in tree_leaves(results)]
+
+
+def checkpoint(rounds: int = 15) -> Iterator[Row]:
+    """Each run has a new process, as the example does. In a shared one, whichever thread the allocator has left a
+    block for the largest tensor is spared its page faults, and that decides the race."""
+    path = quantize_checkpoint.locate(MODEL)
+    timings: Timings = {"freetree": [], "serial": [], "the recipe": []}
+    order, answers = list(timings), []
+    for _ in range(rounds):
+        order.append(order.pop(0))
+        for name in order:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                seconds, answer = process.submit(quantize_once, name, path).result()
+            timings[name].append(seconds)
+            answers.append(answer)
+    if any(answer != answers[0] for answer in answers):
+        raise AssertionError("the quantised tensors differ")
     yield versus("Quantising DistilBERT", timings, "serial", 1.5)
     yield versus("Quantising DistilBERT", timings, "the recipe", 1)
 
@@ -187,13 +205,12 @@ def memory() -> Iterator[Row]:
 
 def main() -> None:
     gil = "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off"
+    print("\n### The executor\n")
     print(f"Python {sys.version.split()[0]}, GIL {gil}, {WORKERS} workers unless stated.")
     print(f"The recipe is jax {jax.__version__}'s flatten and unflatten around a warm ThreadPoolExecutor.map.\n")
     print("| Work | Target | Measured | Met | Medians |\n|---|---|---|---|---|")
-    with ThreadPoolExecutor(WORKERS) as pool:
-        everyone = threading.Barrier(WORKERS)
-        list(pool.map(lambda _: everyone.wait(), range(WORKERS)))
-        for rows in (pure_python(pool), overhead(pool), uneven(), checkpoint(pool), memory(), many_workers()):
+    with warm_pool() as pool:
+        for rows in (pure_python(pool), overhead(pool), uneven(), checkpoint(), memory(), many_workers()):
             for work, target, measured, met, times in rows:
                 print(f"| {work} | {target} | {measured} | {'yes' if met else 'NO'} | {times} |", flush=True)
 
