@@ -132,20 +132,25 @@ def overhead(pool: ThreadPoolExecutor) -> Iterator[Row]:
         yield versus(work, race(contestants, calls=calls), "the recipe", target)
 
 
-def beside_serial(f: Callable[[Any], Any], tree: Any, workers: int, rounds: int) -> Timings:
-    mapped = partial(parallel_tree_map, f, tree, workers=workers)
-    return race({"freetree": mapped, "serial": partial(tree_map, f, tree)}, rounds)
-
-
-def uneven() -> Iterator[Row]:
+def uneven(pool: ThreadPoolExecutor) -> Iterator[Row]:
+    """Here the ceiling gets the same leaves, with four of the heavy ones in each half."""
     heavy = [steps_for(0.02)] * 8
     for place, at in [("start", 0), ("middle", 5000), ("end", 10_000)]:
-        timings = beside_serial(spin, [0] * at + heavy + [0] * (10_000 - at), WORKERS, 9)
+        leaves = [0] * at + heavy + [0] * (10_000 - at)
+        timings = race(
+            {
+                "freetree": partial(parallel, spin, leaves),
+                "the ceiling": partial(halves, pool, spin, (heavy[:4] + [0] * 5000) * 2),
+                "serial": partial(tree_map, spin, leaves),
+            }
+        )
         yield versus(f"10,000 trivial leaves, and eight of 20 ms at the {place}", timings, "serial", 1.7)
 
 
 def many_workers() -> Iterator[Row]:
-    yield versus("64 leaves that sleep 10 ms, 32 workers", beside_serial(time.sleep, [0.01] * 64, 32, 5), "serial", 20)
+    job = time.sleep, [0.01] * 64
+    timings = race({"freetree": partial(parallel_tree_map, *job, workers=32), "serial": partial(tree_map, *job)}, 5)
+    yield versus("64 leaves that sleep 10 ms, 32 workers", timings, "serial", 20)
     for work, f, tree, calls in [
         ("40,000 leaves of 1 µs", spin, [steps_for(1e-6)] * 40_000, 1),
         ("100 trivial leaves", same, [0] * 100, 200),
@@ -210,7 +215,7 @@ def main() -> None:
     print(f"The recipe is jax {jax.__version__}'s flatten and unflatten around a warm ThreadPoolExecutor.map.\n")
     print("| Work | Target | Measured | Met | Medians |\n|---|---|---|---|---|")
     with warm_pool() as pool:
-        for rows in (pure_python(pool), overhead(pool), uneven(), checkpoint(), memory(), many_workers()):
+        for rows in (pure_python(pool), overhead(pool), uneven(pool), checkpoint(), memory(), many_workers()):
             for work, target, measured, met, times in rows:
                 print(f"| {work} | {target} | {measured} | {'yes' if met else 'NO'} | {times} |", flush=True)
 
