@@ -98,7 +98,7 @@ def with_storage(*storage):
         (lambda: job([[0]]).outcome(), RuntimeError, "after it has ended"),
         (lambda: jax.pytree.PyTreeDef.deserialize_using_proto(jax.registry, ""), TypeError, "expected the bytes"),
         (lambda: jax.pytree.PyTreeRegistry().register_dataclass_node(Leaf, "ab", []), TypeError, "field names"),
-        (lambda: jax.tree.transpose(jax.tree.structure([]), None, []), IndexError, "pass inner_treedef"),
+        (lambda: jax.tree.transpose(jax.tree.structure([]), None, []), ValueError, "pass inner_treedef"),
         (lambda: torch.tree_map_only(0, same, [1]), TypeError, "chosen by a type"),
     ],
 )

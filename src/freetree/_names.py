@@ -31,6 +31,7 @@ def claim_name(name: str, registry: object) -> None:
 
 
 def find_registry(name: str) -> Any:
+    """Pickled registries refer to this function by name."""
     reference = _registries.get(name)
     registry = None if reference is None else reference()
     if registry is None:
