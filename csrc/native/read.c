@@ -169,10 +169,12 @@ FT_INLINE void copy_slots(ft_registration *registration, PyObject *object, PyObj
     }
 }
 
+/* By text, since a name that was written through a __dict__ need not be interned, and the class's later instances
+ * share it. */
 FT_OUT_OF_LINE static const ft_field *find_field(ft_registration *registration, PyObject *name)
 {
     for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
-        if (registration->declared[i].name == name) {
+        if (ft_same_key(registration->declared[i].name, name)) {
             return &registration->declared[i];
         }
     }
@@ -193,27 +195,6 @@ FT_INLINE bool copy_attribute(ft_registration *registration, Py_ssize_t index, P
     return true;
 }
 
-/* A second try for attributes whose names are not interned: one that was written through a __dict__ need not be, and
- * the class's later instances share it. Returns how many were fields. */
-FT_OUT_OF_LINE static int copy_by_text(ft_registration *registration, PyObject *const *names, PyObject *const *values,
-                                       int count, PyObject **to)
-{
-    const ft_field *fields = registration->declared;
-    int copied = 0;
-    for (int i = 0; i < count; i++) {
-        if (!PyUnicode_CheckExact(names[i]) || PyUnicode_CHECK_INTERNED(names[i])) {
-            continue;
-        }
-        for (const ft_field *field = fields; field < fields + Py_SIZE(registration); field++) {
-            if (!field->offset && !to[field->position] && ft_plain_keys_equal(field->name, names[i])) {
-                to[field->position] = Py_NewRef(values[i]);
-                copied++;
-            }
-        }
-    }
-    return copied;
-}
-
 /* These two copy an instance's fields as one snapshot, and return how many other attributes it has. */
 
 /* Returns -1, with no error, if the attributes are not inline. */
@@ -228,9 +209,6 @@ FT_INLINE Py_ssize_t copy_inline_fields(ft_registration *registration, PyObject 
     }
     for (int i = 0; i < count; i++) {
         others -= copy_attribute(registration, i, names[i], values[i], to);
-    }
-    if (FT_UNLIKELY(others > 0)) {
-        others -= copy_by_text(registration, names, values, count, to);
     }
     Py_END_CRITICAL_SECTION();
     return others;
@@ -251,7 +229,7 @@ static Py_ssize_t copy_dict_fields(ft_registration *registration, PyObject *obje
     Py_ssize_t count = others = PyDict_GET_SIZE(dict);
     copy_slots(registration, object, to);
     for (Py_ssize_t i = 0; i < count && PyDict_Next(dict, &position, &name, &value); i++) {
-        others -= copy_attribute(registration, i, name, value, to) || copy_by_text(registration, &name, &value, 1, to);
+        others -= copy_attribute(registration, i, name, value, to);
     }
     Py_END_CRITICAL_SECTION2();
     Py_DECREF(dict);

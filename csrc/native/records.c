@@ -164,11 +164,6 @@ static int add_all(Assembly *assembly, ft_registry *registry, const ft_refs *ite
     return 0;
 }
 
-static ft_treedef *finish(ft_draft *draft, ft_registry *registry, Py_ssize_t leaves)
-{
-    return ft_draft_finish(draft, registry, leaves, FT_NO_HASH);
-}
-
 ft_treedef *ft_assemble(ft_registry *registry, PyObject *records)
 {
     Assembly assembly = {.open = 1};
@@ -177,7 +172,7 @@ ft_treedef *ft_assemble(ft_registry *registry, PyObject *records)
     FT_VECTOR_INIT(&items);
     bool valid =
         ft_read_iterable(records, registry->max_nodes, &items) == 0 && add_all(&assembly, registry, &items) == 0;
-    ft_treedef *treedef = valid ? finish(&assembly.draft, registry, assembly.leaves) : NULL;
+    ft_treedef *treedef = valid ? ft_draft_finish(&assembly.draft, registry, assembly.leaves, FT_NO_HASH) : NULL;
     ft_draft_free(&assembly.draft);
     ft_refs_free(&items);
     return treedef;
@@ -222,7 +217,7 @@ static ft_treedef *cut(ft_treedef *parent, const ft_node **node, uint32_t *leaf,
         draft.nodes.at[draft.nodes.size++] =
             (ft_node){(*node)->arity, *leaf - first, (*node)->kind, (uint32_t)head, (uint32_t)aux};
     }
-    treedef = finish(&draft, parent->registry, *leaf - first);
+    treedef = ft_draft_finish(&draft, parent->registry, *leaf - first, FT_NO_HASH);
 done:
     ft_draft_free(&draft);
     return treedef;
