@@ -41,23 +41,30 @@ class Row(NamedTuple):
 Timings = dict[str, list[float]]
 
 
+def take_turns(names: list[str], seconds: Callable[[str], float], rounds: int) -> Timings:
+    timings: Timings = {name: [] for name in names}
+    for _ in range(rounds):
+        names = [*names[1:], names[0]]
+        for name in names:
+            timings[name].append(seconds(name))
+    return timings
+
+
 def race(contestants: dict[str, Callable[[], Any]], rounds: int = 31, calls: int = 1) -> Timings:
     """Return each contestant's seconds per call, round by round, after a round that warms up and checks."""
     first, *others = (run() for run in contestants.values())
     if any(other != first for other in others):
         raise AssertionError(f"the results of {', '.join(contestants)} differ")
-    timings: Timings = {name: [] for name in contestants}
-    order = list(contestants)
+
+    def seconds(name: str) -> float:
+        run = contestants[name]
+        began = time.perf_counter()
+        for _ in range(calls):
+            run()
+        return (time.perf_counter() - began) / calls
+
     gc.collect()
-    for _ in range(rounds):
-        order.append(order.pop(0))
-        for name in order:
-            run = contestants[name]
-            began = time.perf_counter()
-            for _ in range(calls):
-                run()
-            timings[name].append((time.perf_counter() - began) / calls)
-    return timings
+    return take_turns(list(contestants), seconds, rounds)
 
 
 def versus(work: str, timings: Timings, rival: str, target: float) -> Row:
@@ -173,19 +180,18 @@ def quantize_once(name: str, path: Path) -> tuple[float, list[tuple[str, float]]
         return time.perf_counter() - began, [(result.name, result.error) for result in tree_leaves(results)]
 
 
-def checkpoint(rounds: int = 15) -> Iterator[Row]:
+def checkpoint() -> Iterator[Row]:
     """Each run has a new process, as the example does. In a shared one, whichever thread the allocator has left a
     block for the largest tensor is spared its page faults, and that decides the race."""
-    path = quantize_checkpoint.locate(MODEL)
-    timings: Timings = {"freetree": [], "serial": [], "the recipe": []}
-    order, answers = list(timings), []
-    for _ in range(rounds):
-        order.append(order.pop(0))
-        for name in order:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                seconds, answer = process.submit(quantize_once, name, path).result()
-            timings[name].append(seconds)
-            answers.append(answer)
+    path, answers = quantize_checkpoint.locate(MODEL), []
+
+    def seconds(name: str) -> float:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            took, answer = process.submit(quantize_once, name, path).result()
+        answers.append(answer)
+        return took
+
+    timings = take_turns(["freetree", "serial", "the recipe"], seconds, rounds=15)
     if any(answer != answers[0] for answer in answers):
         raise AssertionError("the quantised tensors differ")
     yield versus("Quantising DistilBERT", timings, "serial", 1.5)
