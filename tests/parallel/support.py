@@ -86,6 +86,11 @@ def wait_until(condition):
 def ctrl_c():
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+def ctrl_c_twice():
+    ctrl_c()
+    wait_until(job_stopped)
+    ctrl_c()
+
 def on_main():
     return threading.current_thread() is threading.main_thread()
 

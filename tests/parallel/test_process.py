@@ -46,9 +46,7 @@ def test_a_second_ctrl_c_abandons_the_running_leaves():
         def work(leaf):
             begun.append(leaf)
             wait_until(lambda: len(begun) == 2 and not on_main())
-            ctrl_c()
-            wait_until(job_stopped)
-            ctrl_c()
+            ctrl_c_twice()
             release.wait()
             ended.set()
 
@@ -83,9 +81,7 @@ def test_leaving_with_does_not_wait_again_for_abandoned_leaves(call):
 
         def work(*_):
             wait_until(lambda: not on_main() and main_is_waiting())
-            ctrl_c()
-            wait_until(job_stopped)
-            ctrl_c()
+            ctrl_c_twice()
             release.wait()
             ended.set()
 
