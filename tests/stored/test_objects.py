@@ -1,0 +1,65 @@
+"""Pickles, class JSON and the dialects' forms, as release 0.1.0 wrote them. Never rewrite one of these files."""
+
+import json
+import pickle
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import freetree.compat.torch as pytree
+from freetree.compat import jax
+from tests.stored.objects import DIALECT_TREE, PICKLES, PLAIN_TREE, RUN, Run
+
+FOLDER = Path(__file__).parent
+
+
+def essence(value):
+    """What `==` would compare, for the stored objects that lack it."""
+    if isinstance(value, BaseException):
+        parts = [*map(essence, getattr(value, "exceptions", ()))]
+        return type(value), str(value), repr(sorted(vars(value).items())), parts
+    if isinstance(value, jax.tree_util.Partial):
+        return type(value), repr(value), value(0)
+    return type(value), value
+
+
+@pytest.mark.parametrize("protocol", [0, 5])
+@pytest.mark.parametrize("group", PICKLES)
+def test_stored_pickles_open_whole(group, protocol):
+    stored = pickle.loads((FOLDER / f"{group}.v1.protocol{protocol}.pickle").read_bytes())
+    assert stored.keys() == PICKLES[group]().keys()
+    for name, value in PICKLES[group]().items():
+        assert essence(stored[name]) == essence(value), name
+
+
+def test_a_pickle_that_refers_to_a_public_function_or_class_finds_it():
+    # As in `partial(tree_map, f)`. Each line is a public name, and the path that pickles give for it.
+    lines = [line.split() for line in (FOLDER / "references.v1.txt").read_text("ascii").splitlines()]
+    assert len(lines) > 150
+    for name, module, qualname in lines:
+        assert pickle.loads(f"c{module}\n{qualname}\n.".encode()) is pkgutil.resolve_name(name), name
+
+
+def test_the_aux_data_that_a_bridged_library_stored_opens_without_the_library():
+    structure = pickle.loads((FOLDER / "bridged-aux.v1.protocol5.pickle").read_bytes())
+    assert structure.treedef.unflatten([0.5, (0.9, 0.999)]) == RUN.optimizer
+
+
+def test_stored_class_json_opens_and_is_still_what_is_written():
+    text = (FOLDER / "class.v1.json").read_text("ascii")
+    loaded = Run.from_json(text)
+    assert repr(vars(loaded)) == repr(vars(RUN))
+    assert loaded.to_dict() == RUN.to_dict() == json.loads(text)
+
+
+def test_a_stored_torch_spec_opens_and_is_still_what_is_written():
+    text = (FOLDER / "torch.v1.json").read_text("ascii")
+    assert pytree.treespec_loads(text) == pytree.tree_structure(DIALECT_TREE)
+    assert pytree.treespec_dumps(pytree.tree_structure(DIALECT_TREE)) == text
+
+
+def test_a_stored_jax_proto_opens_and_is_still_what_is_written():
+    data = (FOLDER / "jax.v1.binpb").read_bytes()
+    assert jax.tree_util.PyTreeDef.deserialize_using_proto(jax.registry, data) == jax.tree.structure(PLAIN_TREE)
+    assert jax.tree.structure(PLAIN_TREE).serialize_using_proto() == data
