@@ -34,6 +34,10 @@ lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@# import-linter sees only .py files, and would take `from freetree import _native` for the whole package.
+	rm -rf $(VENV)/floors && cp -r src $(VENV)/floors && touch $(VENV)/floors/freetree/_native.py
+	PYTHONPATH=$(VENV)/floors $(BIN)/lint-imports --no-cache
+	$(BIN)/python .ci/check-includes csrc
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/meson setup --reconfigure --werror -Dbuildtype=debugoptimized $(VENV)/strict >/dev/null
 	$(BIN)/meson compile -C $(VENV)/strict

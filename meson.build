@@ -12,47 +12,14 @@ python = import('python').find_installation(pure: false)
 threads = dependency('threads')
 headers = include_directories('csrc')
 
-core = files(
-    'csrc/core/budget.c',
-    'csrc/core/ranges.c',
-    'csrc/core/table.c',
-)
-
-native = files(
-    'csrc/native/ancestors.c',
-    'csrc/native/build.c',
-    'csrc/native/dicts.c',
-    'csrc/native/direct.c',
-    'csrc/native/entries.c',
-    'csrc/native/executor/job.c',
-    'csrc/native/executor/leaves.c',
-    'csrc/native/executor/parking.c',
-    'csrc/native/executor/pool.c',
-    'csrc/native/executor/scheduler.c',
-    'csrc/native/functions.c',
-    'csrc/native/iterator.c',
-    'csrc/native/keys.c',
-    'csrc/native/lane.c',
-    'csrc/native/layout.c',
-    'csrc/native/match.c',
-    'csrc/native/methods.c',
-    'csrc/native/module.c',
-    'csrc/native/paths.c',
-    'csrc/native/read.c',
-    'csrc/native/records.c',
-    'csrc/native/registration.c',
-    'csrc/native/registry.c',
-    'csrc/native/sort.c',
-    'csrc/native/state.c',
-    'csrc/native/store.c',
-    'csrc/native/treedef.c',
-    'csrc/native/vector.c',
-    'csrc/native/walk.c',
-)
+sources = []
+foreach floor : ['core', 'runtime', 'model', 'cache', 'walk', 'executor', 'api']
+    subdir('csrc' / floor)
+endforeach
 
 python.extension_module(
     '_native',
-    core + native,
+    sources,
     include_directories: headers,
     dependencies: threads,
     install: true,

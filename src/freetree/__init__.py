@@ -2,21 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from freetree._dataclasses import resolve_dataclasses
-from freetree._errors import CycleError, StructureError
-from freetree._hole import HOLE
-from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
-from freetree._paths import keystr
-from freetree._register import (
+from freetree import _moved  # noqa: F401
+from freetree._base.errors import CycleError, StructureError
+from freetree._core.paths import keystr
+from freetree._core.register import (
     register_dataclass,
     register_pytree_node,
     register_pytree_node_class,
     register_static,
     unregister_pytree_node,
 )
-from freetree._registry import Registry, default_registry
-from freetree._treedef import TreeDef
-from freetree._trees import (
+from freetree._core.registry import Registry, default_registry
+from freetree._core.rules.dataclasses import resolve_dataclasses
+from freetree._core.treedef import TreeDef
+from freetree._core.trees import (
     tree_flatten,
     tree_flatten_with_path,
     tree_iter,
@@ -27,10 +26,13 @@ from freetree._trees import (
     tree_structure,
     tree_unflatten,
 )
+from freetree._formats import plug as _plug  # noqa: F401
+from freetree._hole import HOLE
+from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
 if TYPE_CHECKING:
     from freetree._bridge import bridge
-    from freetree._mappings import resolve_mappings
+    from freetree._core.rules.mappings import resolve_mappings
     from freetree._toolkit.access import tree_get, tree_set
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat

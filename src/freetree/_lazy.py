@@ -10,7 +10,7 @@ _HOMES: dict[str, str] = {
     "PyTree": "freetree.classes",
     "auto_pytree": "freetree.classes",
     "field": "freetree.classes",
-    "resolve_mappings": "freetree._mappings",
+    "resolve_mappings": "freetree._core.rules.mappings",
     "TreeExecutor": "freetree.parallel",
     "bridge": "freetree._bridge",
     "parallel_tree_map": "freetree.parallel",

@@ -6,7 +6,7 @@ import weakref
 from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from typing import Any
 
-from freetree._forks import unlock_after_fork
+from freetree._base.forks import unlock_after_fork
 
 _registries: dict[str, weakref.ref[Any]] = {}
 unlock_after_fork(sys.modules[__name__], "_registries")

@@ -2,7 +2,8 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Final, NoReturn, Self, TypeAlias, final
 
-from freetree._treedef import TreeDef
+from freetree._core.records import Record
+from freetree._core.treedef import TreeDef
 
 # Node kinds.
 LEAF: Final[int]
@@ -24,11 +25,16 @@ ORDER_SORTED: Final[int]  # sorted leaves; rebuilt in insertion order
 ORDER_INSERTION: Final[int]
 ORDER_SORTED_ALWAYS: Final[int]  # rebuilt in sorted order too
 
-LANE_BYTES: Final[int]
+# The bits of a `mode`, for `align` and `map`.
+PLAIN: Final[int]
+WITH_PATH: Final[int]
+IS_LEAF_TAKES_PATH: Final[int]  # includes WITH_PATH
+STRICT: Final[int]
+
+CACHE_BYTES: Final[int]
 
 _Path: TypeAlias = tuple[Any, ...]
 _Predicate: TypeAlias = Callable[..., object] | None
-_Record: TypeAlias = tuple[int, int, Any, Any]  # kind, arity, Layout | Registration | None, aux
 
 @final
 class SequenceKey:
@@ -59,7 +65,7 @@ class FlattenedIndexKey:
     def key(self) -> int: ...
 
 @final
-class Layout:
+class KeyOrder:
     keys: Final[tuple[Any, ...]]  # in leaf order
     built_keys: Final[tuple[Any, ...]]  # in the order of a rebuilt dict
     order: Final[tuple[int, ...]]  # for each leaf position, the index in built_keys
@@ -153,15 +159,15 @@ class TreeDefCore:
     def flatten_up_to(self, tree: Any) -> list[Any]: ...
     def children(self) -> list[Self]: ...
     def _child(self, index: int, /) -> Self: ...
-    def _records(self, most: int = ..., /) -> list[_Record]: ...
-    def _paths(self, wanted: tuple[int, ...] = ..., leaves_only: bool = True, tree: Any = ..., /) -> tuple[_Path, ...]:
+    def _records(self, most: int = ..., /) -> list[Record]: ...
+    def _paths(self, wanted: tuple[int, ...] = ..., *, tree: Any = ..., of_nodes: bool = False) -> tuple[_Path, ...]:
         """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`."""
 
 def flatten(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> tuple[list[Any], TreeDef]: ...
 def leaves(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> list[Any]: ...
 def structure(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> TreeDef: ...
 def opens(registry: RegistryCore | None, tree: Any, /) -> bool:
-    """Whether `tree` is a node, by the walker's cached verdict on its class. It is not read."""
+    """Whether `tree` is a node, by the walker's cached classification of its class. It is not read."""
 
 def iterate(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> Iterator[Any]: ...
 def flatten_with_path(
@@ -172,9 +178,7 @@ def align(
     tree: Any,
     is_leaf: _Predicate,
     rest: tuple[Any, ...],
-    strict: bool,
-    with_path: bool,
-    is_leaf_takes_path: bool,
+    mode: int,
     /,
 ) -> tuple[TreeDef, list[list[Any]], tuple[_Path, ...] | None]:
     """The first tree's treedef, a fresh list of leaves for each tree, and the paths if asked for."""
@@ -184,14 +188,13 @@ def map(
     tree: Any,
     is_leaf: _Predicate,
     rest: tuple[Any, ...],
-    strict: bool,
-    with_path: bool,
-    is_leaf_takes_path: bool,
+    mode: int,
     f: Callable[..., Any],
     /,
 ) -> Any: ...
-def assemble(registry: RegistryCore | None, records: Iterable[_Record | TreeDefCore], /) -> TreeDef: ...
+def assemble(registry: RegistryCore | None, records: Iterable[Record | TreeDefCore], /) -> TreeDef: ...
 def reset_lock(shared: object, /) -> None: ...
+def set_record_type(cls: type[Record], /) -> None: ...
 def set_default_registry(registry: RegistryCore, /) -> RegistryCore: ...
 
 # The executor. Why a job stopped, if it was for no failure:

@@ -18,7 +18,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from freetree._trees import tree_leaves, tree_map
+from freetree._core.trees import tree_leaves, tree_map
 from freetree.parallel import parallel_tree_map
 from freetree.parallel._pool import usable_cpus
 

@@ -54,7 +54,7 @@ def cycles(trial: Trial) -> None:
         slot = random.randrange(len(held))
         older, held[slot] = held[slot] or knot, knot
         assert older.treedef.unflatten([1]) == older.tree
-        # Keys in another order make a dict's layout hold them a second time.
+        # Keys in another order make a dict's key order hold them a second time.
         turned = dict(reversed(older.tree.items())) if type(older.tree) is dict else older.tree
         assert older.treedef.flatten_up_to(turned) == [1]
 
@@ -64,10 +64,10 @@ def cycles(trial: Trial) -> None:
 def eviction(trial: Trial) -> None:
     """The store stays within its bound, and what it forgets mid-call changes no result."""
     registry = trial.mortal(Registry())
-    padding = "x" * (_native.LANE_BYTES // 200)
+    padding = "x" * (_native.CACHE_BYTES // 200)
 
     def step(random: Random) -> None:
-        # Some key sets come up again, some only in another order, and the long ones soon fill a lane.
+        # Some key sets come up again, some only in another order, and the long ones soon fill a cache.
         stem = random.choice(["", "", padding])
         names = [[f"{n:02}{stem}" for n in random.sample(range(30), random.choice([2, 7]))] for _ in range(8)]
         tree = [{name: Leaf(int(name[:2])) for name in keys} for keys in names]
@@ -76,7 +76,7 @@ def eviction(trial: Trial) -> None:
         copy = treedef.unflatten(leaf for _, leaf in pairs)
         assert copy == tree and list(map(list, copy)) == names
         assert treedef == tree_structure(copy, registry=registry)
-        assert registry._store.nbytes <= trial.threads * _native.LANE_BYTES
+        assert registry._store.nbytes <= trial.threads * _native.CACHE_BYTES
 
     trial.race(step)
 

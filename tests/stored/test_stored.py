@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from freetree import TreeDef, tree_structure
-from freetree._records import KIND_NAMES
+from freetree._core.records import KIND_NAMES
 from tests.stored.sample import REGISTRY, TREE
 
 FOLDER = Path(__file__).parent

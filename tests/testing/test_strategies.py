@@ -7,7 +7,7 @@ from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 from freetree import tree_flatten, tree_leaves, tree_structure
-from freetree._records import BUILTIN_CLASSES, DICT_KINDS, node_class
+from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, node_class
 from freetree.testing import pytrees
 from freetree.testing._strategies import Pair
 from tests.support import run_script

@@ -6,14 +6,14 @@ from types import NotImplementedType
 from typing import Literal
 
 from freetree import _native
+from freetree._base.errors import show
+from freetree._base.forks import unlock_after_fork
 from freetree._bridge._export import Export, find_rule
 from freetree._bridge._libraries import Functions, Jax, Library, Torch
-from freetree._errors import show
-from freetree._forks import unlock_after_fork
+from freetree._core.records import BUILTIN_CLASSES
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.rules.subclasses import family
 from freetree._hole import Hole
-from freetree._records import BUILTIN_CLASSES
-from freetree._registry import Registry, registry_or_default
-from freetree._subclasses import family
 
 _LIBRARIES: dict[str, Callable[[], Library]] = {"jax": Jax, "torch": Torch}
 _SCALARS = frozenset(map(id, (bool, int, float, str, bytes)))

@@ -11,13 +11,13 @@ from operator import is_not
 from typing import Any, NamedTuple
 
 from freetree import _native
+from freetree._base.errors import show_class
 from freetree._bridge._libraries import Library
-from freetree._errors import show_class
+from freetree._core.registry import Registry
+from freetree._core.treedef import TreeDef
+from freetree._core.unbridged import silence, warn_user
 from freetree._hole import HOLE_REGISTRATION
 from freetree._native import Registration
-from freetree._registry import Registry
-from freetree._treedef import TreeDef
-from freetree._unbridged import silence, warn_user
 
 # How long to wait for another thread's export. That thread is gone in the child of a fork, and may be this very
 # one inside a finalizer, so the wait has to end.
@@ -52,7 +52,7 @@ class Structure(NamedTuple):
 
 
 def _load_structure(treedef: TreeDef) -> Structure:
-    return Structure(treedef, find_rule(treedef._registry, treedef._record_at(0)[2].cls))
+    return Structure(treedef, find_rule(treedef._registry, treedef._record_at(0).detail.cls))
 
 
 def _unflatten(structure: Structure, children: Iterable[Any]) -> Any:

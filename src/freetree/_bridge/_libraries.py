@@ -6,10 +6,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
+from freetree._core.paths import key_value
+from freetree._core.registry import Flatten, FlattenWithKeys, Unflatten
+from freetree._core.unbridged import is_jax_node, is_torch_node
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
-from freetree._paths import key_value
-from freetree._registry import Flatten, FlattenWithKeys, Unflatten
-from freetree._unbridged import is_jax_node, is_torch_node
 
 Functions: TypeAlias = tuple[Flatten[Any], Unflatten[Any], FlattenWithKeys[Any] | None]
 Pairs: TypeAlias = Iterable[tuple[Any, Any]]

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from freetree._errors import show, show_class, show_path
+from freetree._base.errors import show, show_class, show_path
+from freetree._core.paths import key_value
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.trees import IsLeaf
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
-from freetree._paths import key_value
-from freetree._registry import Registry, registry_or_default
 from freetree._toolkit.outline import Level, check_is_leaf, open_level
 from freetree._toolkit.parse import read_key
-from freetree._trees import IsLeaf
 
 _SUBSCRIPTS = SequenceKey, DictKey
 _KEYS = *_SUBSCRIPTS, GetAttrKey, FlattenedIndexKey

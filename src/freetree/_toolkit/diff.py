@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from freetree import _native
-from freetree._errors import show, show_apart, show_class, show_path
+from freetree._base.arrays import count_elements, dtype_name, has_elements, is_array, unequal_elements
+from freetree._base.errors import show, show_apart, show_class, show_path
+from freetree._core.mismatch import uncomparable_error
+from freetree._core.paths import KeyPath, key_value
+from freetree._core.records import DICT_KINDS, Record
+from freetree._core.registry import Registry
+from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
-from freetree._mismatch import uncomparable_error
-from freetree._paths import KeyPath, key_value
-from freetree._records import DICT_KINDS, Record
-from freetree._registry import Registry
-from freetree._toolkit.arrays import count_elements, dtype_name, has_elements, is_array, unequal_elements
 from freetree._toolkit.outline import Outline, Trail, path_of
 from freetree._toolkit.text import describe, inert
-from freetree._trees import IsLeaf
 
 Kind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
 _ABSENT = -1
@@ -37,9 +37,6 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         return inert(f"{show_path(self.path)}: {_explain(self.kind, self.a, self.b)}")
-
-
-Difference.__module__ = "freetree"
 
 
 class Differences(list[Difference]):
@@ -94,20 +91,20 @@ def _compare_leaves(a: Any, b: Any) -> list[Kind]:
 
 def _same_rules(a: Record, b: Record) -> bool:
     """Whether two objects of one class were taken apart alike."""
-    if a[0] != b[0] or a[0] in DICT_KINDS or a[2] is b[2]:
-        return a[0] == b[0]
-    return (a[2].fields, a[2].static_fields) == (b[2].fields, b[2].static_fields)
+    if a.kind != b.kind or a.kind in DICT_KINDS or a.detail is b.detail:
+        return a.kind == b.kind
+    return (a.detail.fields, a.detail.static_fields) == (b.detail.fields, b.detail.static_fields)
 
 
 def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
     """The static data of two like containers, if it differs; for a dataclass, just the fields that do."""
-    kind, _, head, aux = a
+    kind, _, detail, aux = a
     if kind == _native.DATACLASS:
-        fields = [(name, x, y) for name, x, y in zip(head.static_fields, aux, b[3], strict=True) if [x] != [y]]
+        fields = [(name, x, y) for name, x, y in zip(detail.static_fields, aux, b.aux, strict=True) if [x] != [y]]
         return ({name: x for name, x, _ in fields}, {name: y for name, _, y in fields}) if fields else None
-    if isinstance(aux, Shape) and isinstance(b[3], Shape):  # a mapping's keys are compared with its children
-        return (aux.attributes, b[3].attributes) if aux.attributes != b[3].attributes else None
-    return (aux, b[3]) if (kind != _native.CUSTOM or head.compare_aux) and [aux] != [b[3]] else None
+    if isinstance(aux, Shape) and isinstance(b.aux, Shape):  # a mapping's keys are compared with its children
+        return (aux.attributes, b.aux.attributes) if aux.attributes != b.aux.attributes else None
+    return (aux, b.aux) if (kind != _native.CUSTOM or detail.compare_aux) and [aux] != [b.aux] else None
 
 
 def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int, int]]:
@@ -167,7 +164,7 @@ def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind,
         if first.is_leaf(i):
             continue
         alike = not found or found[0][0] != "type"
-        kinds = {first.records[i][0], second.records[j][0]}
+        kinds = {first.records[i].kind, second.records[j].kind}
         if not (alike or kinds <= DICT_KINDS or kinds <= _SEQUENCE_KINDS):
             continue
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from freetree import _native
-from freetree._errors import show, show_path
-from freetree._paths import keystr
-from freetree._registry import Registry
-from freetree._treedef import TreeDef
-from freetree._trees import IsLeaf
+from freetree._base.errors import show, show_path
+from freetree._core.paths import keystr
+from freetree._core.registry import Registry
+from freetree._core.treedef import TreeDef
+from freetree._core.trees import IsLeaf
 
 
 def _check_separator(separator: object) -> None:

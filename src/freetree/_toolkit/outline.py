@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple, TypeAlias
 
 from freetree import _native
-from freetree._paths import KeyPath
-from freetree._records import DICT_KINDS, child_positions
-from freetree._registry import Registry
-from freetree._treedef import TreeDef
-from freetree._trees import IsLeaf, below_the_root
+from freetree._core.paths import KeyPath
+from freetree._core.records import DICT_KINDS, child_positions
+from freetree._core.registry import Registry
+from freetree._core.treedef import TreeDef
+from freetree._core.trees import IsLeaf, below_the_root
 
 # A path that takes constant time to extend: None at the root, and below it (the parent's trail, a key).
 Trail: TypeAlias = "tuple[Trail, Any] | None"
@@ -59,21 +59,21 @@ class Outline:
         self.children = child_positions(self.records)
 
     def is_leaf(self, position: int) -> bool:
-        return self.records[position][0] == _native.LEAF
+        return self.records[position].kind == _native.LEAF
 
     def keys(self, position: int) -> list[Any]:
         """The path keys of a container's children."""
-        kind, arity, head, _ = self.records[position]
+        kind, arity, detail, _ = self.records[position]
         if kind in DICT_KINDS:
-            return list(map(_native.DictKey, head.keys))
-        if head is None:
+            return list(map(_native.DictKey, detail.keys))
+        if detail is None:
             return list(map(_native.SequenceKey, range(arity)))
-        if kind != _native.CUSTOM and len(head.path_keys) == arity:
-            return list(head.path_keys)
+        if kind != _native.CUSTOM and len(detail.path_keys) == arity:
+            return list(detail.path_keys)
         level = open_level(self.objects[position], self.registry)
         if level is None or len(level.keys) != arity:
             raise RuntimeError(
-                f"a {head.cls.__qualname__} gave different children when read again; do not modify a tree during "
+                f"a {detail.cls.__qualname__} gave different children when read again; do not modify a tree during "
                 "a call, and have flatten and flatten_with_keys agree"
             )
         return level.keys

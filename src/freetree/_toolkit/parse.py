@@ -4,9 +4,9 @@ import ast
 import re
 from typing import Any
 
-from freetree._errors import show
+from freetree._base.errors import show
+from freetree._core.paths import KeyPath
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
-from freetree._paths import KeyPath
 
 MAX_NESTING = 100  # hashing a tuple recurses in C, unchecked
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from freetree import _mismatch, _native
-from freetree._errors import StructureError
+from freetree import _native
+from freetree._base.errors import StructureError
+from freetree._core import mismatch
+from freetree._core.records import Record
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.trees import IsLeaf, alignment
 from freetree._hole import HOLE
-from freetree._records import Record
-from freetree._registry import Registry, registry_or_default
 from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
-from freetree._trees import IsLeaf
 
 
 def tree_partition(
@@ -29,7 +30,7 @@ def tree_partition(
     """
     if not callable(pred):
         raise TypeError(f"the predicate comes first, then the tree, but got {type(pred).__name__}")
-    treedef, (leaves,), paths = _native.align(registry, tree, is_leaf, (), False, with_path, False)
+    treedef, (leaves,), paths = _native.align(registry, tree, is_leaf, (), alignment(with_path=with_path))
     matching = [HOLE] * len(leaves)
     for index, leaf in enumerate(leaves):
         try:
@@ -55,7 +56,7 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
         return node is HOLE or (is_leaf is not None and is_leaf(node))
 
     try:
-        treedef, (leaves, *others), _ = _native.align(registry, trees[0], stop, trees[1:], True, False, False)
+        treedef, (leaves, *others), _ = _native.align(registry, trees[0], stop, trees[1:], _native.STRICT)
     except StructureError:
         pass  # a hole may stand for a whole subtree
     else:
@@ -68,11 +69,11 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
 def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, registry: Registry) -> list[int]:
     """Which of their children goes with each of ours. Raises if the two do not match, as `tree_map` would."""
     try:
-        order, found = _mismatch.line_up(ours, theirs, registry._pair_dicts)
+        order, found = mismatch.line_up(ours, theirs, registry._pair_dicts)
     except (TypeError, ValueError, RuntimeError) as cause:
-        raise _mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
+        raise mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
     if found:
-        raise _mismatch.structure_error(ours, path_of(trail), tree_index, *found)
+        raise mismatch.structure_error(ours, path_of(trail), tree_index, *found)
     return list(order)
 
 

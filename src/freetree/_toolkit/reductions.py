@@ -6,8 +6,8 @@ from operator import length_hint
 from typing import Any, TypeVar
 
 from freetree import _native
-from freetree._registry import Registry
-from freetree._trees import IsLeaf
+from freetree._core.registry import Registry
+from freetree._core.trees import IsLeaf
 
 T = TypeVar("T")
 _UNSET: Any = object()

@@ -3,11 +3,11 @@
 from typing import Any
 
 from freetree import _native
-from freetree._errors import StructureError, show_class, show_path
-from freetree._registry import Registry, registry_or_default
-from freetree._toolkit.arrays import is_array
-from freetree._treedef import TreeDef, check_treedef
-from freetree._trees import IsLeaf
+from freetree._base.arrays import is_array
+from freetree._base.errors import StructureError, show_class, show_path
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.treedef import TreeDef, check_treedef
+from freetree._core.trees import IsLeaf
 
 
 def tree_transpose(
@@ -37,7 +37,7 @@ def tree_transpose(
         inner_treedef = _native.structure(registry, inner_trees[0], is_leaf)
     check_treedef(inner_treedef, "inner_treedef")
     # One match against the whole structure, so that an error has the whole path.
-    records = [inner_treedef if record[0] == _native.LEAF else record for record in outer_treedef._records()]
+    records = [inner_treedef if record.kind == _native.LEAF else record for record in outer_treedef._records()]
     leaves = _native.assemble(registry, records).flatten_up_to(pytree_to_transpose)
     width = inner_treedef.num_leaves
     return inner_treedef.unflatten([outer_treedef.unflatten(leaves[start::width]) for start in range(width)])
@@ -59,7 +59,7 @@ def tree_broadcast(
         return treedef.unflatten([leaf] * treedef.num_leaves)
 
     full = _native.structure(registry, full_tree, None)
-    filled = _native.map(registry, prefix_tree, is_leaf, (full_tree,), False, False, False, fill)
+    filled = _native.map(registry, prefix_tree, is_leaf, (full_tree,), _native.PLAIN, fill)
     return full.unflatten(full.flatten_up_to(filled))  # the two trees' dicts may differ in kind and order
 
 

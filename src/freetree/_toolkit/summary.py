@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from freetree._errors import show, show_class, show_path
-from freetree._registry import Registry
-from freetree._toolkit.arrays import count_bytes, count_elements, dtype_name, is_array
+from freetree._base.arrays import count_bytes, count_elements, dtype_name, is_array
+from freetree._base.errors import show, show_class, show_path
+from freetree._core.registry import Registry
+from freetree._core.trees import IsLeaf
 from freetree._toolkit.outline import Outline
 from freetree._toolkit.tables import Row, Summary
 from freetree._toolkit.text import count
-from freetree._trees import IsLeaf
 
 MAX_DEPTH = 40  # deeper rows would be mostly indentation
 _FEWEST_CHILDREN = 6  # rather than show fewer of each container's, leave the deepest containers closed

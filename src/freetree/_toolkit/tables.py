@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from freetree._errors import clip
+from freetree._base.errors import clip
 from freetree._toolkit.text import inert
 
 _HEADINGS = "path", "type", "contents", "elements", "size"

@@ -1,7 +1,7 @@
 """Users' keys and values as short text that is safe to print."""
 
-from freetree._errors import clip, show
-from freetree._toolkit.arrays import dtype_name, is_array
+from freetree._base.arrays import dtype_name, is_array
+from freetree._base.errors import clip, show
 
 
 def inert(text: str) -> str:

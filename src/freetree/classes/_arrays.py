@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
-from freetree._errors import show
+from freetree._base.errors import show
 
 # Only dtypes whose bytes are the whole value: no objects, and none of the many other things that NumPy parses.
 _CODE = re.compile(r"[<>|](?:[biufcSUV][1-9][0-9]{0,7}|[mM]8(?:\[(?:[1-9][0-9]{0,8})?[A-Za-z]{1,2}\])?)")

@@ -50,7 +50,6 @@ class PyTree(Members, metaclass=_PyTreeType):
     """
 
     __slots__ = ()
-    __module__ = "freetree"
     if TYPE_CHECKING:
         __pytree_meta__: ClassVar[dict[str, Any]]
 
@@ -66,6 +65,5 @@ class FrozenPyTree(Members, metaclass=_PyTreeType):
     """
 
     __slots__ = ()
-    __module__ = "freetree"
     if TYPE_CHECKING:
         __pytree_meta__: ClassVar[dict[str, Any]]

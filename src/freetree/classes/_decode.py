@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from freetree._dataclasses import Field, constructor_objection, declared_fields
-from freetree._errors import clip, show, show_class
-from freetree._fields import allocate, is_namedtuple_class
+from freetree._base.errors import clip, show, show_class
+from freetree._core.rules.dataclasses import Field, constructor_objection, declared_fields
+from freetree._core.rules.fields import allocate, is_namedtuple_class
 from freetree.classes._format import (
     ANYTHING,
     COLLECTIONS,

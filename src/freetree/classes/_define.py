@@ -7,10 +7,10 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
-from freetree._errors import show, show_class
-from freetree._fields import class_attribute, is_generated
-from freetree._register import register_dataclass
-from freetree._registry import check_class
+from freetree._base.errors import show, show_class
+from freetree._core.register import register_dataclass
+from freetree._core.registry import check_class
+from freetree._core.rules.fields import class_attribute, is_generated
 from freetree.classes._hints import SCOPE, class_name, field_hints, find_scope
 from freetree.classes._members import Members, readable_repr
 from freetree.classes._static import is_static

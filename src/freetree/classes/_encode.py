@@ -8,8 +8,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from freetree._errors import clip, show, show_class
-from freetree._fields import Guard, is_namedtuple_class, state_guard
+from freetree._base.errors import clip, show, show_class
+from freetree._core.rules.fields import Guard, is_namedtuple_class, state_guard
 from freetree.classes._format import (
     ANYTHING,
     COLLECTIONS,

@@ -10,11 +10,11 @@ from functools import cached_property
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
-from freetree._dataclasses import Field, declared_fields
-from freetree._errors import clip, show, show_class
-from freetree._fields import class_attribute, is_namedtuple_class
-from freetree._registry import default_registry
-from freetree._subclasses import family
+from freetree._base.errors import clip, show, show_class
+from freetree._core.registry import default_registry
+from freetree._core.rules.dataclasses import Field, declared_fields
+from freetree._core.rules.fields import class_attribute, is_namedtuple_class
+from freetree._core.rules.subclasses import family
 from freetree.classes._hints import ANY, Hint, Option, class_name, field_hints, is_subclass, namedtuple_hints
 
 MAX_DEPTH = 100

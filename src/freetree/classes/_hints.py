@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from types import CodeType, FrameType, NoneType, UnionType
 from typing import Any, NamedTuple
 
-from freetree._dataclasses import Field, declared_fields
+from freetree._core.rules.dataclasses import Field, declared_fields
 
 SCOPE = "__pytree_scope__"  # the class attribute that holds a Scope
 _MOST_STEPS = 1000  # in unwrapping one hint; only an alias that stands for itself takes more

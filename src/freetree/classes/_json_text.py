@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from freetree._errors import show_class
-from freetree._json_text import ShallowParser, unique_keys
+from freetree._base.errors import show_class
+from freetree._formats.json_text import ShallowParser, unique_keys
 from freetree.classes._format import MAX_DEPTH
 
 _MAX_BRACKETS = 4 * (MAX_DEPTH + 1)  # a level of values takes at most four, as in {"$any": {"$dict": [[

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from types import NoneType
 
-from freetree._dataclasses import Field, marked_static
-from freetree._fields import class_attribute
-from freetree._registry import default_registry
-from freetree._unbridged import is_foreign_node
+from freetree._core.registry import default_registry
+from freetree._core.rules.dataclasses import Field, marked_static
+from freetree._core.rules.fields import class_attribute
+from freetree._core.unbridged import is_foreign_node
 from freetree.classes._hints import Hint, Option, declaring_class
 
 

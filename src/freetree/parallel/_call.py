@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from freetree._core.trees import alignment
 from freetree._native import CANCELLED, Job, align, any_instance, reraise
 from freetree.parallel._settings import UNLIMITED, check_amount, check_function
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from freetree._registry import Registry
+    from freetree._core.registry import Registry
     from freetree.parallel._backend import BackendJob
     from freetree.parallel._progress import Bar
     from freetree.parallel._settings import Progress, Settings
@@ -70,7 +71,8 @@ class Call:
         self.collect = errors == "collect"
         self.cancelled = False
         self.tree = tree
-        self.treedef, columns, self.paths = align(registry, tree, is_leaf, rest, strict, with_path or stream, False)
+        mode = alignment(strict=strict, with_path=with_path or stream)
+        self.treedef, columns, self.paths = align(registry, tree, is_leaf, rest, mode)
         self.confined = holds_tracer(columns)
 
         self.sharers = _dedupe(columns) if dedupe else None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from threading import Thread
     from typing import Any, Self, Unpack
 
-    from freetree._registry import Registry
+    from freetree._core.registry import Registry
     from freetree.parallel._settings import Hook, Options
     from freetree.parallel._stream import ResultStream
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from freetree._errors import note_leaf
+from freetree._base.errors import note_leaf
 from freetree._native import TIMED_OUT
 
 if TYPE_CHECKING:
@@ -93,4 +93,4 @@ def _by_path(call: Call, values: list[Any], leaves: list[int], paths: list[Any])
     with suppress(TypeError):
         if len(found := dict(zip(paths, chosen, strict=True))) == len(leaves):
             return found
-    return dict(zip(call.treedef._paths(tuple(leaves), True), chosen, strict=True))
+    return dict(zip(call.treedef._paths(tuple(leaves)), chosen, strict=True))

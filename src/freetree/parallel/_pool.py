@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from functools import partial
 
-from freetree._forks import unlock_after_fork
+from freetree._base.forks import unlock_after_fork
 from freetree._native import Pool
 
 _shared: dict[int, Pool] = {}

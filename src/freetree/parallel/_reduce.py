@@ -14,9 +14,9 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from freetree._native import Job, align, job_stopped
-from freetree._paths import keystr
-from freetree._registry import Registry
+from freetree._core.paths import keystr
+from freetree._core.registry import Registry
+from freetree._native import PLAIN, Job, align, job_stopped
 from freetree.parallel._call import holds_tracer, make_job, values_or_raise
 from freetree.parallel._failures import foremost, stop_error
 from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function
@@ -39,7 +39,7 @@ def reduce(
     """Reduce the leaves. `identity` is a tuple, empty if there is none."""
     check_function("op", op)
     limit = UNLIMITED if timeout is None else check_amount("timeout", timeout)
-    treedef, columns, _ = align(registry, tree, is_leaf, (), False, False, False)
+    treedef, columns, _ = align(registry, tree, is_leaf, (), PLAIN)
     deadline = time.monotonic() + limit
     confined = holds_tracer(columns)
     leaves = columns[0]

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import Any, Literal, TypeAlias, TypedDict
 
+    from freetree._core.registry import Registry
     from freetree._native import Pool
-    from freetree._registry import Registry
 
     Hook: TypeAlias = Callable[[], AbstractContextManager[Any]]
     Progress: TypeAlias = Callable[[int, int], object]

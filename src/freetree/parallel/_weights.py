@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from freetree import _native
-from freetree._errors import note_leaf
-from freetree._registry import Registry
+from freetree._base.errors import note_leaf
+from freetree._core.registry import Registry
 from freetree.parallel._settings import UNLIMITED, Settings, check_amount
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from freetree._registry import Registry
+from freetree._core.registry import Registry
+from freetree._core.trees import IsLeaf
 from freetree._toolkit.diff import Difference, tree_diff
-from freetree._trees import IsLeaf
 
 _MOST_LINES = 20
 

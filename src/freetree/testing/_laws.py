@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from freetree._errors import show, show_class, show_path
-from freetree._fields import attributes_of, is_disposable, slots_of
-from freetree._paths import keystr
-from freetree._records import BUILTIN_CLASSES
-from freetree._registry import Registry, registry_or_default
+from freetree._base.errors import show, show_class, show_path
+from freetree._core.paths import keystr
+from freetree._core.records import BUILTIN_CLASSES
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
+from freetree._core.treedef import TreeDef
+from freetree._core.trees import tree_flatten, tree_flatten_with_path, tree_leaves, tree_structure
 from freetree._toolkit.diff import tree_diff
-from freetree._treedef import TreeDef
-from freetree._trees import tree_flatten, tree_flatten_with_path, tree_leaves, tree_structure
 
 
 class _Broken(Exception):

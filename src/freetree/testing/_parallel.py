@@ -9,10 +9,10 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from freetree._registry import Registry
-from freetree._toolkit.arrays import is_array
+from freetree._base.arrays import is_array
+from freetree._core.registry import Registry
+from freetree._core.trees import IsLeaf, tree_leaves, tree_map, tree_structure
 from freetree._toolkit.diff import tree_diff
-from freetree._trees import IsLeaf, tree_leaves, tree_map, tree_structure
 from freetree.parallel import TreeExecutor
 from freetree.testing._equality import report
 

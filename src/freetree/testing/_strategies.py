@@ -6,7 +6,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from freetree import _native
-from freetree._records import BUILTIN_CLASSES
+from freetree._core.records import BUILTIN_CLASSES
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

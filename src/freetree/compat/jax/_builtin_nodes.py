@@ -6,8 +6,8 @@ from types import GeneratorType
 from typing import Any
 
 from freetree import _native
+from freetree._core.unbridged import warn_user
 from freetree._native import DictKey, Registration
-from freetree._unbridged import warn_user
 
 _CONTAINERS: tuple[Iterable[Any], ...] = [], (), set(), {}, {}.values(), {}.items()
 _ITERATORS: tuple[type, ...] = GeneratorType, zip, map, filter, enumerate, reversed, type({}.values())

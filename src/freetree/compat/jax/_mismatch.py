@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from freetree import _native
-from freetree._errors import StructureError, show, show_path, show_whole
-from freetree._mismatch import describe_keys
-from freetree._paths import KeyPath
-from freetree._records import LEAF_RECORD, Record, child_positions, node_class, node_data
+from freetree._base.errors import StructureError, show, show_path, show_whole
+from freetree._core.mismatch import describe_keys
+from freetree._core.paths import KeyPath
+from freetree._core.records import LEAF_RECORD, Record, child_positions, node_class, node_data
 
 _LABELS = {
     _native.NONE: "None",
@@ -37,9 +37,9 @@ def mismatches(treedef: _native.TreeDefCore, tree: Any, *, last_first: bool = Fa
     while pending:
         position, subtree = pending.pop()
         record = records[position]
-        if record[0] == _native.LEAF:
+        if record.kind == _native.LEAF:
             continue
-        node = _native.assemble(treedef._registry, [record, *[LEAF_RECORD] * record[1]])
+        node = _native.assemble(treedef._registry, [record, *[LEAF_RECORD] * record.arity])
         try:
             below = [*zip(children[position], _native.TreeDefCore.flatten_up_to(node, subtree), strict=True)]
         except StructureError as error:
@@ -54,7 +54,7 @@ def mismatches(treedef: _native.TreeDefCore, tree: Any, *, last_first: bool = Fa
 
 def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
     _, record, subtree, problem, got = found
-    kind, arity, head, _ = record
+    kind, arity, detail, _ = record
     value = show_whole(subtree)
     if kind not in _LABELS:
         qualifier = " dataclass" if kind == _native.DATACLASS else ""
@@ -66,11 +66,11 @@ def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
         return f"Mismatch custom{qualifier} node data: {show_whole(expected)} != {show_whole(data)}; value: {value}."
     if problem == "keys":
         present = [got[index] for index in registry._order_keys(got)]
-        return f"Dict key mismatch; expected keys: {show_whole([*head.keys])}; present keys: {show_whole(present)}."
+        return f"Dict key mismatch; expected keys: {show_whole([*detail.keys])}; present keys: {show_whole(present)}."
     label = _LABELS[kind]
     if kind == _native.NAMEDTUPLE and isinstance(subtree, tuple) and hasattr(subtree, "_fields"):
         if len(subtree) == arity:
-            return f"Named tuple type mismatch: expected type: {head.cls}, tuple: {value}."
+            return f"Named tuple type mismatch: expected type: {detail.cls}, tuple: {value}."
         return f"Named tuple arity mismatch: {len(subtree)} != {arity}; tuple: {value}."
     if problem == "length":
         return f"{label.capitalize()} arity mismatch: {got} != {arity}; {label}: {value}."
@@ -80,17 +80,17 @@ def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
 def _what_differs(found: Mismatch) -> tuple[str, str]:
     """JAX's name for the difference, and the two sides of it."""
     _, record, _, problem, got = found
-    cls, arity = node_class(record), record[1]
+    cls, arity = node_class(record), record.arity
     if problem == "type":
-        advice = f". {_NONE_ADVICE[:-1]}" if record[0] == _native.NONE else ""
+        advice = f". {_NONE_ADVICE[:-1]}" if record.kind == _native.NONE else ""
         return "types", f"the first has {cls}, the other has {got}{advice}"
     if problem == "keys":
         what = "pytree metadata" if len(got) == arity else "numbers of pytree children"
-        return what, describe_keys(record[2].keys, got, "the other")
+        return what, describe_keys(record.detail.keys, got, "the other")
     if problem == "length":
         what = f"lengths of {cls.__name__}" if issubclass(cls, list | tuple) else "numbers of pytree children"
         return what, f"the first has {cls} of length {arity}, the other of length {got}"
-    return "pytree metadata", f"the first has {cls} with {show(record[3])}, the other with {show(got)}"
+    return "pytree metadata", f"the first has {cls} with {show(record.aux)}, the other with {show(got)}"
 
 
 def _prefix_error(path: KeyPath, what: str, detail: str, name: str) -> ValueError:
@@ -104,5 +104,5 @@ def _prefix_error(path: KeyPath, what: str, detail: str, name: str) -> ValueErro
 def prefix_error_makers(
     treedef: _native.TreeDefCore, prefix_tree: Any, found: list[Mismatch]
 ) -> list[Callable[[str], ValueError]]:
-    paths = treedef._paths(tuple(mismatch.position for mismatch in found), False, prefix_tree)
+    paths = treedef._paths(tuple(mismatch.position for mismatch in found), tree=prefix_tree, of_nodes=True)
     return [partial(_prefix_error, path, *_what_differs(one)) for path, one in zip(paths, found, strict=True)]

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from freetree import _native
-from freetree._errors import show, show_class
-from freetree._records import BUILTIN_CLASSES, DICT_KINDS, Record
-from freetree._registry import Registry
+from freetree._base.errors import show, show_class
+from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, Record
+from freetree._core.registry import Registry
 
 _BUILTIN_KINDS = {cls: kind for kind, cls in BUILTIN_CLASSES.items()}
 
@@ -20,7 +20,7 @@ def dict_record(kind: int, arity: int, keys: Iterable[Any]) -> Record:
     keys = tuple(keys)
     if len(set(keys)) != len(keys):
         raise ValueError(f"a dict's keys must differ, got {show(keys)}")
-    return kind, arity, _native.Layout(keys), None
+    return Record(kind, arity, _native.KeyOrder(keys), None)
 
 
 def record_of(registry: Registry, cls: type, arity: int, data: Any) -> Record:
@@ -28,20 +28,20 @@ def record_of(registry: Registry, cls: type, arity: int, data: Any) -> Record:
     if not isinstance(cls, type) or not registry.is_node(cls):
         name = show_class(cls) if isinstance(cls, type) else show(cls)
         raise JaxRuntimeError(f"Could not find type: {name} is not a node in {registry!r}; register it first")
-    head = registry._registration_of(cls)
-    if head is not None:
-        return head.kind, arity, head, None if head.kind == _native.NAMEDTUPLE else data
+    detail = registry._registration_of(cls)
+    if detail is not None:
+        return Record(detail.kind, arity, detail, None if detail.kind == _native.NAMEDTUPLE else data)
     kind = _BUILTIN_KINDS[cls]
-    return dict_record(kind, arity, data) if kind in DICT_KINDS else (kind, arity, None, None)
+    return dict_record(kind, arity, data) if kind in DICT_KINDS else Record(kind, arity)
 
 
 def from_post_order(registry: Registry, records: Iterable[Record]) -> Any:
     """The treedef of records that list each node after its children."""
     finished: list[tuple[Record, list[Any]]] = []
     for index, record in enumerate(records):
-        start = len(finished) - record[1]
+        start = len(finished) - record.arity
         if not 0 <= start <= len(finished):
-            raise ValueError(f"node {index} has arity {record[1]}, but {len(finished)} subtrees come before it")
+            raise ValueError(f"node {index} has arity {record.arity}, but {len(finished)} subtrees come before it")
         finished[start:] = [(record, finished[start:])]
     if len(finished) != 1:
         raise ValueError(f"the nodes form {len(finished)} trees, not one")

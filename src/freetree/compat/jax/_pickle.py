@@ -8,9 +8,9 @@ nodes below)` with children first.
 from typing import Any, TypeAlias
 
 from freetree import _native
-from freetree._errors import show
-from freetree._records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, fold, node_class, walk_data
-from freetree._registry import Registry
+from freetree._base.errors import show
+from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, fold, node_class, walk_data
+from freetree._core.registry import Registry
 from freetree.compat.jax._nodes import dict_record, from_post_order, record_of
 
 Node: TypeAlias = tuple[int, int, Any, type | None, int, int]
@@ -54,9 +54,9 @@ def _record(registry: Registry, node: Node) -> Record:
     if kind in DICT_KINDS:
         return dict_record(kind, arity, data)
     if kind == _native.LEAF or kind in BUILTIN_CLASSES:
-        return kind, arity, None, data
+        return Record(kind, arity, None, data)
     record = record_of(registry, data if kind == _native.NAMEDTUPLE else cls, arity, data)  # type: ignore[arg-type]
-    if _CODES[record[0]] != code:
+    if _CODES[record.kind] != code:
         raise ValueError(f"{show(node_class(record))} is now registered as another kind of node")
     return record
 

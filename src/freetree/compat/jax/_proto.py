@@ -4,9 +4,9 @@ from functools import cache
 from typing import Any
 
 from freetree import _native
-from freetree._errors import show, show_class, show_path
-from freetree._records import LEAF_RECORD, Record, fold, node_class
-from freetree._registry import Registry
+from freetree._base.errors import show, show_class, show_path
+from freetree._core.records import LEAF_RECORD, Record, fold, node_class
+from freetree._core.registry import Registry
 from freetree.compat.jax._nodes import JaxRuntimeError, dict_record, from_post_order
 
 _CODES = {_native.LEAF: 1, _native.LIST: 2, _native.NONE: 3, _native.TUPLE: 4, _native.DICT: 5}
@@ -36,10 +36,10 @@ def _message_class() -> Any:
 
 
 def _obstacle(record: Record) -> str | None:
-    if record[0] not in _CODES:
+    if record.kind not in _CODES:
         name = show_class(node_class(record))
         return f"User-defined nodes are not supported by the protobuf format, and there is the node {name}"
-    for key in record[2].keys if record[0] == _native.DICT else ():
+    for key in record.detail.keys if record.kind == _native.DICT else ():
         if not isinstance(key, str):
             return f"Only string keys are supported by the protobuf format, and there is the key {show(key)}"
     return None
@@ -50,16 +50,16 @@ def serialize(treedef: _native.TreeDefCore) -> bytes:
     for position, record in enumerate(records):
         if obstacle := _obstacle(record):
             raise ValueError(
-                f"{obstacle} at {show_path(treedef._paths((position,), False)[0])}; pickle has no such limit"
+                f"{obstacle} at {show_path(treedef._paths((position,), of_nodes=True)[0])}; pickle has no such limit"
             )
     message = _message_class()()
     table: dict[str, int] = {}
 
     def add(record: Record, children: object = None) -> None:
-        kind, arity, head, _ = record
+        kind, arity, detail, _ = record
         node = message.nodes.add(arity=arity, kind=_CODES[kind])
         if kind == _native.DICT and arity:
-            node.keys.indices.extend([table.setdefault(str.__str__(key), len(table)) for key in head.keys])
+            node.keys.indices.extend([table.setdefault(str.__str__(key), len(table)) for key in detail.keys])
 
     fold(records, lambda: add(LEAF_RECORD), add)
     message.key_table.extend(table)
@@ -71,7 +71,7 @@ def _record(node: Any, table: list[str]) -> Record:
     if node.kind not in _KINDS:
         raise ValueError(f"invalid node type {node.kind}")
     if _KINDS[node.kind] != _native.DICT:
-        return _KINDS[node.kind], node.arity, None, None
+        return Record(_KINDS[node.kind], node.arity)
     if any(index >= len(table) for index in node.keys.indices):
         raise ValueError(f"a dict's key index is out of range for a table of {len(table)} keys")
     return dict_record(_native.DICT, node.arity, [table[index] for index in node.keys.indices])

@@ -10,13 +10,13 @@ from types import NoneType, NotImplementedType
 from typing import Any, Self, TypeAlias
 
 from freetree import _native
-from freetree._errors import show, show_class
-from freetree._fields import fields_registration
+from freetree._base.errors import show, show_class
+from freetree._core.paths import KeyPath
+from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, Record, walk_data
+from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_functions
+from freetree._core.rules.fields import fields_registration
+from freetree._core.trees import below_the_root
 from freetree._native import FlattenedIndexKey, Registration
-from freetree._paths import KeyPath
-from freetree._records import BUILTIN_CLASSES, DICT_KINDS, Record, walk_data
-from freetree._registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_functions
-from freetree._trees import below_the_root
 from freetree.compat.jax import _builtin_nodes
 from freetree.compat.jax._treedef import PyTreeDef, check_registry, check_treedefs
 
@@ -60,9 +60,9 @@ def _with_flat_indices(flatten: Flatten[Any], node: object) -> tuple[Iterable[tu
 
 def _one_level(root: Record, children: list[Any]) -> tuple[Iterable[Any], Any]:
     """Puts a node's parts in the containers that JAX returns them in."""
-    if root[0] in DICT_KINDS:
-        return children if root[0] == _native.ORDERED_DICT else tuple(children), root[2].keys
-    return tuple(children) if root[0] in BUILTIN_CLASSES else children, walk_data(root)
+    if root.kind in DICT_KINDS:
+        return children if root.kind == _native.ORDERED_DICT else tuple(children), root.detail.keys
+    return tuple(children) if root.kind in BUILTIN_CLASSES else children, walk_data(root)
 
 
 def _duplicate(cls: object) -> ValueError:
@@ -227,8 +227,12 @@ class PyTreeRegistry(Registry):
             raise _duplicate(value)
 
     def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
-        verdict = super()._resolve(cls)
-        return verdict if isinstance(verdict, Registration) else _builtin_nodes.iterator_registration(cls) or verdict
+        classification = super()._resolve(cls)
+        return (
+            classification
+            if isinstance(classification, Registration)
+            else _builtin_nodes.iterator_registration(cls) or classification
+        )
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
         return _builtin_nodes.namedtuple_registration(cls) if self._namedtuples else None
@@ -273,7 +277,7 @@ def treedef_tuple(registry: PyTreeRegistry, treedefs: Iterable[PyTreeDef], /) ->
     children = check_treedefs(treedefs)
     if any(child._registry is not registry for child in children):
         raise ValueError("the treedefs' registries must match the given one; flatten them all with it")
-    return _native.assemble(registry, [(_native.TUPLE, len(children), None, None), *children])  # type: ignore[return-value]
+    return _native.assemble(registry, [Record(_native.TUPLE, len(children)), *children])  # type: ignore[return-value]
 
 
 def all_leaves(registry: PyTreeRegistry, iterable: Iterable[Any], /) -> bool:

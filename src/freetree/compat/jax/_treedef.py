@@ -5,20 +5,20 @@ from itertools import islice
 from typing import Any
 
 from freetree import _native
-from freetree._errors import StructureError, show
-from freetree._records import CLASS_KINDS, LEAF_RECORD, Record, node_class, node_data, render
-from freetree._registry import Registry
-from freetree._treedef import TreeDef, punctuate
+from freetree._base.errors import StructureError, show
+from freetree._core.records import CLASS_KINDS, LEAF_RECORD, Record, node_class, node_data, render
+from freetree._core.registry import Registry
+from freetree._core.treedef import TreeDef, punctuate
 from freetree.compat.jax import _pickle, _proto
 from freetree.compat.jax._mismatch import flatten_up_to_message, mismatches
 from freetree.compat.jax._nodes import record_of
 
 
 def _punctuate(record: Record) -> tuple[str, Sequence[str], str]:
-    if record[0] not in CLASS_KINDS and record[0] != _native.ORDERED_DICT:
+    if record.kind not in CLASS_KINDS and record.kind != _native.ORDERED_DICT:
         return punctuate(record)
     name = node_class(record).__name__
-    label = f"namedtuple[{name}]" if record[0] == _native.NAMEDTUPLE else f"{name}[{node_data(record)!s}]"
+    label = f"namedtuple[{name}]" if record.kind == _native.NAMEDTUPLE else f"{name}[{node_data(record)!s}]"
     return f"CustomNode({label}, [", (), "])"
 
 

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from freetree import _native
-from freetree._errors import StructureError
-from freetree._paths import KeyPath
+from freetree._base.errors import StructureError
+from freetree._core.paths import KeyPath
 from freetree.compat.jax._mismatch import mismatches, prefix_error_makers
 from freetree.compat.jax._registry import IsLeaf, registry, strict
 from freetree.compat.jax._treedef import PyTreeDef
@@ -67,7 +67,7 @@ def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = Non
     {'w': [0.0, 1.0]}
     """
     try:
-        return _native.map(registry, tree, None if is_leaf is None else strict(is_leaf), rest, False, False, False, f)
+        return _native.map(registry, tree, None if is_leaf is None else strict(is_leaf), rest, _native.PLAIN, f)
     except StructureError:
         if rest:
             _require_prefix("tree_map tree", tree_structure(tree, is_leaf), tree, rest)
@@ -105,7 +105,8 @@ def tree_map_with_path(
     {'w': [0, 6]}
     """
     try:
-        return _native.map(registry, tree, strict(is_leaf), rest, False, True, is_leaf_takes_path, f)
+        mode = _native.IS_LEAF_TAKES_PATH if is_leaf_takes_path else _native.WITH_PATH
+        return _native.map(registry, tree, strict(is_leaf), rest, mode, f)
     except StructureError:
         if rest:
             _, treedef = tree_flatten_with_path(tree, is_leaf, is_leaf_takes_path)

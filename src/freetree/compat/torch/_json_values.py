@@ -6,7 +6,7 @@ from enum import Enum
 from types import ModuleType
 from typing import Any
 
-from freetree._errors import show
+from freetree._base.errors import show
 
 
 def find_global(module: object, qualname: object) -> Any:

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from freetree._errors import show, show_class
-from freetree._registry import check_class
+from freetree._base.errors import show, show_class
+from freetree._core.registry import check_class
 from freetree.compat.torch import _handlers
 from freetree.compat.torch._installed import NO_SERIALIZED_TYPE_NAME_FOUND
 from freetree.compat.torch._rules import DataclassRule, Rule

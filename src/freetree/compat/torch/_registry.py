@@ -3,12 +3,13 @@
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from typing import Any, Self
 
-from freetree import _fields, _native
-from freetree._errors import show, show_class
-from freetree._native import Layout, Registration
-from freetree._records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, node_class
-from freetree._registry import Registry
-from freetree._treedef import TreeDef
+from freetree import _native
+from freetree._base.errors import show, show_class
+from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, node_class
+from freetree._core.registry import Registry
+from freetree._core.rules import fields
+from freetree._core.treedef import TreeDef
+from freetree._native import KeyOrder, Registration
 from freetree.compat.torch._handlers import BUILTIN_NODES
 from freetree.compat.torch._installed import resolve_with_torch, torch_rule, torch_type_named, torch_types
 from freetree.compat.torch._rules import NativeRule, Rule, namedtuple_registration, own_rule
@@ -38,7 +39,7 @@ class TorchRegistry(Registry):
         return "registry"
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
-        return namedtuple_registration(cls) if _fields.is_namedtuple_class(cls) else None
+        return namedtuple_registration(cls) if fields.is_namedtuple_class(cls) else None
 
     def _exchange(self, cls: type, expected: int, desired: int) -> int:
         try:
@@ -62,20 +63,20 @@ class TorchRegistry(Registry):
             return False
         return True
 
-    def _rule_of(self, head: Registration) -> Rule:
-        return own_rule(head) or NativeRule(self, head)
+    def _rule_of(self, detail: Registration) -> Rule:
+        return own_rule(detail) or NativeRule(self, detail)
 
     def _rule_for(self, cls: object) -> Rule | None:
         """The current rule for a node type. A namedtuple class has one only if it was registered."""
         if not isinstance(cls, type):
             return BUILTIN_RULES.get(id(cls)) or self._inert.get(cls)
-        if (head := self._find(cls)) is None:
+        if (detail := self._find(cls)) is None:
             if id(cls) in BUILTIN_RULES:
                 return BUILTIN_RULES[id(cls)]
             if is_namedtuple_class(cls):
                 return torch_rule(cls)
-            head = self._registration_of(cls)
-        return None if head is None else self._rule_of(head)
+            detail = self._registration_of(cls)
+        return None if detail is None else self._rule_of(detail)
 
     def _types(self) -> list[Any]:
         builtins = [node.type for node in BUILTIN_NODES]
@@ -83,17 +84,17 @@ class TorchRegistry(Registry):
 
     def _type_named(self, name: str) -> Any:
         """The type that was last given this serialised name, or None."""
-        named = [head.cls for head in self._own() if head.serialized_name == name]
+        named = [detail.cls for detail in self._own() if detail.serialized_name == name]
         builtin = [rule.node.type for rule in BUILTIN_RULES.values() if rule.name == name]
         return (builtin + named)[-1] if builtin or named else torch_type_named(name)
 
     def _context_of(self, record: Record) -> Context:
-        kind, _, head, aux = record
+        kind, _, detail, aux = record
         if kind in DICT_KINDS:
-            return [aux, list(head.keys)] if kind == _native.DEFAULT_DICT else list(head.keys)
+            return [aux, list(detail.keys)] if kind == _native.DEFAULT_DICT else list(detail.keys)
         if kind == _native.NAMEDTUPLE:
-            return head.cls
-        rule = own_rule(head) if kind == _native.CUSTOM else None
+            return detail.cls
+        rule = own_rule(detail) if kind == _native.CUSTOM else None
         return aux if rule is None else rule.to_context(aux)
 
     def _record_for(self, cls: Any, context: Context, arity: int) -> Record:
@@ -110,14 +111,14 @@ class TorchRegistry(Registry):
             cls, context = context, None
         kind = _KINDS.get(id(cls))
         if kind is not None and self._find(cls) is None:
-            return _dict_record(kind, context, arity) if kind in DICT_KINDS else (kind, arity, None, context)
-        head = self._registration_of(cls) if isinstance(cls, type) else None
-        if head is None:
+            return _dict_record(kind, context, arity) if kind in DICT_KINDS else Record(kind, arity, None, context)
+        detail = self._registration_of(cls) if isinstance(cls, type) else None
+        if detail is None:
             name = show_class(cls) if isinstance(cls, type) else show(cls)
             raise ValueError(f"{name} is not a node type; register it before making a spec of it")
-        if head.kind == _native.NAMEDTUPLE:  # its registered functions, and so their context, play no part
-            return head.kind, arity, head, None
-        return head.kind, arity, head, self._rule_of(head).to_aux(context, arity)
+        if detail.kind == _native.NAMEDTUPLE:  # its registered functions, and so their context, play no part
+            return Record(detail.kind, arity, detail, None)
+        return Record(detail.kind, arity, detail, self._rule_of(detail).to_aux(context, arity))
 
 
 def _dict_record(kind: int, context: Context, arity: int) -> Record:
@@ -129,11 +130,11 @@ def _dict_record(kind: int, context: Context, arity: int) -> Record:
     keys = tuple(keys)
     if len(keys) != arity or len(set(keys)) != arity:
         raise ValueError(f"a dict with {arity} children needs as many distinct keys, got {show(list(keys))}")
-    return kind, arity, Layout(keys), factory
+    return Record(kind, arity, KeyOrder(keys), factory)
 
 
 def type_of(record: Record) -> Any:
     """What torch calls the type of a node."""
-    if record[0] == _native.LEAF:
+    if record.kind == _native.LEAF:
         return None
-    return namedtuple if record[0] == _native.NAMEDTUPLE else node_class(record)
+    return namedtuple if record.kind == _native.NAMEDTUPLE else node_class(record)

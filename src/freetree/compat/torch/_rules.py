@@ -8,12 +8,13 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from freetree import _fields, _native
-from freetree._errors import show, show_class
+from freetree import _native
+from freetree._base.errors import show, show_class
+from freetree._core.records import LEAF_RECORD
+from freetree._core.rules import fields
+from freetree._core.trees import below_the_root
 from freetree._hole import HOLE_REGISTRATION
 from freetree._native import Registration
-from freetree._records import LEAF_RECORD
-from freetree._trees import below_the_root
 from freetree.compat.torch._keys import GetAttrKey, from_native_key, to_native_key
 from freetree.compat.torch._types import (
     Context,
@@ -27,7 +28,7 @@ from freetree.compat.torch._types import (
 
 def _has_hooks(cls: type) -> bool:
     """Whether calling `cls` may run code that its author wrote."""
-    return type(cls).__call__ is not type.__call__ or _fields._constructor_hook(cls) is not None
+    return type(cls).__call__ is not type.__call__ or fields._constructor_hook(cls) is not None
 
 
 def namedtuple_registration(cls: Any, rule: "Rule | None" = None) -> Registration:
@@ -113,9 +114,9 @@ class DataclassRule(Rule):
     def _shortcut(self) -> dict[str, Any]:
         if _only_sets_fields(self._cls, self._fields):
             declared = [field.name for field in dataclasses.fields(self._cls)]
-            shortcut = _fields.fields_registration(self._cls, self._fields, (), declared=declared)
+            shortcut = fields.fields_registration(self._cls, self._fields, (), declared=declared)
         else:
-            shortcut = _fields.fields_registration(self._cls, self._fields, (), init_names=self._fields)
+            shortcut = fields.fields_registration(self._cls, self._fields, (), init_names=self._fields)
         return {"shortcut": shortcut, "shortcut_aux": self._full}
 
     def to_context(self, aux: Any) -> Context:
@@ -166,18 +167,18 @@ class DataclassRule(Rule):
 class NativeRule(Rule):
     """The rule for a class that was registered through freetree's own interface."""
 
-    def __init__(self, registry: _native.RegistryCore, head: Registration) -> None:
-        keyed = self._torch_keys if has_keys(head) else None
-        super().__init__(NodeDef(head.cls, self._torch_flatten, self._torch_unflatten, keyed), head.serialized_name)
-        self._registry, self._head = registry, head
+    def __init__(self, registry: _native.RegistryCore, detail: Registration) -> None:
+        keyed = self._torch_keys if has_keys(detail) else None
+        super().__init__(NodeDef(detail.cls, self._torch_flatten, self._torch_unflatten, keyed), detail.serialized_name)
+        self._registry, self._detail = registry, detail
 
     def to_aux(self, context: Context, arity: int) -> Any:
-        return tuple(context) if self._head.kind == _native.DATACLASS and type(context) is list else context
+        return tuple(context) if self._detail.kind == _native.DATACLASS and type(context) is list else context
 
     def _open(self, obj: Any, keyed: bool) -> tuple[Any, Context]:
         arguments = self._registry, obj, below_the_root()
         children, spec = _native.flatten_with_path(*arguments, False) if keyed else _native.flatten(*arguments)
-        return children, spec._record_at(0)[3]
+        return children, spec._record_at(0).aux
 
     def _torch_flatten(self, obj: Any) -> tuple[list[Any], Context]:
         return self._open(obj, keyed=False)
@@ -188,15 +189,15 @@ class NativeRule(Rule):
 
     def _torch_unflatten(self, values: Iterable[Any], context: Context) -> Any:
         children = list(values)
-        root = self._head.kind, len(children), self._head, self.to_aux(context, len(children))
+        root = self._detail.kind, len(children), self._detail, self.to_aux(context, len(children))
         return _native.assemble(self._registry, [root] + [LEAF_RECORD] * len(children)).unflatten(children)
 
 
-def has_keys(head: Registration) -> bool:
-    return head.kind != _native.CUSTOM or head.flatten_with_keys is not None or head is HOLE_REGISTRATION
+def has_keys(detail: Registration) -> bool:
+    return detail.kind != _native.CUSTOM or detail.flatten_with_keys is not None or detail is HOLE_REGISTRATION
 
 
-def own_rule(head: Registration) -> Rule | None:
+def own_rule(detail: Registration) -> Rule | None:
     """The rule that made a registration, if one did."""
-    rule = getattr(head.flatten, "__self__", None)
+    rule = getattr(detail.flatten, "__self__", None)
     return rule if isinstance(rule, Rule) else None

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from freetree import _native
-from freetree._errors import show, show_class
-from freetree._json_text import ShallowParser
-from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
+from freetree._base.errors import show, show_class
+from freetree._core.records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
+from freetree._formats.json_text import ShallowParser
 from freetree.compat.torch._json_values import (
     EnumEncoder,
     enum_object_hook,
@@ -43,27 +43,27 @@ def _name(cls: Any, rule: Rule | None, how: str) -> str:
 
 
 def _write_node(record: Record) -> dict[str, Any]:
-    kind, _, head, aux = record
+    kind, _, detail, aux = record
     if kind == _native.LEAF:
         return {"type": None, "context": None}
     cls, context = type_of(record), registry._context_of(record)
     is_custom = kind in CLASS_KINDS and kind != _native.NAMEDTUPLE
-    rule = registry._rule_of(head) if is_custom else BUILTIN_RULES[id(cls)]
+    rule = registry._rule_of(detail) if is_custom else BUILTIN_RULES[id(cls)]
     type_name = _name(cls, rule, "the call that registers it")
     node: dict[str, Any] = {"type": type_name, "context": None}
     if kind == _native.NAMEDTUPLE:
         node["context"] = _name(context, registry._rule_for(context), "_register_namedtuple")
     elif kind == _native.DEFAULT_DICT:
         module, name = name_factory(aux)
-        node["context"] = {"default_factory_module": module, "default_factory_name": name, "dict_context": head.keys}
+        node["context"] = {"default_factory_module": module, "default_factory_name": name, "dict_context": detail.keys}
         # torch cannot read enum members here, but passes over a field that it does not know.
-        if _encode(keys := write_key(head.keys)) != _encode(head.keys):
+        if _encode(keys := write_key(detail.keys)) != _encode(detail.keys):
             node["enum_keys"] = keys
     elif rule.dump is not None:
         node["context"] = rule.dump(context)
     else:
         try:
-            node["context"] = _encode(write_key(head.keys) if kind in DICT_KINDS else context)
+            node["context"] = _encode(write_key(detail.keys) if kind in DICT_KINDS else context)
         except TypeError as error:
             advice = "register it with to_dumpable_context" if is_custom else "use other keys"
             raise TypeError(f"Unable to serialize the context of {show_class(cls)}: {error}; {advice}") from error
@@ -87,7 +87,7 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
         if len(unwritten) > _MAX_DEPTH:
             raise ValueError(f"cannot write the spec: it is nested deeper than {_MAX_DEPTH} levels; use pickle instead")
         pieces.append(_encode(_write_node(record)).removesuffix("}") + ', "children_spec": [')
-        unwritten.append(record[1])
+        unwritten.append(record.arity)
         while unwritten and not unwritten[-1]:
             unwritten.pop()
             pieces.append("]}")

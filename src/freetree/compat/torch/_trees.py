@@ -6,7 +6,7 @@ from types import UnionType
 from typing import Any, TypeAlias
 
 from freetree import _native
-from freetree._errors import show, show_class, show_path
+from freetree._base.errors import show, show_class, show_path
 from freetree.compat.torch._keys import from_native_paths
 from freetree.compat.torch._rules import has_keys
 from freetree.compat.torch._treespec import TreeSpec, as_spec, is_spec, registry, shared, warn_deprecated
@@ -100,7 +100,7 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: Is
     >>> tree_map(pow, {"a": 2, "b": 3}, {"b": 2, "a": 5})
     {'a': 32, 'b': 9}
     """
-    return _native.map(registry, tree, is_leaf, rests, False, False, False, func)
+    return _native.map(registry, tree, is_leaf, rests, _native.PLAIN, func)
 
 
 def _call_each(
@@ -125,7 +125,7 @@ def tree_map_(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: I
     >>> tree_map_(set.add, [{1}], [2])
     [{1, 2}]
     """
-    spec, columns, _ = _native.align(registry, tree, is_leaf, rests, False, False, False)
+    spec, columns, _ = _native.align(registry, tree, is_leaf, rests, _native.PLAIN)
     _call_each(func, columns, spec, tree, keep=False)
     return tree
 
@@ -156,7 +156,7 @@ def tree_map_only(
     >>> tree_map_only(int | float, abs, [-1, "-", -2.5])
     [1, '-', 2.5]
     """
-    return _native.map(registry, tree, is_leaf, (), False, False, False, _restrict(type_or_types_or_pred, func))
+    return _native.map(registry, tree, is_leaf, (), _native.PLAIN, _restrict(type_or_types_or_pred, func))
 
 
 def tree_map_only_(
@@ -212,12 +212,12 @@ def tree_any_only(type_or_types: Classes, /, pred: Unary, tree: PyTree, is_leaf:
 
 def _align_with_paths(tree: PyTree, rests: tuple[PyTree, ...], is_leaf: IsLeaf) -> tuple[TreeSpec, list[list[Any]]]:
     """The spec, and as columns the paths and each tree's leaves."""
-    spec, columns, paths = _native.align(registry, tree, is_leaf, rests, False, True, False)
-    for position, (kind, _, head, _) in enumerate(spec._records()):
-        if kind == _native.CUSTOM and not has_keys(head):
+    spec, columns, paths = _native.align(registry, tree, is_leaf, rests, _native.WITH_PATH)
+    for position, (kind, _, detail, _) in enumerate(spec._records()):
+        if kind == _native.CUSTOM and not has_keys(detail):
             raise ValueError(
-                f"Did not find a flatten_with_keys_fn for the {show_class(head.cls)} at "
-                f"{show_path(spec._paths((position,), False, tree)[0])}; pass one to register_pytree_node"
+                f"Did not find a flatten_with_keys_fn for the {show_class(detail.cls)} at "
+                f"{show_path(spec._paths((position,), tree=tree, of_nodes=True)[0])}; pass one to register_pytree_node"
             )
     return shared(spec), [from_native_paths(paths or ()), *columns]
 
@@ -256,7 +256,7 @@ def _broadcast_to_and_flatten(tree: PyTree, treespec: TreeSpec, is_leaf: IsLeaf 
     """For each leaf of `treespec`, the leaf of `tree` above it; None if `tree` is no prefix of that structure."""
     full = tree_unflatten([0] * treespec.num_leaves, treespec)
     try:
-        _, columns, _ = _native.align(registry, tree, is_leaf, (full,), False, False, False)
+        _, columns, _ = _native.align(registry, tree, is_leaf, (full,), _native.PLAIN)
     except ValueError:
         return None
     return [value for value, below in zip(*columns, strict=True) for _ in tree_leaves(below, is_leaf)]

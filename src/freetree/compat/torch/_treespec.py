@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
-from freetree import _native, _treedef_pickle
-from freetree._errors import show
-from freetree._records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
-from freetree._treedef import TreeDef
+from freetree import _native
+from freetree._base.errors import show
+from freetree._core.records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
+from freetree._core.treedef import TreeDef
+from freetree._formats import treedef_pickle
 from freetree.compat.torch._installed import is_torch_spec
 from freetree.compat.torch._registry import TorchRegistry, type_of
 from freetree.compat.torch._types import Context, is_namedtuple_class
@@ -65,7 +66,7 @@ class TreeSpec(TreeDef):
     @property
     def num_children(self) -> int:
         """The number of the root's children."""
-        return self._record_at(0)[1]
+        return self._record_at(0).arity
 
     def is_leaf(self) -> bool:
         """Whether this is the spec of a leaf, which an empty container is not.
@@ -103,12 +104,12 @@ class TreeSpec(TreeDef):
         parts: list[str] = []
         left: list[int] = []  # for each open node, the children still to write
         for record in self._records():
-            if record[0] == _native.LEAF:
+            if record.kind == _native.LEAF:
                 parts.append("*")
             else:
                 parts.append(f"TreeSpec({type_of(record).__name__}, {registry._context_of(record)}, [")
-                if record[1]:
-                    left.append(record[1])
+                if record.arity:
+                    left.append(record.arity)
                     continue
                 parts.append("])")
             while left and left[-1] == 1:
@@ -123,7 +124,7 @@ class TreeSpec(TreeDef):
         raise FrozenInstanceError(f"cannot set {name!r}: a TreeSpec is immutable, so make a new one")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, _treedef_pickle.dump(self)
+        return _unpickle, treedef_pickle.dump(self)
 
     def _explain_mismatch(
         self, position: int, kind: str, got: Any, subtree: Any, tree: Any, tree_index: int
@@ -149,7 +150,7 @@ def assemble(records: Iterable[Record | TreeSpec]) -> TreeSpec:
 
 def _unpickle(*state: Any) -> TreeSpec:
     """Pickles name this function, so that loading one imports the dialect. It can never move."""
-    return shared(_treedef_pickle.load(*state))
+    return shared(treedef_pickle.load(*state))
 
 
 def is_spec(value: object) -> bool:

@@ -1,0 +1,124 @@
+#include "api/direct.h"
+
+#include "runtime/vector.h"
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *function; /* takes every call that has options */
+    PyObject *target;   /* the function of this module that it ends in */
+    PyObject *dict, *weakrefs;
+} Direct;
+
+/* function(tree) is target(None, tree, None). */
+static PyObject *call_walk(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
+{
+    Direct *self = (Direct *)callable;
+    if (names || PyVectorcall_NARGS(flags) != 1) {
+        return PyObject_Vectorcall(self->function, args, flags, names);
+    }
+    return PyObject_Vectorcall(self->target, (PyObject *[]){Py_None, args[0], Py_None}, 3, NULL);
+}
+
+/* function(f, tree, *rest) is target(None, tree, None, rest, PLAIN, f). */
+static PyObject *call_map(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
+{
+    Direct *self = (Direct *)callable;
+    if (names || PyVectorcall_NARGS(flags) < 2) {
+        return PyObject_Vectorcall(self->function, args, flags, names);
+    }
+    PyObject *rest = ft_tuple_of(args + 2, PyVectorcall_NARGS(flags) - 2);
+    PyObject *all[] = {Py_None, args[1], Py_None, rest, Py_False /* 0 */, args[0]};
+    PyObject *result = rest ? PyObject_Vectorcall(self->target, all, 6, NULL) : NULL;
+    Py_XDECREF(rest);
+    return result;
+}
+
+static PyObject *direct_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
+{
+    static char *names[] = {"function", "target", "maps", NULL};
+    PyObject *function, *target;
+    int maps;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!p:Direct", names, &PyFunction_Type, &function,
+                                     &PyCFunction_Type, &target, &maps)) {
+        return NULL;
+    }
+    Direct *self = (Direct *)type->tp_alloc(type, 0);
+    if (self) {
+        self->vectorcall = maps ? call_map : call_walk;
+        self->function = Py_NewRef(function);
+        self->target = Py_NewRef(target);
+        ft_share_cheaply((PyObject *)self);
+    }
+    return (PyObject *)self;
+}
+
+static int direct_traverse(Direct *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->function);
+    Py_VISIT(self->target);
+    Py_VISIT(self->dict);
+    return 0;
+}
+
+static void direct_dealloc(Direct *self)
+{
+    PyObject_GC_UnTrack(self);
+    PyObject_ClearWeakRefs((PyObject *)self);
+    Py_DECREF(self->function);
+    Py_DECREF(self->target);
+    Py_XDECREF(self->dict);
+    ft_free_instance((PyObject *)self);
+}
+
+/* It prints, binds, pickles and shows its parameters as the function does. */
+
+static PyObject *get_from_function(Direct *self, void *name)
+{
+    return PyObject_GetAttrString(self->function, name);
+}
+
+static PyObject *direct_repr(Direct *self)
+{
+    return PyObject_Repr(self->function);
+}
+
+static PyObject *direct_bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+static PyObject *direct_reduce(Direct *self, PyObject *Py_UNUSED(unused))
+{
+    return PyObject_GetAttrString(self->function, "__qualname__");
+}
+
+int ft_direct_setup(PyObject *module)
+{
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(Direct, vectorcall), READONLY, NULL},
+        {"__dictoffset__", T_PYSSIZET, offsetof(Direct, dict), READONLY, NULL},
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(Direct, weakrefs), READONLY, NULL},
+        {0},
+    };
+    static PyGetSetDef getters[] = {
+        {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
+        {"__code__", (getter)get_from_function, NULL, NULL, "__code__"},
+        {"__defaults__", (getter)get_from_function, NULL, NULL, "__defaults__"},
+        {"__kwdefaults__", (getter)get_from_function, NULL, NULL, "__kwdefaults__"},
+        {0},
+    };
+    static PyMethodDef methods[] = {{"__reduce__", FT_METHOD(direct_reduce), METH_NOARGS, NULL}, {0}};
+    PyType_Slot slots[] = {
+        {Py_tp_new, direct_new},         {Py_tp_call, PyVectorcall_Call},
+        {Py_tp_members, members},        {Py_tp_getset, getters},
+        {Py_tp_methods, methods},        {Py_tp_repr, direct_repr},
+        {Py_tp_descr_get, direct_bind},  {Py_tp_traverse, direct_traverse},
+        {Py_tp_dealloc, direct_dealloc}, {0},
+    };
+    PyType_Spec spec = {"freetree._native.Direct", sizeof(Direct), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
+                        slots};
+    return ft_add_type(module, &spec) ? 0 : -1;
+}

@@ -1,0 +1,17 @@
+/* The module's functions. Python passes every argument by position; `_native.pyi` names them. */
+#ifndef FT_FUNCTIONS_H
+#define FT_FUNCTIONS_H
+
+#include "walk/walker.h"
+
+/* How `align` and `map` line trees up. */
+enum {
+    FT_PLAIN = 0,
+    FT_WITH_PATH = FT_WALK_KEYED,
+    FT_IS_LEAF_TAKES_PATH = FT_WALK_KEYED | FT_WALK_PREDICATE_PATHS,
+    FT_STRICT = 4, /* the other trees must have the first one's structure, not just start with it */
+};
+
+extern PyMethodDef ft_functions[];
+
+#endif

@@ -1,0 +1,8 @@
+sources += files(
+    'direct.c',
+    'functions.c',
+    'iterator.c',
+    'methods.c',
+    'module.c',
+    'records.c',
+)

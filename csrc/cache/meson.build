@@ -1,0 +1,4 @@
+sources += files(
+    'cache.c',
+    'store.c',
+)

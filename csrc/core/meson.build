@@ -1,0 +1,5 @@
+sources += files(
+    'budget.c',
+    'ranges.c',
+    'table.c',
+)

@@ -1,0 +1,132 @@
+/* The leaf loop. Without weights, progress or a stream, a leaf takes no lock, and writes only to its seat's
+ * range and to its own place among the results. */
+#include "executor/scheduler.h"
+
+static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
+{
+    if (FT_LIKELY(job->ranges)) {
+        return ft_ranges_take(job->ranges, seat, index);
+    }
+    ft_lock();
+    bool taken = ft_budget_take(job->budget, index);
+    ft_job_changed(job); /* there may be room for another thread; with a seat taken, this cannot fail */
+    return taken;
+}
+
+/* Turns the raised exception into a leaf's result. */
+static FT_COLD PyObject *fail(ft_job *job)
+{
+    if (!job->collect || !PyErr_ExceptionMatches(PyExc_Exception)) {
+        ft_job_stop(job, FT_FAILED);
+    }
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        ft_lock();
+        job->interrupted = true;
+        ft_unlock();
+    }
+    return ft_failure(PyErr_GetRaisedException());
+}
+
+/* Counts a leaf as done. One thread at a time reports, for itself and for those that finish meanwhile, so
+ * `progress` sees each count once and in order, and no thread waits for it. */
+static int report(ft_job *job)
+{
+    int status = 0;
+    ft_lock();
+    job->done++;
+    if (!job->reporting) {
+        job->reporting = true;
+        while (status == 0 && job->reported < job->done && !ft_job_stopped(job)) {
+            unsigned done = ++job->reported;
+            ft_unlock();
+            PyObject *answer = PyObject_CallFunction(job->progress, "II", done, (unsigned)job->count);
+            Py_XDECREF(answer);
+            status = answer ? 0 : -1;
+            ft_lock();
+        }
+        job->reporting = status < 0;
+    }
+    ft_unlock();
+    return status;
+}
+
+/* A stream's result stays in flight until it is taken. */
+static void deliver(ft_job *job, uint32_t index, bool failed)
+{
+    ft_lock();
+    if (job->finished && !failed) {
+        job->finished[job->tail++] = index;
+    } else if (job->budget) {
+        ft_budget_release(job->budget, index);
+    }
+    if (job->finished || job->progress) {
+        ft_job_changed(job);
+    } else {
+        ft_unlock(); /* this thread's next claim follows at once */
+    }
+}
+
+static int loop(ft_job *job, uint32_t seat, double until)
+{
+    /* A Python function passes through the eval loop by itself. */
+    bool needs_check = !PyFunction_Check(job->function);
+    uint32_t index;
+    while (!ft_job_inherited(job) && claim(job, seat, &index) && !ft_job_expired(job) && !ft_job_stopped(job)) {
+        PyObject *result = PyObject_Vectorcall(job->function, job->rows + index * job->width, job->width, NULL);
+        job->results[index] = FT_LIKELY(result) ? result : fail(job);
+        if (FT_UNLIKELY(ft_job_inherited(job))) {
+            break;
+        }
+        if (job->budget || job->finished) {
+            deliver(job, index, !result);
+        }
+        if ((job->progress && report(job) < 0) || (needs_check && ft_check_signals() < 0)) {
+            return -1;
+        }
+        if (ft_job_expired(job) || (until != FT_NEVER && ft_now() >= until)) {
+            break;
+        }
+    }
+    return 0;
+}
+
+/* The manager surrounds many leaves, so it is not shown their exceptions and cannot swallow them. */
+static int loop_in_hook(ft_job *job, uint32_t seat, double until)
+{
+    PyObject *entered = NULL, *exited = NULL, *manager = PyObject_CallNoArgs(job->hook);
+    if (!manager) {
+        return -1;
+    }
+    if (!PyObject_HasAttrString(manager, "__enter__") || !PyObject_HasAttrString(manager, "__exit__")) {
+        PyErr_Format(PyExc_TypeError, "context must return a context manager, but it returned a %.100s",
+                     Py_TYPE(manager)->tp_name);
+    } else if ((entered = PyObject_CallMethod(manager, "__enter__", NULL))) {
+        if (loop(job, seat, until) < 0) {
+            ft_job_fail(job);
+        }
+        exited = PyObject_CallMethod(manager, "__exit__", "OOO", Py_None, Py_None, Py_None);
+    }
+    Py_XDECREF(entered);
+    Py_XDECREF(exited);
+    Py_DECREF(manager);
+    return exited ? 0 : -1;
+}
+
+void ft_run_leaves(ft_job *job, uint32_t seat, double until)
+{
+    if (job->count == 0) {
+        return;
+    }
+    PyObject *variables = PyContext_Copy(job->variables);
+    if (!variables || PyContext_Enter(variables) < 0) {
+        ft_job_fail(job);
+    } else {
+        if ((job->hook ? loop_in_hook(job, seat, until) : loop(job, seat, until)) < 0) {
+            ft_job_fail(job);
+        }
+        if (PyContext_Exit(variables) < 0) {
+            ft_job_fail(job);
+        }
+    }
+    Py_XDECREF(variables);
+}

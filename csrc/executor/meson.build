@@ -1,0 +1,7 @@
+sources += files(
+    'job.c',
+    'leaves.c',
+    'parking.c',
+    'pool.c',
+    'scheduler.c',
+)

@@ -1,0 +1,8 @@
+sources += files(
+    'key_order.c',
+    'keys.c',
+    'registration.c',
+    'registry.c',
+    'sort.c',
+    'treedef.c',
+)

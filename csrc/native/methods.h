@@ -1,9 +1,0 @@
-/* The C methods of TreeDef. */
-#ifndef FT_METHODS_H
-#define FT_METHODS_H
-
-#include "native/state.h"
-
-extern PyMethodDef ft_treedef_methods[];
-
-#endif

@@ -1,0 +1,5 @@
+sources += files(
+    'entries.c',
+    'state.c',
+    'vector.c',
+)

@@ -1,0 +1,33 @@
+/* Every method of the package's Python classes that C calls. C detects; Python decides the rare cases and words the
+ * errors. A dialect overrides these on its own registry and treedef classes.
+ *
+ * Each row is the method's name and the Py_BuildValue format of its arguments. */
+#ifndef FT_UPCALLS_H
+#define FT_UPCALLS_H
+
+#include "runtime/platform.h"
+
+/* On a registry. */
+
+/* (cls) -> the registration of a class that has no exact one; None for a leaf; NotImplemented for a leaf for now */
+#define FT_RESOLVE "_resolve", "(O)"
+/* (keys) -> their indices in leaf order, for keys that do not simply sort */
+#define FT_ORDER_KEYS "_order_keys", "(O)"
+/* (path, depth at which the container first came, its class) -> exception */
+#define FT_EXPLAIN_CYCLE "_explain_cycle", "(OnO)"
+
+/* On a treedef. */
+
+/* (position, kind of mismatch, what was found, subtree, tree, tree's index) -> exception */
+#define FT_EXPLAIN_MISMATCH "_explain_mismatch", "(nsOOOn)"
+/* (unequal treedef, its tree, tree's index) -> exception */
+#define FT_EXPLAIN_UNEQUAL "_explain_unequal", "(OOn)"
+/* (position, what == raised) -> exception */
+#define FT_EXPLAIN_UNCOMPARABLE "_explain_uncomparable", "(nO)"
+/* (exception, leaf's index, tree) -> None, having noted the leaf's path on the exception */
+#define FT_BLAME_LEAF "_blame_leaf", "(OnO)"
+
+/* Returns a new reference, or NULL. Any Python code may run. */
+#define FT_UPCALL(receiver, row, ...) PyObject_CallMethod((PyObject *)(receiver), row, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,179 @@
+#include "walk/build.h"
+
+FT_INLINE void release(PyObject **items, Py_ssize_t count)
+{
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_DECREF(items[i]);
+    }
+}
+
+/* Moves the children into a new list or tuple, or releases them if there is none. */
+FT_INLINE PyObject *fill(PyObject *sequence, PyObject **children, Py_ssize_t count)
+{
+    if (FT_UNLIKELY(!sequence)) {
+        release(children, count);
+        return NULL;
+    }
+    PyObject **items = PySequence_Fast_ITEMS(sequence);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        items[i] = children[i];
+    }
+    return sequence;
+}
+
+FT_INLINE PyObject *make_mapping(ft_kind kind, ft_key_order *key_order, PyObject *aux, PyObject **values)
+{
+    PyObject *type = (PyObject *)ft.builtins[kind];
+    if (kind == FT_ORDERED_DICT || kind == FT_DEFAULT_DICT) {
+        return ft_key_order_fill(key_order, kind == FT_ORDERED_DICT ? PyODict_New() : PyObject_CallOneArg(type, aux),
+                                 values);
+    }
+    PyObject *dict = ft_key_order_dict(key_order, values);
+    if (dict && kind == FT_FROZEN_DICT) {
+        Py_SETREF(dict, PyObject_CallOneArg(type, dict));
+    }
+    return dict;
+}
+
+static PyObject *call_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
+                                Py_ssize_t count)
+{
+    FT_VECTOR(PyObject *, 16) args;
+    FT_VECTOR_INIT(&args);
+    if (FT_RESERVE(&args, Py_SIZE(registration)) < 0) {
+        return NULL;
+    }
+    for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
+        args.at[i] = i < count ? children[i] : ft_static_values(registration, aux)[i - count];
+    }
+    PyObject *names = Py_SIZE(registration) ? registration->init_names : NULL;
+    PyObject *object = PyObject_Vectorcall((PyObject *)registration->cls, args.at, 0, names);
+    FT_VECTOR_FREE(&args);
+    return object;
+}
+
+/* Sets the fields as object.__setattr__ would, so that no hook of the class runs. */
+FT_INLINE PyObject *make_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
+                                   Py_ssize_t count)
+{
+    PyObject *object = PyBaseObject_Type.tp_new(registration->cls, ft.empty_tuple, NULL);
+    for (Py_ssize_t i = 0; object && i < Py_SIZE(registration); i++) {
+        const ft_field *field = &registration->declared[i];
+        PyObject *value = field->position < count ? children[field->position]
+                                                  : ft_static_values(registration, aux)[field->position - count];
+        if (field->offset && registration->direct) {
+            Py_XSETREF(*(PyObject **)((char *)object + field->offset), Py_NewRef(value));
+        } else if (PyObject_GenericSetAttr(object, field->name, value) < 0) {
+            Py_CLEAR(object);
+        }
+    }
+    return object;
+}
+
+/* Steals `children`, a tuple or NULL. */
+static PyObject *call_with(PyObject *function, PyObject *first, PyObject *second, PyObject *children)
+{
+    PyObject *args[] = {NULL, first, second};
+    PyObject *result =
+        children ? PyObject_Vectorcall(function, args + 1, 2 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL) : NULL;
+    Py_XDECREF(children);
+    return result;
+}
+
+/* Steals the children, on failure too. */
+FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **children)
+{
+    Py_ssize_t count = node->arity;
+    ft_registration *registration = (ft_registration *)refs[node->detail];
+    PyObject *aux = refs[node->aux], *result;
+    switch (node->kind) {
+    case FT_NONE:
+        Py_RETURN_NONE;
+    case FT_TUPLE:
+        return fill(PyTuple_New(count), children, count);
+    case FT_LIST:
+        return fill(ft_list_new(count), children, count);
+    case FT_DEQUE:
+        result = fill(PyTuple_New(count), children, count);
+        return call_with((PyObject *)ft.builtins[FT_DEQUE], result, aux, result);
+    case FT_NAMEDTUPLE:
+        if (!registration->call_class) {
+            return fill(ft_tuple_alloc(registration->cls, count), children, count);
+        }
+        result = PyObject_Vectorcall((PyObject *)registration->cls, children, count, NULL);
+        break;
+    case FT_CUSTOM:
+        if (registration->shortcut == Py_None || aux != registration->shortcut_aux ||
+            count != Py_SIZE(registration->shortcut)) {
+            result = fill(PyTuple_New(count), children, count);
+            return call_with(registration->unflatten, aux, result, result);
+        }
+        registration = (ft_registration *)registration->shortcut; /* it has no static fields to read from `aux` */
+        /* fall through */
+    case FT_DATACLASS:
+        result = registration->call_class ? call_dataclass(registration, refs + node->aux, children, count)
+                                          : make_dataclass(registration, refs + node->aux, children, count);
+        break;
+    default:
+        result = make_mapping(node->kind, (ft_key_order *)refs[node->detail], aux, children);
+    }
+    release(children, count);
+    return result;
+}
+
+typedef struct {
+    const ft_node *node;
+    Py_ssize_t base; /* where its children start on the stack */
+} Frame;
+
+PyObject *ft_build(ft_treedef *treedef, ft_refs *leaves)
+{
+    leaves->size = 0; /* from here on, this function owns the leaves from `leaf` on */
+    if (!treedef->node_count) {
+        return leaves->at[0];
+    }
+    uint32_t leaf = 0;
+    ft_refs stack; /* finished subtrees, with room reserved for each open container's children */
+    FT_VECTOR(Frame, 16) frames;
+    FT_VECTOR_INIT(&stack);
+    FT_VECTOR_INIT(&frames);
+    PyObject *tree = NULL;
+
+    for (const ft_node *node = treedef->nodes, *end = node + treedef->node_count; node < end; node++) {
+        if (ft_leaf_run(node + 1, leaf, node->arity) == node->arity) {
+            leaf += node->arity;
+            if (!(stack.at[stack.size++] = make(node, treedef->refs, leaves->at + node->first_leaf))) {
+                goto done;
+            }
+        } else if (FT_RESERVE(&frames, 1) < 0 || FT_RESERVE(&stack, (Py_ssize_t)node->arity) < 0) {
+            goto done;
+        } else {
+            frames.at[frames.size++] = (Frame){node, stack.size};
+        }
+        /* Take the leaves up to the next node, closing each container that they complete. */
+        for (; frames.size; frames.size--) {
+            Frame frame = frames.at[frames.size - 1];
+            uint32_t missing = frame.node->arity - (uint32_t)(stack.size - frame.base);
+            uint32_t run = ft_leaf_run(node + 1, leaf, missing);
+            for (uint32_t i = 0; i < run; i++) {
+                stack.at[stack.size++] = leaves->at[leaf++];
+            }
+            if (run < missing) {
+                break;
+            }
+            stack.size = frame.base + 1;
+            if (!(stack.at[frame.base] = make(frame.node, treedef->refs, stack.at + frame.base))) {
+                goto done;
+            }
+        }
+        if (FT_UNLIKELY((end - node) % FT_SIGNAL_INTERVAL == 0) && ft_check_signals() < 0) {
+            goto done;
+        }
+    }
+    tree = stack.at[--stack.size];
+done:
+    release(leaves->at + leaf, treedef->leaf_count - leaf);
+    ft_refs_free(&stack);
+    FT_VECTOR_FREE(&frames);
+    return tree;
+}

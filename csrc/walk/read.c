@@ -1,0 +1,362 @@
+#include "walk/read.h"
+
+int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out)
+{
+    if (PyTuple_CheckExact(iterable)) {
+        return ft_read_tuple(iterable, out);
+    }
+    if (PyList_CheckExact(iterable)) {
+        return ft_read_list(iterable, out);
+    }
+    /* The iterable may be a tree_iter that comes back here, with no call in between that the interpreter counts. */
+    if (Py_EnterRecursiveCall(" while reading a tree")) {
+        return -1;
+    }
+    PyObject *iterator = PyObject_GetIter(iterable), *item;
+    for (Py_ssize_t count = 1; iterator && count <= most + 1 && (item = PyIter_Next(iterator)); count++) {
+        if (ft_refs_push(out, item) < 0 || (count % FT_SIGNAL_INTERVAL == 0 && ft_check_signals() < 0)) {
+            break;
+        }
+    }
+    Py_XDECREF(iterator);
+    Py_LeaveRecursiveCall();
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+ft_items ft_list_items(PyObject *dict, ft_refs *keys, ft_refs *values)
+{
+    Py_ssize_t count = PyDict_GET_SIZE(dict), position = 0, found = 0;
+    while (found < count && PyDict_Next(dict, &position, keys->at + found, values->at + found)) {
+        found++;
+    }
+    return (ft_items){keys->at, values->at, found, 1};
+}
+
+static int changed(PyObject *container)
+{
+    PyErr_Format(PyExc_RuntimeError, "the %.100s changed while it was being read; do not modify a tree during a call",
+                 Py_TYPE(container)->tp_name);
+    return -1;
+}
+
+/* Deques and OrderedDicts are read through their tp_traverse. Their iterators lock once per item, and
+ * OrderedDict's calls the keys' __hash__ and __eq__, which can crash it by clearing the dict. tp_traverse
+ * lists the items in order, runs no user code, and is valid whenever another thread could see the object. */
+typedef struct {
+    ft_refs *out;
+    Py_ssize_t room;
+} Collector;
+
+static int collect(PyObject *item, void *arg)
+{
+    Collector *collector = arg;
+    collector->out->at[collector->out->size++] = Py_NewRef(item);
+    return --collector->room == 0;
+}
+
+int ft_read_deque(PyObject *deque, ft_refs *out)
+{
+    Py_ssize_t start = out->size, count;
+    int status = 0;
+    Py_BEGIN_CRITICAL_SECTION(deque);
+    while (count = Py_SIZE(deque), status == 0 && count + 1 > out->capacity - start) {
+        status = FT_RESERVE(out, count + 1);
+    }
+    if (status == 0) {
+        Py_TYPE(deque)->tp_traverse(deque, collect, &(Collector){out, count + 1});
+    }
+    Py_END_CRITICAL_SECTION();
+    if (status == 0 && out->size > start + count) { /* a heap type visits itself first */
+        PyObject *type = out->at[start];
+        memmove(out->at + start, out->at + start + 1, count * sizeof(PyObject *));
+        out->size--;
+        Py_DECREF(type);
+    }
+    return status;
+}
+
+static int collect_key(PyObject *item, void *arg)
+{
+    /* The instance's __dict__ comes first, if it has one; an unhashable dict cannot be a key. */
+    bool is_key = !PyDict_Check(item) || Py_TYPE(item)->tp_hash != PyObject_HashNotImplemented;
+    return is_key ? collect(item, arg) : 0;
+}
+
+typedef struct {
+    PyObject *key, *value;
+} Pair;
+
+static int by_address(const void *a, const void *b)
+{
+    uintptr_t x = (uintptr_t)((const Pair *)a)->key, y = (uintptr_t)((const Pair *)b)->key;
+    return (x > y) - (x < y);
+}
+
+/* Reorders `values`, which go with `stored`, to go with `keys`: the same objects in another order. */
+static int follow_keys(PyObject *dict, ft_refs *keys, ft_refs *stored, ft_refs *values)
+{
+    Py_ssize_t count = stored->size, found = 0;
+    Pair *pairs = PyMem_New(Pair, count);
+    if (!pairs) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        pairs[i] = (Pair){stored->at[i], values->at[i]};
+        values->at[i] = NULL;
+    }
+    qsort(pairs, count, sizeof(Pair), by_address);
+    for (; found < keys->size; found++) {
+        Pair *pair = bsearch(&(Pair){keys->at[found], NULL}, pairs, count, sizeof(Pair), by_address);
+        if (!pair || !pair->value) {
+            break;
+        }
+        values->at[found] = pair->value;
+        pair->value = NULL;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_XDECREF(pairs[i].value);
+    }
+    PyMem_Free(pairs);
+    return found == count ? 0 : changed(dict);
+}
+
+int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values)
+{
+    ft_refs stored;
+    FT_VECTOR_INIT(&stored);
+    Py_ssize_t count;
+    Py_BEGIN_CRITICAL_SECTION(dict);
+    ft_items items;
+    count = ft_peek_items(dict, &stored, values, &items) < 0 ? -1 : items.count;
+    if (count > 0) {
+        ft_keep_items(items, &stored, values);
+        if (FT_RESERVE(keys, count) < 0) {
+            count = -1;
+        } else {
+            PyODict_Type.tp_traverse(dict, collect_key, &(Collector){keys, count});
+        }
+    }
+    Py_END_CRITICAL_SECTION();
+    int status = count < 0 ? -1 : 0;
+    if (count > 0 && (keys->size != count || memcmp(keys->at, stored.at, count * sizeof(PyObject *)) != 0)) {
+        status = follow_keys(dict, keys, &stored, values);
+    }
+    ft_refs_free(&stored);
+    return status;
+}
+
+/* The guard raises if the object has state that rebuilding would lose. */
+static int call_guard(ft_registration *registration, PyObject *object)
+{
+    PyObject *result = PyObject_CallOneArg(registration->guard, object);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *out)
+{
+    return registration->guard != Py_None && call_guard(registration, tuple) < 0 ? -1 : ft_read_tuple(tuple, out);
+}
+
+FT_INLINE void copy_slots(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    const ft_field *fields = registration->declared;
+    for (Py_ssize_t i = 0; registration->has_slots && i < Py_SIZE(registration); i++) {
+        if (fields[i].offset) {
+            to[fields[i].position] = Py_XNewRef(*(PyObject **)((char *)object + fields[i].offset));
+        }
+    }
+}
+
+/* By text, since a name that was written through a __dict__ need not be interned, and the class's later instances
+ * share it. */
+FT_OUT_OF_LINE static const ft_field *find_field(ft_registration *registration, PyObject *name)
+{
+    for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
+        if (ft_same_key(registration->declared[i].name, name)) {
+            return &registration->declared[i];
+        }
+    }
+    return NULL;
+}
+
+/* Copies an instance's `index`th attribute, and returns whether it is a field. Attribute names are usually
+ * interned, and in the order of declaration. */
+FT_INLINE bool copy_attribute(ft_registration *registration, Py_ssize_t index, PyObject *name, PyObject *value,
+                              PyObject **to)
+{
+    bool in_order = index < Py_SIZE(registration) && registration->declared[index].name == name;
+    const ft_field *field = FT_LIKELY(in_order) ? &registration->declared[index] : find_field(registration, name);
+    if (FT_UNLIKELY(!field || field->offset)) {
+        return false;
+    }
+    to[field->position] = Py_NewRef(value);
+    return true;
+}
+
+/* These two copy an instance's fields as one snapshot, and return how many other attributes it has. */
+
+/* Returns -1, with no error, if the attributes are not inline. */
+FT_INLINE Py_ssize_t copy_inline_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    PyObject *names[FT_MOST_INLINE], *values[FT_MOST_INLINE];
+    int others;
+    Py_BEGIN_CRITICAL_SECTION(object);
+    int count = others = registration->has_dict ? ft_inline_attributes(object, names, values) : 0;
+    if (count >= 0) {
+        copy_slots(registration, object, to);
+    }
+    for (int i = 0; i < count; i++) {
+        others -= copy_attribute(registration, i, names[i], values[i], to);
+    }
+    Py_END_CRITICAL_SECTION();
+    return others;
+}
+
+static Py_ssize_t copy_dict_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    /* Under the GIL, plain getattr is already one snapshot, and spares the object a real __dict__. */
+    if (!FT_FREE_THREADED && registration->guard == Py_None) {
+        return 0;
+    }
+    PyObject *dict = PyObject_GenericGetDict(object, NULL), *name, *value;
+    if (!dict) {
+        return -1;
+    }
+    Py_ssize_t others, position = 0;
+    Py_BEGIN_CRITICAL_SECTION2(dict, registration->has_slots ? object : dict);
+    Py_ssize_t count = others = PyDict_GET_SIZE(dict);
+    copy_slots(registration, object, to);
+    for (Py_ssize_t i = 0; i < count && PyDict_Next(dict, &position, &name, &value); i++) {
+        others -= copy_attribute(registration, i, name, value, to);
+    }
+    Py_END_CRITICAL_SECTION2();
+    Py_DECREF(dict);
+    return others;
+}
+
+FT_COLD static int explain_missing(ft_registration *registration, const ft_field *field)
+{
+    if (PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        ft_raise_from_current(PyExc_AttributeError,
+                              "cannot flatten %.200s: its field %R has no value; set it, or give it a default",
+                              registration->cls->tp_name, field->name);
+    }
+    return -1;
+}
+
+static int get_missing_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    const ft_field *fields = registration->declared;
+    for (const ft_field *field = fields; field < fields + Py_SIZE(registration); field++) {
+        if (!to[field->position] && !(to[field->position] = PyObject_GetAttr(object, field->name))) {
+            return explain_missing(registration, field);
+        }
+    }
+    return 0;
+}
+
+int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out)
+{
+    Py_ssize_t count = Py_SIZE(registration);
+    if (FT_RESERVE(out, count) < 0) {
+        return -1;
+    }
+    PyObject **to = out->at + out->size;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        to[i] = NULL;
+    }
+    out->size += count;
+
+    Py_ssize_t others = registration->direct ? copy_inline_fields(registration, object, to) : 0;
+    if (others < 0 && (others = copy_dict_fields(registration, object, to)) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (FT_UNLIKELY(!to[i]) && get_missing_fields(registration, object, to) < 0) {
+            return -1;
+        }
+    }
+    bool suspect = others || registration->always_guard || !registration->direct;
+    return registration->guard != Py_None && suspect ? call_guard(registration, object) : 0;
+}
+
+static int bad_result(ft_registration *registration, bool keyed, const char *expected, PyObject *got)
+{
+    char length[40] = "";
+    if (PyTuple_Check(got)) {
+        snprintf(length, sizeof length, " of length %zd", PyTuple_GET_SIZE(got));
+    }
+    PyErr_Format(registration->bad_result, "the %s function of %.200s must return %s, got %.100s%s",
+                 keyed ? "flatten_with_keys" : "flatten", registration->cls->tp_name, expected, Py_TYPE(got)->tp_name,
+                 length);
+    return -1;
+}
+
+/* Replaces the (key, child) pairs from `start` on with the children, and returns the keys. */
+static PyObject *split_pairs(ft_registration *registration, ft_refs *out, Py_ssize_t start)
+{
+    ft_refs keys;
+    FT_VECTOR_INIT(&keys);
+    int status = 0;
+    for (Py_ssize_t i = start; status == 0 && i < out->size; i++) {
+        PyObject *pair = out->at[i];
+        if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 2) {
+            status = bad_result(registration, true, "each child as a tuple (key, child)", pair);
+        } else if ((status = ft_refs_push(&keys, Py_NewRef(PyTuple_GET_ITEM(pair, 0)))) == 0) {
+            Py_SETREF(out->at[i], Py_NewRef(PyTuple_GET_ITEM(pair, 1)));
+        }
+    }
+    PyObject *result = status == 0 ? ft_refs_pop_tuple(&keys, 0) : NULL;
+    ft_refs_free(&keys);
+    return result;
+}
+
+/* Reads a custom node's fields and returns 1, unless one of them is None. */
+static int take_shortcut(ft_registration *shortcut, PyObject *object, ft_refs *out)
+{
+    Py_ssize_t start = out->size;
+    if (ft_read_dataclass(shortcut, object, out) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = start; i < out->size; i++) {
+        if (out->at[i] == Py_None) {
+            ft_refs_truncate(out, start);
+            return 0;
+        }
+    }
+    return 1;
+}
+
+PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
+                         PyObject **keys)
+{
+    if (registration->shortcut != Py_None && !keys) {
+        int taken = take_shortcut((ft_registration *)registration->shortcut, object, out);
+        if (taken) {
+            return taken < 0 ? NULL : Py_NewRef(registration->shortcut_aux);
+        }
+    }
+    PyObject *result = PyObject_CallOneArg(keys ? registration->flatten_with_keys : registration->flatten, object);
+    if (!result) {
+        return NULL;
+    }
+    PyObject *aux = NULL;
+    Py_ssize_t start = out->size;
+    if (!PyTuple_Check(result) || PyTuple_GET_SIZE(result) != 2) {
+        bad_result(registration, keys, "a tuple (children, aux)", result);
+        goto done;
+    }
+    PyObject *children = PyTuple_GET_ITEM(result, 0);
+    if (!Py_TYPE(children)->tp_iter && !PySequence_Check(children)) {
+        bad_result(registration, keys, "(children, aux) with iterable children", children);
+        goto done;
+    }
+    if (ft_read_iterable(children, most, out) == 0 && (!keys || (*keys = split_pairs(registration, out, start)))) {
+        aux = Py_NewRef(PyTuple_GET_ITEM(result, 1));
+    }
+done:
+    Py_DECREF(result);
+    return aux;
+}

@@ -1,0 +1,1 @@
+"""What everything needs, and that knows nothing of trees."""

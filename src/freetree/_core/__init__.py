@@ -1,0 +1,1 @@
+"""Registries, treedefs, and flattening and mapping."""

@@ -1,0 +1,1 @@
+"""How classes with fields, mappings and subclasses are taken apart."""

@@ -1,0 +1,87 @@
+"""The names by which stored treedefs know classes and functions, so that loading needs no import."""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from typing import Any
+
+from freetree._base.errors import show
+from freetree._core.registry import Registry
+
+# Every registry knows these. Stored treedefs hold the names, so none can ever change.
+_STANDARD = {
+    **{
+        f"builtins.{cls.__name__}": cls
+        for cls in (bool, bytearray, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
+    },
+    **{f"collections.{cls.__name__}": cls for cls in (Counter, OrderedDict, defaultdict, deque)},
+}
+
+
+def origin(named: Any) -> str:
+    """Where something was defined. A definition that runs again makes another object with the same origin."""
+    if not hasattr(named, "__qualname__"):
+        return f"{show(named)} (id {id(named)})"
+    return f"{getattr(named, '__module__', None)}.{named.__qualname__}"
+
+
+def check_rivals(name: str, rivals: list[Any]) -> None:
+    origins = sorted(set(map(origin, rivals)))
+    if len(origins) > 1:
+        raise ValueError(f"the name {show(name)} is claimed by both {origins[0]} and {origins[1]}; give each its own")
+
+
+class Names:
+    """The names in a registry and its ancestors, as they were at one moment."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        # In rising precedence: parents first, then oldest first.
+        claims: list[tuple[str, Any]] = list(_STANDARD.items())
+        for member in reversed([*registry._chain()]):
+            own = {number: (given, named) for given, (number, named) in member._names.copy().items()}
+            for number, registration in member._registrations.copy().items():
+                # The one in force may be a replacement that came after the copy.
+                name = registration.serialized_name
+                if name is not None and (found := registry._find(registration.cls)) and found.serialized_name == name:
+                    own[number] = name, registration.cls
+            claims += [own[number] for number in sorted(own)]
+        self._name_by_id = {id(named): name for name, named in claims}
+        self.claimants: dict[str, list[Any]] = {}
+        for name, named in claims:
+            self.claimants.setdefault(name, []).append(named)
+        self._found: dict[str, Any] = {}
+
+    def find(self, name: str) -> Any:
+        """The newest definition with this name. Raises ValueError if there is none, or the name is ambiguous."""
+        if name not in self._found:
+            if name not in self.claimants:
+                raise ValueError(
+                    f"nothing is named {show(name)} in {self._registry!r}; import the module that registers it, or "
+                    "pass the registry that has it"
+                )
+            check_rivals(name, self.claimants[name])
+            self._found[name] = self.claimants[name][-1]
+        return self._found[name]
+
+    def name_of(self, named: Any, name: str | None = None) -> str:
+        """A name, by default the newest, with which `find` gives back this very object. Raises ValueError if none."""
+        name = self._name_by_id.get(id(named)) if name is None else name
+        label = getattr(named, "__name__", "it")
+        if name is None:
+            raise ValueError(
+                f"{origin(named)} has no name in {self._registry!r}, or has been defined again; name it with "
+                f'registry.register_name({label if label.isidentifier() else "it"}, "some.name")'
+            )
+        if name not in self.claimants or self.find(name) is not named:
+            raise ValueError(
+                f"the name {show(name)} no longer stands for this {origin(named)}, which has been defined again or "
+                "registered differently; make the tree and its treedef again"
+            )
+        return name
+
+
+def claim(registry: Registry, named: Any, name: str, date: int) -> None:
+    """Give `named` this name in `registry`, unless something of another origin has it."""
+    check_rivals(name, [*Names(registry).claimants.get(name, ()), named])
+    _, holder = registry._names.setdefault(name, (date, named))  # this decides a race
+    check_rivals(name, [holder, named])
+    registry._names[name] = date, named
