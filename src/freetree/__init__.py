@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from freetree._toolkit.summary import tree_summary
     from freetree.classes import FrozenPyTree, PyTree, auto_pytree, field
     from freetree.parallel import TreeExecutor, parallel_tree_map
+    from freetree.parallel._failures import LeafErrors
 else:
     from freetree._lazy import load as __getattr__  # noqa: F401
     from freetree._lazy import names as __dir__  # noqa: F401
@@ -57,6 +58,7 @@ __all__ = [
     "FlattenedIndexKey",
     "FrozenPyTree",
     "GetAttrKey",
+    "LeafErrors",
     "PyTree",
     "Registry",
     "SequenceKey",

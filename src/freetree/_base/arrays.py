@@ -1,7 +1,9 @@
-"""Arrays of any library, known by their attributes alone, so that none of those libraries is imported."""
+"""Arrays of any library, known by their attributes alone, so that none of those libraries is needed."""
 
 import math
 import operator
+import sys
+from collections.abc import Hashable
 from typing import Any
 
 
@@ -24,13 +26,60 @@ def count_elements(array: Any) -> int | None:
         return None
 
 
-def count_bytes(array: Any) -> int | None:
-    """None if the array does not tell."""
+def count_bytes(value: Any) -> int | None:
+    """The size of anything that has `nbytes`, or a shape and a dtype. None if it does not tell."""
+    if isinstance(value, type):  # such as numpy.float32, whose nbytes is a descriptor
+        return None
     try:
-        return operator.index(array.nbytes)
-    except (AttributeError, TypeError, RuntimeError):  # a description of an array, or a sparse tensor
-        elements, itemsize = count_elements(array), getattr(array.dtype, "itemsize", None)
-        return elements * itemsize if elements is not None and isinstance(itemsize, int) else None
+        size = getattr(value, "nbytes", None)
+    except (TypeError, RuntimeError):  # a symbolic shape, or a sparse tensor
+        size = None
+    if isinstance(size, int | float) or hasattr(type(size), "__index__"):
+        return int(size)  # type: ignore[arg-type]
+    if getattr(value, "shape", None) is None or getattr(value, "dtype", None) is None:
+        return None
+    elements, itemsize = count_elements(value), _item_size(value.dtype)
+    return None if elements is None or itemsize is None else elements * itemsize
+
+
+def _item_size(dtype: Any) -> int | None:
+    size = getattr(dtype, "itemsize", None)
+    if isinstance(size, int):
+        return size
+    try:  # a name such as "float32", or a scalar class
+        import numpy
+
+        return int(numpy.dtype(dtype).itemsize)
+    except (ImportError, TypeError, ValueError, SyntaxError):  # NumPy parses a name that has commas
+        return None
+
+
+def view_key(value: Any) -> Hashable:
+    """A key that is equal for NumPy arrays, or torch tensors, that are the same view of the same memory.
+
+    For anything else it is `id(value)`: so too for an empty array, and for a subclass that may hold more than its
+    memory does, such as a masked array. A key means something only while its value is alive.
+    """
+    cls = type(value)
+    library = cls.__module__
+    if library == "numpy" and cls.__name__ in ("ndarray", "memmap") and value.size:
+        return value.__array_interface__["data"][0], value.dtype, value.shape, _steps(value.shape, value.strides)
+    if library in ("torch", "torch.nn.parameter") and cls.__name__ in ("Tensor", "Parameter"):
+        if value.layout is not sys.modules["torch"].strided or value.is_quantized or value.is_nested:
+            return id(value)
+        try:
+            address = value.data_ptr()
+        except RuntimeError:  # wrapped by a transform
+            return id(value)
+        if address and value.numel() and not value.is_meta:
+            shape, signs = tuple(value.shape), (value.is_conj(), value.is_neg())
+            return value.device, address, value.dtype, shape, _steps(shape, value.stride()), signs
+    return id(value)
+
+
+def _steps(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+    """The strides that matter: an axis of length 1 may have any."""
+    return tuple(stride for length, stride in zip(shape, strides, strict=True) if length > 1)
 
 
 def has_elements(array: Any) -> bool:

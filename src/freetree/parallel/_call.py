@@ -1,44 +1,28 @@
-"""One map, from trees to a job and from the job's outcome back to a tree or an exception."""
+"""One map on the executor: a plan, and the job that runs its rows."""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING
 
-from freetree._core.trees import alignment
-from freetree._native import CANCELLED, Job, align, any_instance, reraise
-from freetree.parallel._settings import UNLIMITED, check_amount, check_function
+from freetree._native import CANCELLED, Job, any_instance, reraise
+from freetree.parallel._plan import Plan
+from freetree.parallel._settings import check_function
 
 if TYPE_CHECKING:
     from array import array
     from collections.abc import Callable
     from typing import Any
 
-    from freetree._core.registry import Registry
     from freetree.parallel._backend import BackendJob
     from freetree.parallel._progress import Bar
     from freetree.parallel._settings import Progress, Settings
 
 
 class Call:
-    """Flattens the trees and holds the job, which has not been started.
+    """Makes the plan and holds its job, which has not been started."""
 
-    The job works on rows, each the arguments of one call of `f`. A row is a leaf, unless `dedupe` has given
-    several leaves the same one.
-    """
-
-    __slots__ = (
-        "bar",
-        "cancelled",
-        "collect",
-        "confined",
-        "job",
-        "paths",
-        "sharers",
-        "timeout",
-        "tree",
-        "treedef",
-    )
+    __slots__ = ("bar", "cancelled", "confined", "job", "plan")
 
     def __init__(
         self,
@@ -47,71 +31,36 @@ class Call:
         tree: Any,
         rest: tuple[Any, ...],
         stream: bool,
-        /,
-        *,
-        is_leaf: Callable[[Any], object] | None = None,
-        registry: Registry | None = None,
-        strict: bool = False,
-        with_path: bool = False,
-        progress: bool | Progress = False,
-        timeout: float | None = None,
-        errors: str = "raise",
-        dedupe: bool = False,
-        **unknown: object,
+        options: Any,
     ) -> None:
-        if unknown:
-            raise TypeError(_describe_unknown(next(iter(unknown))))
         check_function("f", f)
-        if errors not in ("raise", "collect"):
-            raise ValueError(f"errors must be 'raise' or 'collect', not {errors!r}")
-        report = None if isinstance(progress, bool) else progress
-        if report is not None:
-            check_function("progress", report)
-        self.timeout = UNLIMITED if timeout is None else check_amount("timeout", timeout)
-        self.collect = errors == "collect"
+        self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, **options)
         self.cancelled = False
-        self.tree = tree
-        mode = alignment(strict=strict, with_path=with_path or stream)
-        self.treedef, columns, self.paths = align(registry, tree, is_leaf, rest, mode)
-        self.confined = holds_tracer(columns)
-
-        self.sharers = _dedupe(columns) if dedupe else None
-        paths = [self.path_of(row) for row in range(len(columns[0]))] if with_path else None
-        weights = None
-        if settings.weight is not None or settings.max_bytes != UNLIMITED:
-            from freetree.parallel._weights import weigh
-
-            weights = weigh(settings, columns, paths, self.path_of, registry)
-        if paths is not None:
-            columns.insert(0, paths)
+        self.confined = holds_tracer(plan.columns)
         self.bar: Bar | None = None
+        report = None if plan.progress is False else self._reporter()
+        self.job = make_job(
+            settings,
+            plan.function,
+            plan.columns,
+            report,
+            plan.weights,
+            plan.timeout,
+            plan.collect,
+            self.confined,
+            stream,
+        )
+
+    def _reporter(self) -> Progress | None:
+        progress = self.plan.progress
         if progress is True:
             from freetree.parallel import _progress
 
-            report = self.bar = _progress.Bar(len(columns[0]))
-        self.job = make_job(settings, f, columns, report, weights, self.timeout, self.collect, self.confined, stream)
+            progress = self.bar = _progress.Bar(self.plan.total)
+        return progress if callable(progress) else None
 
-    def leaves_of(self, row: int) -> list[int]:
-        return [row] if self.sharers is None else self.sharers[row]
-
-    def paths_of(self, leaves: list[int]) -> list[Any]:
-        """Return the paths of some leaves, given in ascending order."""
-        if self.paths is None:
-            return self.treedef._leaf_paths(leaves, self.tree)
-        return [self.paths[leaf] for leaf in leaves]
-
-    def path_of(self, row: int) -> Any:
-        return self.paths_of(self.leaves_of(row)[:1])[0]
-
-    def per_leaf(self, values: list[Any]) -> list[Any]:
-        """Turn one value for each row into one for each leaf."""
-        if self.sharers is None:
-            return values
-        spread = [None] * self.treedef.num_leaves
-        for value, leaves in zip(values, self.sharers, strict=True):
-            for leaf in leaves:
-                spread[leaf] = value
-        return spread
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.plan, name)
 
     def run(self) -> Any:
         """Run the job with this thread's help, and return the tree of results."""
@@ -143,11 +92,11 @@ class Call:
         self.cancelled = stop == CANCELLED
         from freetree.parallel._failures import explain
 
-        return [], explain(self, values, failed, error, stop)
+        return [], explain(self.plan, values, failed, error, stop)
 
     def result(self) -> Any:
         """Return the tree of results of a job that has ended, or raise."""
-        return self.treedef.unflatten(self.per_leaf(values_or_raise(*self.outcome())))
+        return self.plan.tree(values_or_raise(*self.outcome()))
 
 
 def values_or_raise(values: list[Any], error: BaseException | None) -> list[Any]:
@@ -203,22 +152,3 @@ def holds_tracer(columns: list[list[Any]]) -> bool:
             if any_instance(column, tracer):
                 return True
     return False
-
-
-def _dedupe(columns: list[list[Any]]) -> list[list[int]]:
-    """Keep one of each set of identical rows, and return the leaves that share each row that is left."""
-    by_identity: dict[tuple[int, ...], list[int]] = {}
-    for leaf, key in enumerate(zip(*(map(id, column) for column in columns), strict=True)):
-        by_identity.setdefault(key, []).append(leaf)
-    sharers = list(by_identity.values())
-    columns[:] = [[column[leaves[0]] for leaves in sharers] for column in columns]
-    return sharers
-
-
-def _describe_unknown(option: str) -> str:
-    if option in ("workers", "max_bytes", "weight", "context", "backend"):
-        return f"{option} belongs to the executor: write TreeExecutor({option}=...)"
-    return (
-        f"unknown option {option!r}; the options are is_leaf, registry, strict, with_path, progress, "
-        "timeout, errors and dedupe, and functools.partial passes keywords to f"
-    )

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from freetree._core.registry import Registry
+from freetree.parallel import _types
 from freetree.parallel._call import Call
 from freetree.parallel._pool import join_workers, new_pool, shared_pool, usable_cpus
-from freetree.parallel._settings import Settings, check_workers
+from freetree.parallel._settings import Hook, Options, Settings, check_workers
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Coroutine
-    from concurrent.futures import Executor, Future
     from threading import Thread
-    from typing import Any, Self, Unpack
-
-    from freetree._core.registry import Registry
-    from freetree.parallel._settings import Hook, Options
-    from freetree.parallel._stream import ResultStream
 
 
 class _Unset:
@@ -46,7 +42,7 @@ def parallel_tree_map(
     """
     workers = usable_cpus() if workers is None else check_workers(workers)
     settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
-    return Call(settings, f, tree, rest, False, **options).run()
+    return Call(settings, f, tree, rest, False, options).run()
 
 
 class TreeExecutor:
@@ -72,7 +68,7 @@ class TreeExecutor:
         max_bytes: float | None = None,
         weight: Callable[..., float] | None = None,
         context: Hook | None = None,
-        backend: Executor | None = None,
+        backend: _types.Executor | None = None,
     ) -> None:
         workers = usable_cpus() * (1 if backend is None else 2) if workers is None else check_workers(workers)
         self._threads: set[Thread] = set()
@@ -88,9 +84,9 @@ class TreeExecutor:
             with_path: Pass the leaf's path first, to `f` and to `weight`.
             progress: True for a tqdm bar, or a function of `(done, total)`.
             timeout: After this many seconds, start no more leaves and raise `TimeoutError`.
-            errors: "collect" runs every leaf and raises an `ExceptionGroup`, whose `partial` is the tree of
+            errors: "collect" runs every leaf and raises a `LeafErrors` group, whose `partial` is the tree of
                 results and exceptions, and whose `failures` maps paths to exceptions.
-            dedupe: Leaves that are the same object share one call and one result.
+            dedupe: Leaves that are the same object, or the same view of one memory, share one call and one result.
 
         >>> with TreeExecutor() as executor:
         ...     try:
@@ -99,9 +95,9 @@ class TreeExecutor:
         ...         print(group.partial["a"], type(group.partial["b"]).__name__)
         1 ValueError
         """
-        return Call(self._settings, f, tree, rest, False, **options).run()
+        return Call(self._settings, f, tree, rest, False, options).run()
 
-    def submit(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> Future[Any]:
+    def submit(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> _types.Future[Any]:
         """Flatten the trees, start `map` on the pool's threads, and return a future of its result.
 
         >>> with TreeExecutor() as executor:
@@ -110,7 +106,7 @@ class TreeExecutor:
         """
         from freetree.parallel._future import TreeFuture
 
-        return TreeFuture(Call(self._settings, f, tree, rest, False, **options))
+        return TreeFuture(Call(self._settings, f, tree, rest, False, options))
 
     def map_async(
         self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]
@@ -124,9 +120,11 @@ class TreeExecutor:
         """
         from freetree.parallel._awaiting import TreeCoroutine
 
-        return TreeCoroutine(Call(self._settings, f, tree, rest, False, **options))
+        return TreeCoroutine(Call(self._settings, f, tree, rest, False, options))
 
-    def as_completed(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> ResultStream:
+    def as_completed(
+        self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]
+    ) -> _types.ResultStream:
         """Start `map` on the pool's threads, and return an iterator of `(path, result)` in order of arrival.
 
         Results count against `max_bytes` until taken. Closing or dropping the iterator cancels the job.
@@ -138,7 +136,7 @@ class TreeExecutor:
         """
         from freetree.parallel import _stream
 
-        return _stream.ResultStream(Call(self._settings, f, tree, rest, True, **options))
+        return _stream.ResultStream(Call(self._settings, f, tree, rest, True, options))
 
     def reduce(
         self,

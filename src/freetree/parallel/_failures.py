@@ -10,11 +10,19 @@ from freetree._base.errors import note_leaf
 from freetree._native import TIMED_OUT
 
 if TYPE_CHECKING:
-    from freetree.parallel._call import Call
+    from freetree.parallel._plan import Plan
 
 
 class LeafErrors(ExceptionGroup[Exception]):
-    """The failures of a map with `errors="collect"`, in leaf order."""
+    """The failures of a map with `errors="collect"`, in leaf order.
+
+    >>> from freetree import parallel_tree_map
+    >>> try:
+    ...     parallel_tree_map(int, {"a": "1", "b": "two"}, errors="collect")
+    ... except LeafErrors as group:
+    ...     print(group.partial["a"], list(group.failures))
+    1 [(DictKey(key='b'),)]
+    """
 
     partial: Any
     """The tree of results, with each exception in its leaf's place."""
@@ -53,33 +61,37 @@ def stop_error(error: BaseException | None, stop: int, timeout: float) -> BaseEx
     return CancelledError("the job was cancelled before its leaves had all finished")
 
 
-def explain(call: Call, values: list[Any], failed: list[int], error: BaseException | None, stop: int) -> BaseException:
-    """Return the exception for a map that was stopped or had failures."""
-    row = foremost(values, failed, error, call.collect)
+def explain(plan: Plan, values: list[Any], failed: list[int], error: BaseException | None, stop: int) -> BaseException:
+    """Return the exception for a map that was stopped or had failures.
+
+    `values` has each row's result or exception, and `failed` the rows that raised, in ascending order. `error` is
+    an exception of no row's, and `stop` is 0 or why the rows were stopped.
+    """
+    row = foremost(values, failed, error, plan.collect)
     if row is not None:
         failure: BaseException = values[row]
-        note_leaf(failure, call.path_of(row))
+        note_leaf(failure, plan.path_of(row))
         return failure
     if stop or error is not None:
-        return stop_error(error, stop, call.timeout)
-    return _collect(call, call.per_leaf(values), sorted(leaf for row in failed for leaf in call.leaves_of(row)))
+        return stop_error(error, stop, plan.timeout)
+    return _collect(plan, plan.per_leaf(values), sorted(leaf for row in failed for leaf in plan.leaves_of(row)))
 
 
-def _collect(call: Call, values: list[Any], failed: list[int]) -> LeafErrors:
+def _collect(plan: Plan, values: list[Any], failed: list[int]) -> LeafErrors:
     distinct: dict[int, Exception] = {}
-    paths = call.paths_of(failed)
+    paths = plan.paths_of(failed)
     for leaf, path in zip(failed, paths, strict=True):
         failure = values[leaf]
         if id(failure) not in distinct:
             distinct[id(failure)] = failure
             note_leaf(failure, path)
     group = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
-    group.failures = _by_path(call, values, failed, paths)
+    group.failures = _by_path(plan, values, failed, paths)
     try:
-        group.partial = call.treedef.unflatten(values)
+        group.partial = plan.treedef.unflatten(values)
     except Exception as refusal:
         leaves = list(range(len(values)))
-        group.partial = _by_path(call, values, leaves, call.paths_of(leaves))
+        group.partial = _by_path(plan, values, leaves, plan.paths_of(leaves))
         group.add_note(
             f"a node raised {type(refusal).__name__} when it was rebuilt with an exception as a leaf, "
             "so .partial is a dict of results by path"
@@ -87,10 +99,10 @@ def _collect(call: Call, values: list[Any], failed: list[int]) -> LeafErrors:
     return group
 
 
-def _by_path(call: Call, values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
+def _by_path(plan: Plan, values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
     """Return some leaves' values by path. Flat indices stand in for custom keys that repeat or do not hash."""
     chosen = [values[leaf] for leaf in leaves]
     with suppress(TypeError):
         if len(found := dict(zip(paths, chosen, strict=True))) == len(leaves):
             return found
-    return dict(zip(call.treedef._paths(tuple(leaves)), chosen, strict=True))
+    return dict(zip(plan.treedef._paths(tuple(leaves)), chosen, strict=True))

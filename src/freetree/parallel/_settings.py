@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+
+from freetree._core.registry import Registry
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from concurrent.futures import Executor
-    from contextlib import AbstractContextManager
-    from typing import Any, Literal, TypeAlias, TypedDict
 
-    from freetree._core.registry import Registry
     from freetree._native import Pool
 
-    Hook: TypeAlias = Callable[[], AbstractContextManager[Any]]
-    Progress: TypeAlias = Callable[[int, int], object]
+Hook: TypeAlias = Callable[[], AbstractContextManager[Any]]
+Progress: TypeAlias = Callable[[int, int], object]
 
-    class Options(TypedDict, total=False):
-        is_leaf: Callable[[Any], object] | None
-        registry: Registry | None
-        strict: bool
-        with_path: bool
-        progress: bool | Progress
-        timeout: float | None
-        errors: Literal["raise", "collect"]
-        dedupe: bool
+
+class Options(TypedDict, total=False):
+    is_leaf: Callable[[Any], object] | None
+    registry: Registry | None
+    strict: bool
+    with_path: bool
+    progress: bool | Progress
+    timeout: float | None
+    errors: Literal["raise", "collect"]
+    dedupe: bool
 
 
 UNLIMITED = float("inf")

@@ -1,0 +1,45 @@
+import typing
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+from freetree import DictKey, LeafErrors, TreeExecutor, parallel_tree_map
+from freetree.parallel._failures import explain
+from freetree.parallel._plan import Plan
+
+
+def test_a_plan_needs_no_job():
+    tied = [1]
+    plan = Plan(len, {"a": tied, "b": "xyz", "c": tied}, (), is_leaf=lambda x: x is tied, dedupe=True)
+    values = list(map(plan.function, *plan.columns))
+    assert values == [1, 3]
+    assert plan.finished(0, 1) == [((DictKey("a"),), 1), ((DictKey("c"),), 1)]
+    assert plan.tree(values) == {"a": 1, "b": 3, "c": 1}
+
+
+def test_failures_are_explained_from_the_plan_alone():
+    plan, failure = Plan(int, {"a": "1", "b": "x"}, (), errors="collect"), ValueError()
+    group = explain(plan, [1, failure], [1], None, 0)
+    assert type(group) is LeafErrors
+    assert group.partial == {"a": 1, "b": failure}
+
+
+def test_dedupe_joins_arrays_that_are_the_same_view():
+    base = np.arange(16.0).reshape(4, 4)
+    tree = {"embed": base, "head": base[:], "turned": base.T, "copy": base.copy()}
+    result = parallel_tree_map(np.negative, tree, dedupe=True)
+    assert result["embed"] is result["head"]
+    assert len(set(map(id, result.values()))) == 3
+    assert np.array_equal(result["turned"], -base.T)
+
+
+@pytest.mark.parametrize("name", [name for name in vars(TreeExecutor) if callable(getattr(TreeExecutor, name))])
+def test_the_executors_annotations_can_be_read(name):
+    assert "return" in typing.get_type_hints(getattr(TreeExecutor, name))
+
+
+def test_annotations_name_the_real_classes():
+    assert typing.get_type_hints(TreeExecutor.submit)["return"] == Future[typing.Any]
+    (options,) = typing.get_args(typing.get_type_hints(parallel_tree_map)["options"])
+    assert typing.get_type_hints(options)["dedupe"] is bool
