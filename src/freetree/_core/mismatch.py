@@ -1,12 +1,12 @@
-"""Explains structures that differ. The C code only detects that they do."""
+"""Locates and explains structures that differ. The C code only detects that they do; dialects only reword."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import StructureError, show, show_apart, show_class, show_path
 from freetree._core.paths import KeyPath
-from freetree._core.records import DICT_KINDS, Record, child_positions, node_class
+from freetree._core.records import DICT_KINDS, LEAF_RECORD, Record, child_positions, node_class
 from freetree._mappings import Shape
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
@@ -14,6 +14,56 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 
 class Leaf:
     """Stands for the class of a leaf, which a treedef does not know."""
+
+
+class Mismatch(NamedTuple):
+    """A place where a tree does not fit a treedef."""
+
+    position: int  # among the treedef's records
+    node: Record  # what the treedef has there
+    kind: str  # this and `got` are a StructureError's
+    got: Any
+    subtree: Any  # what the tree has there; None if two treedefs were compared
+
+
+class _Misfit(Exception):
+    """The `kind` and `got` of a mismatch, or no kind and what comparing aux data raised."""
+
+
+class _Probe(_native.TreeDefCore):
+    """A treedef of one node, for which the matcher raises what it found, unworded."""
+
+    __slots__ = ()
+
+    def _explain_mismatch(self, position: int, kind: str, got: Any, *_: object) -> Exception:
+        return _Misfit(kind, got)
+
+    def _explain_uncomparable(self, position: int, cause: BaseException) -> Exception:
+        return _Misfit(None, cause)
+
+
+def mismatches(treedef: Any, tree: Any, *, last_first: bool = False) -> Iterator[Mismatch]:
+    """Every place where `flatten_up_to` would stop, parents before children, and none from beneath such a place."""
+    own, records = treedef._registry, treedef._records()
+    probes = _native.RegistryCore(None, (), own._dict_order, own._pair_dicts, _Probe, own._max_depth, own._max_nodes)
+    children = child_positions(records)
+    pending = [(0, tree)]
+    while pending:
+        position, subtree = pending.pop()
+        node = records[position]
+        if node.kind == _native.LEAF:
+            continue
+        try:
+            items = _native.assemble(probes, [node, *[LEAF_RECORD] * node.arity]).flatten_up_to(subtree)
+        except _Misfit as misfit:
+            kind, got = misfit.args
+        else:
+            below = [*zip(children[position], items, strict=True)]
+            pending += below if last_first else reversed(below)
+            continue
+        if kind is None:
+            raise treedef._explain_uncomparable(position, got)
+        yield Mismatch(position, node, kind, got, subtree)
 
 
 def _same(a: object, b: object) -> bool:

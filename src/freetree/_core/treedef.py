@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, Self, cast
 
 from freetree import _native
-from freetree._base.errors import note_leaf
+from freetree._base.errors import StructureError, note_leaf
 from freetree._core import mismatch
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, Record, fold, node_class, node_data, render, walk_data
@@ -41,7 +41,12 @@ class TreeDefBase(_native.TreeDefCore):
         self, position: int, kind: str, got: Any, subtree: Any, tree: Any, tree_index: int
     ) -> Exception:
         (path,) = self._paths((position,), tree=tree, of_nodes=True)
-        return mismatch.structure_error(self._record_at(position), path, tree_index, kind, got)
+        found = mismatch.Mismatch(position, self._record_at(position), kind, got, subtree)
+        return self._word_mismatch(found, mismatch.structure_error(found.node, path, tree_index, kind, got))
+
+    def _word_mismatch(self, found: mismatch.Mismatch, error: StructureError) -> Exception:
+        """What to raise for a mismatch, given freetree's own error for it. Dialects override this."""
+        return error
 
     def _explain_unequal(self, other: Self, tree: Any, tree_index: int) -> Exception:
         for position, records in enumerate(zip(self._records(), other._records(), strict=False)):

@@ -5,44 +5,20 @@ from collections.abc import Iterable
 from types import GeneratorType
 from typing import Any
 
-from freetree import _native
-from freetree._core.unbridged import warn_user
-from freetree._native import DictKey, Registration
+from freetree import DictKey
+from freetree._dialect import warn_user
 
 _CONTAINERS: tuple[Iterable[Any], ...] = [], (), set(), {}, {}.values(), {}.items()
-_ITERATORS: tuple[type, ...] = GeneratorType, zip, map, filter, enumerate, reversed, type({}.values())
-_ITERATORS += tuple(type(iter(container)) for container in _CONTAINERS)
+ITERATORS: tuple[type, ...] = GeneratorType, zip, map, filter, enumerate, reversed, type({}.values())
+ITERATORS += tuple(type(iter(container)) for container in _CONTAINERS)
 
 
-def _warn(leaf: object) -> None:
+def warn_of_iterator(leaf: object) -> None:
+    """An iterator is a leaf, but more likely a mistake."""
     warn_user(
         f"Python iterable type '{type(leaf).__name__}' is treated as a leaf in PyTree. To walk its items, make it "
         "a list; to keep it whole, claim it with is_leaf.",
         DeprecationWarning,
-    )
-
-
-def iterator_registration(cls: type) -> Registration | None:
-    """For an iterator, which is a leaf but more likely a mistake."""
-    return Registration(cls, _native.WATCHED_LEAF, _warn, derived=True) if issubclass(cls, _ITERATORS) else None
-
-
-def _has_stock_constructor(cls: Any) -> bool:
-    return (
-        str(getattr(cls.__new__, "__globals__", {}).get("__name__")).startswith("namedtuple_")
-        and cls.__init__ is object.__init__
-        and type(cls).__call__ is type.__call__
-    )
-
-
-def namedtuple_registration(cls: Any) -> Registration | None:
-    """For any tuple class with `_fields`. JAX calls the class, which is skipped only where nothing could tell."""
-    if not hasattr(cls, "_fields"):
-        return None
-    named = isinstance(cls._fields, tuple | list) and all(isinstance(name, str) for name in cls._fields)
-    fields = tuple(cls._fields) if named else ()
-    return Registration(
-        cls, _native.NAMEDTUPLE, fields=fields, call_class=not _has_stock_constructor(cls), derived=True
     )
 
 

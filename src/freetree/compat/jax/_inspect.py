@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from typing import Any, TypeAlias, TypeVar
 
-from freetree._core import paths
+import freetree
 from freetree.compat.jax import _registry
 from freetree.compat.jax._registry import IsLeaf, registry, strict
 from freetree.compat.jax._treedef import PyTreeDef
@@ -92,4 +92,4 @@ def keystr(keys: Iterable[Any], *, simple: bool = False, separator: str = "") ->
     >>> keystr([DictKey("w"), SequenceKey(0)]), keystr([DictKey("w"), SequenceKey(0)], simple=True, separator="/")
     ("['w'][0]", 'w/0')
     """
-    return paths.keystr(keys, simple=simple, separator=separator)
+    return freetree.keystr(keys, simple=simple, separator=separator)

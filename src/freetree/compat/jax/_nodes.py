@@ -1,53 +1,37 @@
-"""Makes records from the forms in which JAX describes nodes, and treedefs from nodes listed children first."""
+"""Makes nodes from the forms in which JAX describes nodes, and treedefs from nodes listed children first."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, Record
-from freetree._core.registry import Registry
-
-_BUILTIN_KINDS = {cls: kind for kind, cls in BUILTIN_CLASSES.items()}
+from freetree import Registry
+from freetree._dialect import Node, assemble, make_node, show, show_class
 
 
 class JaxRuntimeError(RuntimeError, ValueError):
     """Damage to a treedef that JAX, in some or all versions, reports as a RuntimeError."""
 
 
-def dict_record(kind: int, arity: int, keys: Iterable[Any]) -> Record:
-    """The keys are in leaf order, and are not sorted again."""
-    keys = tuple(keys)
-    if len(set(keys)) != len(keys):
-        raise ValueError(f"a dict's keys must differ, got {show(keys)}")
-    return Record(kind, arity, _native.KeyOrder(keys), None)
-
-
-def record_of(registry: Registry, cls: type, arity: int, data: Any) -> Record:
-    """The inverse of `node_data`."""
-    if not isinstance(cls, type) or not registry.is_node(cls):
+def node_of(registry: Registry, cls: Any, arity: int, data: Any) -> Node:
+    """The inverse of `node_data`. JAX ignores data that a built-in sequence has no use for."""
+    if (node := make_node(registry, cls, arity, data)) is None:
         name = show_class(cls) if isinstance(cls, type) else show(cls)
         raise JaxRuntimeError(f"Could not find type: {name} is not a node in {registry!r}; register it first")
-    detail = registry._registration_of(cls)
-    if detail is not None:
-        return Record(detail.kind, arity, detail, None if detail.kind == _native.NAMEDTUPLE else data)
-    kind = _BUILTIN_KINDS[cls]
-    return dict_record(kind, arity, data) if kind in DICT_KINDS else Record(kind, arity)
+    return node._replace(aux=None) if node.detail is None else node
 
 
-def from_post_order(registry: Registry, records: Iterable[Record]) -> Any:
-    """The treedef of records that list each node after its children."""
-    finished: list[tuple[Record, list[Any]]] = []
-    for index, record in enumerate(records):
-        start = len(finished) - record.arity
+def from_post_order(registry: Registry, nodes: Iterable[Node]) -> Any:
+    """The treedef of nodes that each come after their children."""
+    finished: list[tuple[Node, list[Any]]] = []
+    for index, node in enumerate(nodes):
+        start = len(finished) - node.arity
         if not 0 <= start <= len(finished):
-            raise ValueError(f"node {index} has arity {record.arity}, but {len(finished)} subtrees come before it")
-        finished[start:] = [(record, finished[start:])]
+            raise ValueError(f"node {index} has arity {node.arity}, but {len(finished)} subtrees come before it")
+        finished[start:] = [(node, finished[start:])]
     if len(finished) != 1:
         raise ValueError(f"the nodes form {len(finished)} trees, not one")
     ordered = []
     while finished:
-        record, children = finished.pop()
-        ordered.append(record)
+        node, children = finished.pop()
+        ordered.append(node)
         finished += reversed(children)
-    return _native.assemble(registry, ordered)
+    return assemble(registry, ordered)

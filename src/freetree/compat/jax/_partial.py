@@ -38,8 +38,6 @@ class Partial(functools.partial[Any]):
     9
     """
 
-    __module__ = "freetree.compat.jax.tree_util"
-
     def __new__(cls, /, func: Callable[..., Any], *args: Any, **kw: Any) -> Self:
         return super().__new__(
             cls, _HashableCallableShim(func) if isinstance(func, functools.partial) else func, *args, **kw

@@ -7,58 +7,66 @@ nodes below)` with children first.
 
 from typing import Any, TypeAlias
 
-from freetree import _native
-from freetree._base.errors import show
-from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, fold, node_class, walk_data
-from freetree._core.registry import Registry
-from freetree.compat.jax._nodes import dict_record, from_post_order, record_of
+from freetree import Registry, TreeDef
+from freetree._dialect import (
+    CLASS_KINDS,
+    DICT_KINDS,
+    LEAF,
+    Kind,
+    Node,
+    dict_node,
+    fold,
+    node_class,
+    nodes,
+    show,
+    walk_data,
+)
+from freetree.compat.jax._nodes import from_post_order, node_of
 
-Node: TypeAlias = tuple[int, int, Any, type | None, int, int]
+Saved: TypeAlias = tuple[int, int, Any, type | None, int, int]
 
 VERSION = 1
 _CUSTOM = 6
-_CODES = {
-    _native.LEAF: 0,
-    _native.NONE: 1,
-    _native.TUPLE: 2,
-    _native.NAMEDTUPLE: 3,
-    _native.LIST: 4,
-    _native.DICT: 5,
-    _native.ORDERED_DICT: _CUSTOM,
-    _native.CUSTOM: _CUSTOM,
-    _native.DATACLASS: 7,
-    _native.FROZEN_DICT: 8,
+_CODES: dict[int, int] = {
+    Kind.LEAF: 0,
+    Kind.NONE: 1,
+    Kind.TUPLE: 2,
+    Kind.NAMEDTUPLE: 3,
+    Kind.LIST: 4,
+    Kind.DICT: 5,
+    Kind.ORDERED_DICT: _CUSTOM,
+    Kind.CUSTOM: _CUSTOM,
+    Kind.DATACLASS: 7,
+    Kind.FROZEN_DICT: 8,
 }
 _KINDS = {code: kind for kind, code in _CODES.items()}
 
 
-def nodes_of(treedef: _native.TreeDefCore) -> list[Node]:
-    nodes: list[Node] = []
+def save(treedef: TreeDef) -> list[Saved]:
+    saved: list[Saved] = []
 
-    def add(record: Record, children: list[Node]) -> Node:
-        kind, arity, _, _ = record
-        cls = node_class(record) if _KINDS[_CODES[kind]] in (_native.CUSTOM, _native.DATACLASS) else None
-        leaves = 1 if kind == _native.LEAF else sum(child[4] for child in children)
-        nodes.append((_CODES[kind], arity, walk_data(record), cls, leaves, 1 + sum(child[5] for child in children)))
-        return nodes[-1]
+    def add(node: Node, children: list[Saved]) -> Saved:
+        code = _CODES[node.kind]
+        cls = node_class(node) if _KINDS[code] in (Kind.CUSTOM, Kind.DATACLASS) else None
+        leaves = 1 if node.kind == Kind.LEAF else sum(child[4] for child in children)
+        saved.append((code, node.arity, walk_data(node), cls, leaves, 1 + sum(child[5] for child in children)))
+        return saved[-1]
 
-    fold(treedef._records(), lambda: add(LEAF_RECORD, []), add)
-    return nodes
+    fold(nodes(treedef), lambda: add(LEAF, []), add)
+    return saved
 
 
-def _record(registry: Registry, node: Node) -> Record:
-    code, arity, data, cls, _, _ = node
+def _node(registry: Registry, saved: Saved) -> Node:
+    code, arity, data, cls, _, _ = saved
     if code not in _KINDS or type(arity) is not int:
-        raise ValueError(f"the node {show(node)} is damaged")
+        raise ValueError(f"the node {show(saved)} is damaged")
     kind = _KINDS[code]
-    if kind in DICT_KINDS:
-        return dict_record(kind, arity, data)
-    if kind == _native.LEAF or kind in BUILTIN_CLASSES:
-        return Record(kind, arity, None, data)
-    record = record_of(registry, data if kind == _native.NAMEDTUPLE else cls, arity, data)  # type: ignore[arg-type]
-    if _CODES[record.kind] != code:
-        raise ValueError(f"{show(node_class(record))} is now registered as another kind of node")
-    return record
+    if kind not in CLASS_KINDS:
+        return dict_node(kind, arity, data) if kind in DICT_KINDS else Node(kind, arity, aux=data)
+    node = node_of(registry, data if kind == Kind.NAMEDTUPLE else cls, arity, data)
+    if _CODES[node.kind] != code:
+        raise ValueError(f"{show(node_class(node))} is now registered as another kind of node")
+    return node
 
 
 def load(*state: Any) -> Any:
@@ -66,11 +74,11 @@ def load(*state: Any) -> Any:
     try:
         if not state or type(state[0]) is not int or state[0] != VERSION:
             raise ValueError(f"this freetree reads only format version {VERSION}; if the pickle is newer, upgrade")
-        _, registry, nodes = state
-        if not isinstance(registry, Registry) or type(nodes) is not list:
+        _, registry, saved = state
+        if not isinstance(registry, Registry) or type(saved) is not list:
             raise ValueError("the pickle is damaged")
-        treedef = from_post_order(registry, [_record(registry, node) for node in nodes])
-        if [node[4:] for node in nodes] != [node[4:] for node in nodes_of(treedef)]:
+        treedef = from_post_order(registry, [_node(registry, node) for node in saved])
+        if [node[4:] for node in saved] != [node[4:] for node in save(treedef)]:
             raise ValueError("its counts of leaves and nodes are damaged")
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"cannot load the treedef: {error}") from error

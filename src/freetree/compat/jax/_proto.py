@@ -3,22 +3,33 @@
 from functools import cache
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import show, show_class, show_path
-from freetree._core.records import LEAF_RECORD, Record, fold, node_class
-from freetree._core.registry import Registry
-from freetree.compat.jax._nodes import JaxRuntimeError, dict_record, from_post_order
+from freetree import Registry, TreeDef
+from freetree._dialect import (
+    LEAF,
+    Kind,
+    Node,
+    dict_node,
+    fold,
+    node_class,
+    nodes,
+    paths_at,
+    show,
+    show_class,
+    show_path,
+)
+from freetree.compat.jax._nodes import JaxRuntimeError, from_post_order
 
-_CODES = {_native.LEAF: 1, _native.LIST: 2, _native.NONE: 3, _native.TUPLE: 4, _native.DICT: 5}
+_CODES: dict[int, int] = {Kind.LEAF: 1, Kind.LIST: 2, Kind.NONE: 3, Kind.TUPLE: 4, Kind.DICT: 5}
 _KINDS = {code: kind for kind, code in _CODES.items()}
 
 
 @cache
 def _message_class() -> Any:
     try:
-        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+        from google.protobuf import descriptor_pb2, descriptor_pool
+        from google.protobuf.message_factory import GetMessageClass
     except ImportError as error:
-        raise ImportError("this needs the protobuf package: pip install 'freetree[protobuf]'") from error
+        raise ImportError("this needs the protobuf package, 4.22 or later: pip install 'freetree[protobuf]'") from error
 
     field = descriptor_pb2.FieldDescriptorProto
     one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
@@ -32,49 +43,46 @@ def _message_class() -> Any:
     treedef.add(name="key_table", number=2, label=many, type=field.TYPE_STRING)
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("TreeDef"))
+    return GetMessageClass(pool.FindMessageTypeByName("TreeDef"))
 
 
-def _obstacle(record: Record) -> str | None:
+def _obstacle(record: Node) -> str | None:
     if record.kind not in _CODES:
         name = show_class(node_class(record))
         return f"User-defined nodes are not supported by the protobuf format, and there is the node {name}"
-    for key in record.detail.keys if record.kind == _native.DICT else ():
+    for key in record.detail.keys if record.kind == Kind.DICT else ():
         if not isinstance(key, str):
             return f"Only string keys are supported by the protobuf format, and there is the key {show(key)}"
     return None
 
 
-def serialize(treedef: _native.TreeDefCore) -> bytes:
-    records = treedef._records()
+def serialize(treedef: TreeDef) -> bytes:
+    records = nodes(treedef)
     for position, record in enumerate(records):
         if obstacle := _obstacle(record):
-            raise ValueError(
-                f"{obstacle} at {show_path(treedef._paths((position,), of_nodes=True)[0])}; pickle has no such limit"
-            )
+            raise ValueError(f"{obstacle} at {show_path(paths_at(treedef, [position])[0])}; pickle has no such limit")
     message = _message_class()()
     table: dict[str, int] = {}
 
-    def add(record: Record, children: object = None) -> None:
-        kind, arity, detail, _ = record
-        node = message.nodes.add(arity=arity, kind=_CODES[kind])
-        if kind == _native.DICT and arity:
-            node.keys.indices.extend([table.setdefault(str.__str__(key), len(table)) for key in detail.keys])
+    def add(record: Node, children: object = None) -> None:
+        node = message.nodes.add(arity=record.arity, kind=_CODES[record.kind])
+        if record.kind == Kind.DICT and record.arity:
+            node.keys.indices.extend([table.setdefault(str.__str__(key), len(table)) for key in record.detail.keys])
 
-    fold(records, lambda: add(LEAF_RECORD), add)
+    fold(records, lambda: add(LEAF), add)
     message.key_table.extend(table)
     data: bytes = message.SerializeToString()
     return data
 
 
-def _record(node: Any, table: list[str]) -> Record:
+def _record(node: Any, table: list[str]) -> Node:
     if node.kind not in _KINDS:
         raise ValueError(f"invalid node type {node.kind}")
-    if _KINDS[node.kind] != _native.DICT:
-        return Record(_KINDS[node.kind], node.arity)
+    if _KINDS[node.kind] != Kind.DICT:
+        return Node(_KINDS[node.kind], node.arity)
     if any(index >= len(table) for index in node.keys.indices):
         raise ValueError(f"a dict's key index is out of range for a table of {len(table)} keys")
-    return dict_record(_native.DICT, node.arity, [table[index] for index in node.keys.indices])
+    return dict_node(Kind.DICT, node.arity, [table[index] for index in node.keys.indices])
 
 
 def deserialize(registry: Registry, data: bytes) -> Any:

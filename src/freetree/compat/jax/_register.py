@@ -6,9 +6,8 @@ from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
 
-from freetree._base.errors import show
-from freetree._core.register import flatten_static, unflatten_static
-from freetree._core.registry import Flatten, FlattenWithKeys, Unflatten
+from freetree._dialect import show
+from freetree._dialect.registrations import Flatten, FlattenWithKeys, Unflatten, flatten_static, unflatten_static
 from freetree.compat.jax._registry import registry
 
 T = TypeVar("T")

@@ -1,30 +1,42 @@
 """PyTreeRegistry: a Registry with JAX's rules and methods, and the dialect's default one."""
 
 import builtins
-import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import groupby
-from types import NoneType, NotImplementedType
+from types import NoneType
 from typing import Any, Self, TypeAlias
 
-from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._core.paths import KeyPath
-from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, Record, walk_data
-from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_functions
-from freetree._core.rules.fields import fields_registration
-from freetree._core.trees import below_the_root
-from freetree._native import FlattenedIndexKey, Registration
+from freetree import FlattenedIndexKey
+from freetree._dialect import (
+    CLASS_KINDS,
+    DICT_KINDS,
+    DialectRegistry,
+    Kind,
+    Node,
+    Options,
+    assemble,
+    new_registry,
+    open_node,
+    registrations,
+    registry_of,
+    show,
+    show_class,
+    walk_data,
+    walks,
+)
+from freetree._dialect.registrations import Flatten, FlattenWithKeys, Registration, Unflatten
 from freetree.compat.jax import _builtin_nodes
 from freetree.compat.jax._treedef import PyTreeDef, check_registry, check_treedefs
 
+KeyPath: TypeAlias = tuple[Any, ...]
 IsLeaf: TypeAlias = Callable[..., bool | None] | None
 
 version = 3  # of the jaxlib module that `pytree` stands in for
 
-_DICTS = [BUILTIN_CLASSES[kind] for kind in (_native.DICT, _native.FROZEN_DICT) if kind in BUILTIN_CLASSES]
+_DICTS = [vars(builtins)[name] for name in ("dict", "frozendict") if name in vars(builtins)]
+_OPTIONS = Options(PyTreeDef, dict_order="sorted always", pair_dicts=False)
 
 
 def strict(is_leaf: IsLeaf) -> IsLeaf:
@@ -58,11 +70,11 @@ def _with_flat_indices(flatten: Flatten[Any], node: object) -> tuple[Iterable[tu
     return ((FlattenedIndexKey(index), child) for index, child in enumerate(children)), aux
 
 
-def _one_level(root: Record, children: list[Any]) -> tuple[Iterable[Any], Any]:
+def _one_level(root: Node, children: list[Any]) -> tuple[Iterable[Any], Any]:
     """Puts a node's parts in the containers that JAX returns them in."""
     if root.kind in DICT_KINDS:
-        return children if root.kind == _native.ORDERED_DICT else tuple(children), root.detail.keys
-    return tuple(children) if root.kind in BUILTIN_CLASSES else children, walk_data(root)
+        return children if root.kind == Kind.ORDERED_DICT else tuple(children), root.detail.keys
+    return children if root.kind in CLASS_KINDS else tuple(children), walk_data(root)
 
 
 def _duplicate(cls: object) -> ValueError:
@@ -72,7 +84,7 @@ def _duplicate(cls: object) -> ValueError:
     )
 
 
-class PyTreeRegistry(Registry):
+class PyTreeRegistry(DialectRegistry):
     """A set of node types under JAX's rules. A built-in type that is not enabled is a leaf.
 
     It pickles by reference, as a function does: to allow that, set its `__module__` and `__name__`.
@@ -81,8 +93,6 @@ class PyTreeRegistry(Registry):
     ([1, None], PyTreeDef([*, *]))
     """
 
-    __module__ = "freetree.compat.jax.pytree"
-    _peers: tuple[str, ...] = ()  # only the default registry is expected to know what JAX knows
     _namedtuples: bool
     _non_classes: dict[int, list[object]]  # JAX lets any object be registered, though nothing is its instance
 
@@ -96,17 +106,15 @@ class PyTreeRegistry(Registry):
     ) -> Self:
         flags: dict[type, bool] = {NoneType: enable_none, tuple: enable_tuple, list: enable_list}
         flags.update(dict.fromkeys(_DICTS, enable_dict))
-        return cls._with_builtins(None, [node for node, enabled in flags.items() if enabled], enable_namedtuple)
+        options = _OPTIONS._replace(builtins=tuple(node for node, enabled in flags.items() if enabled))
+        return new_registry(cls, options)._prepare(namedtuples=enable_namedtuple)
 
-    @classmethod
-    def _with_builtins(cls, name: str | None, nodes: list[type], namedtuples: bool) -> Self:
-        self = cls._create(None, name, nodes, _native.ORDER_SORTED_ALWAYS, pair_dicts=False, treedef_type=PyTreeDef)
-        self._namedtuples = namedtuples
-        self._non_classes = {}
+    def _prepare(self, *, namedtuples: bool) -> Self:
+        self._namedtuples, self._non_classes = namedtuples, {}
         return self
 
     def __repr__(self) -> str:
-        name = self._name or getattr(self, "__name__", None)
+        name = self.name or getattr(self, "__name__", None)
         return "<unnamed PyTreeRegistry>" if name is None else f"<PyTreeRegistry {name!r}>"
 
     def __reduce__(self) -> str:
@@ -124,7 +132,7 @@ class PyTreeRegistry(Registry):
         >>> PyTreeRegistry().flatten({"b": 1, "a": [2]})
         ([2, 1], PyTreeDef({'a': [*], 'b': *}))
         """
-        return _native.flatten(self, tree, None if leaf_predicate is None else strict(leaf_predicate))  # type: ignore[return-value]
+        return walks.flatten(self, tree, None if leaf_predicate is None else strict(leaf_predicate))  # type: ignore[return-value]
 
     def flatten_with_path(
         self, tree: Any, leaf_predicate: IsLeaf = None
@@ -134,7 +142,7 @@ class PyTreeRegistry(Registry):
         >>> PyTreeRegistry().flatten_with_path([[7]], lambda path, x: len(path) == 1)
         ([((SequenceKey(idx=0),), [7])], PyTreeDef([*]))
         """
-        return _native.flatten_with_path(self, tree, strict(leaf_predicate), True)  # type: ignore[return-value]
+        return walks.flatten_with_path(self, tree, strict(leaf_predicate), True)  # type: ignore[return-value]
 
     def flatten_one_level(self, tree: Any) -> tuple[Iterable[Any], Any] | None:
         """A node's children and aux data, or None for a leaf.
@@ -144,13 +152,13 @@ class PyTreeRegistry(Registry):
         """
         if not self.is_node(type(tree)):
             return None
-        registration = self._registration_of(type(tree))
-        if registration is not None and registration.kind == _native.CUSTOM:
+        registration = registrations.resolve(self, type(tree))
+        if registration is not None and registration.kind == Kind.CUSTOM:
             return _split(type(tree), registration.flatten(tree))
         if registration is None and type(tree) in (list, tuple):
             return tree, None
-        children, treedef = _native.flatten(self, tree, below_the_root())
-        return _one_level(treedef._record_at(0), children)
+        opened = open_node(self, tree)
+        return _one_level(opened.node, opened.children)
 
     def flatten_one_level_with_keys(self, tree: Any) -> tuple[Iterable[tuple[Any, Any]], Any] | None:
         """`flatten_one_level` with `(key, child)` pairs.
@@ -160,8 +168,8 @@ class PyTreeRegistry(Registry):
         """
         if not self.is_node(type(tree)):
             return None
-        pairs, treedef = _native.flatten_with_path(self, tree, below_the_root(), False)
-        return _one_level(treedef._record_at(0), [(key, child) for (key,), child in pairs])
+        opened = open_node(self, tree, keyed=True)
+        return _one_level(opened.node, [*zip(opened.keys, opened.children, strict=True)])
 
     def register_node(
         self,
@@ -179,11 +187,11 @@ class PyTreeRegistry(Registry):
         """
         if not isinstance(type, builtins.type):
             return self._add_non_class(type)
-        check_functions(type, to_iterable, from_iterable, to_iterable_with_keys)
+        registrations.check_functions(type, to_iterable, from_iterable, to_iterable_with_keys)
         if to_iterable_with_keys is None and issubclass(type, tuple):  # the engine would give these SequenceKeys
             to_iterable_with_keys = partial(_with_flat_indices, to_iterable)
         functions = to_iterable, from_iterable, to_iterable_with_keys
-        self._add_once(Registration(type, _native.CUSTOM, *functions, bad_result=ValueError))
+        self._add_once(registrations.by_functions(type, *functions, bad_result=ValueError))
 
     def register_dataclass_node(self, type: Any, data_fields: Sequence[str], meta_fields: Sequence[str]) -> None:
         """Make a class a node whose children and aux data are attributes, which its constructor takes as keywords.
@@ -199,10 +207,7 @@ class PyTreeRegistry(Registry):
                 raise TypeError(f"expected a sequence of field names, got {show(fields)}")
         if not isinstance(type, builtins.type):
             return self._add_non_class(type)
-        names = [sys.intern(str(name)) for name in (*data_fields, *meta_fields)]
-        if len(set(names)) != len(names):
-            raise ValueError(f"each field of {show_class(type)} can be listed only once, got {show(names)}")
-        self._add_once(fields_registration(type, data_fields, meta_fields, init_names=names))
+        self._add_once(registrations.by_fields(type, data_fields, meta_fields))
 
     def is_node(self, type: Any) -> bool:
         """Whether instances of a class are taken apart.
@@ -213,12 +218,7 @@ class PyTreeRegistry(Registry):
         return super().is_node(type) if isinstance(type, builtins.type) else id(type) in self._non_classes
 
     def _add_once(self, registration: Registration) -> None:
-        """Unlike `_add`, refuses an equal registration too."""
-        try:
-            self._add(registration)
-        except ValueError:
-            raise _duplicate(registration.cls) from None
-        if self._find(registration.cls) is not registration:
+        if not registrations.add(self, registration):
             raise _duplicate(registration.cls)
 
     def _add_non_class(self, value: object) -> None:
@@ -226,29 +226,27 @@ class PyTreeRegistry(Registry):
         if self._non_classes.setdefault(id(value), claim) is not claim:
             raise _duplicate(value)
 
-    def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
-        classification = super()._resolve(cls)
-        return (
-            classification
-            if isinstance(classification, Registration)
-            else _builtin_nodes.iterator_registration(cls) or classification
-        )
+    def _watcher(self, cls: type) -> Callable[[Any], None] | None:
+        return _builtin_nodes.warn_of_iterator if issubclass(cls, _builtin_nodes.ITERATORS) else super()._watcher(cls)
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
-        return _builtin_nodes.namedtuple_registration(cls) if self._namedtuples else None
+        return registrations.as_namedtuple(cls, derived=True) if self._namedtuples and hasattr(cls, "_fields") else None
 
     def _order_keys(self, keys: tuple[Any, ...]) -> tuple[int, ...]:
         try:
             return tuple(sorted(range(len(keys)), key=keys.__getitem__))
-        except Exception as error:
+        except TypeError as error:
             raise ValueError(
                 f"Comparator raised exception while sorting the dict keys {show(keys)}; use keys of one type, or an "
                 "OrderedDict"
             ) from error
 
 
-registry = PyTreeRegistry._with_builtins("freetree.compat.jax", [NoneType, tuple, list, OrderedDict, *_DICTS], True)
-registry._peers = ("jax",)
+# Only the default registry is expected to know what JAX and freetree know.
+_DEFAULT = _OPTIONS._replace(
+    builtins=(NoneType, tuple, list, OrderedDict, *_DICTS), peers=("jax",), spelling="freetree.compat.jax.registry"
+)
+registry = new_registry(PyTreeRegistry, _DEFAULT, name="freetree.compat.jax")._prepare(namedtuples=True)
 vars(registry).update(__module__="freetree.compat.jax", __name__="registry")
 registry.register_node(
     defaultdict,
@@ -275,9 +273,9 @@ def treedef_tuple(registry: PyTreeRegistry, treedefs: Iterable[PyTreeDef], /) ->
     """
     check_registry(registry)
     children = check_treedefs(treedefs)
-    if any(child._registry is not registry for child in children):
+    if any(registry_of(child) is not registry for child in children):
         raise ValueError("the treedefs' registries must match the given one; flatten them all with it")
-    return _native.assemble(registry, [Record(_native.TUPLE, len(children)), *children])  # type: ignore[return-value]
+    return assemble(registry, [Node(Kind.TUPLE, len(children)), *children])  # type: ignore[no-any-return]
 
 
 def all_leaves(registry: PyTreeRegistry, iterable: Iterable[Any], /) -> bool:

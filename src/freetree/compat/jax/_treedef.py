@@ -4,21 +4,33 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import StructureError, show
-from freetree._core.records import CLASS_KINDS, LEAF_RECORD, Record, node_class, node_data, render
-from freetree._core.registry import Registry
-from freetree._core.treedef import TreeDef, punctuate
+from freetree import Registry, StructureError, TreeDef
+from freetree._dialect import (
+    CLASS_KINDS,
+    LEAF,
+    Kind,
+    Node,
+    assemble,
+    mismatches,
+    node_class,
+    node_data,
+    nodes,
+    punctuate,
+    registry_of,
+    render,
+    show,
+    walks,
+)
 from freetree.compat.jax import _pickle, _proto
-from freetree.compat.jax._mismatch import flatten_up_to_message, mismatches
-from freetree.compat.jax._nodes import record_of
+from freetree.compat.jax._mismatch import flatten_up_to_message
+from freetree.compat.jax._nodes import node_of
 
 
-def _punctuate(record: Record) -> tuple[str, Sequence[str], str]:
-    if record.kind not in CLASS_KINDS and record.kind != _native.ORDERED_DICT:
-        return punctuate(record)
-    name = node_class(record).__name__
-    label = f"namedtuple[{name}]" if record.kind == _native.NAMEDTUPLE else f"{name}[{node_data(record)!s}]"
+def _punctuate(node: Node) -> tuple[str, Sequence[str], str]:
+    if node.kind not in CLASS_KINDS and node.kind != Kind.ORDERED_DICT:
+        return punctuate(node)
+    name = node_class(node).__name__
+    label = f"namedtuple[{name}]" if node.kind == Kind.NAMEDTUPLE else f"{name}[{node_data(node)!s}]"
     return f"CustomNode({label}, [", (), "])"
 
 
@@ -32,13 +44,12 @@ class PyTreeDef(TreeDef):
     """
 
     __slots__ = ()
-    __module__ = "freetree.compat.jax.pytree"
 
     def __repr__(self) -> str:
-        return f"PyTreeDef({render(self._records(), _punctuate)})"
+        return f"PyTreeDef({render(nodes(self), _punctuate)})"
 
-    def __getstate__(self) -> tuple[Registry, list[_pickle.Node]]:
-        return self._registry, _pickle.nodes_of(self)
+    def __getstate__(self) -> tuple[Registry, list[_pickle.Saved]]:
+        return registry_of(self), _pickle.save(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickle.load, (_pickle.VERSION, *self.__getstate__())
@@ -54,10 +65,10 @@ class PyTreeDef(TreeDef):
         ValueError: List arity mismatch: 1 != 2; list: [1].
         """
         try:
-            return _native.TreeDefCore.flatten_up_to(self, tree)
+            return walks.flatten_up_to(self, tree)
         except StructureError:
             for found in mismatches(self, tree, last_first=True):
-                raise ValueError(flatten_up_to_message(self._registry, found)) from None
+                raise ValueError(flatten_up_to_message(registry_of(self), found)) from None
             raise
 
     def from_iterable_tree(self, xs: Any, /) -> Any:
@@ -68,14 +79,14 @@ class PyTreeDef(TreeDef):
         {'a': (1, 2), 'b': 3}
         """
         leaves, pending = [], [xs]
-        for kind, arity, _, _ in self._records():
+        for node in nodes(self):
             item = pending.pop()
-            if kind == _native.LEAF:
+            if node.kind == Kind.LEAF:
                 leaves.append(item)
                 continue
-            children = list(islice(item, arity + 1))
-            if len(children) != arity:
-                raise ValueError(f"Arity mismatch between trees: expected {arity} children, got {show(item)}")
+            children = list(islice(item, node.arity + 1))
+            if len(children) != node.arity:
+                raise ValueError(f"Arity mismatch between trees: expected {node.arity} children, got {show(item)}")
             pending += reversed(children)
         return self.unflatten(leaves)
 
@@ -91,11 +102,11 @@ class PyTreeDef(TreeDef):
         """
         check_registry(registry)
         subtrees = check_treedefs(children)
-        root = LEAF_RECORD
+        root = LEAF
         if node_data is not None:
             cls, data = node_data
-            root = record_of(registry, cls, len(subtrees), data)
-        return _native.assemble(registry, [root, *subtrees])  # type: ignore[return-value]
+            root = node_of(registry, cls, len(subtrees), data)
+        return assemble(registry, [root, *subtrees])  # type: ignore[no-any-return]
 
     def serialize_using_proto(self) -> bytes:
         """JAX's protobuf form, which holds only lists, tuples, None and dicts with string keys.
@@ -121,7 +132,7 @@ class PyTreeDef(TreeDef):
 
 def check_registry(registry: object) -> None:
     """PyTreeRegistry is defined above this module, so it is known here by the treedefs that it makes."""
-    if not (isinstance(registry, Registry) and isinstance(_native.assemble(registry, [LEAF_RECORD]), PyTreeDef)):
+    if not (isinstance(registry, Registry) and isinstance(assemble(registry, [LEAF]), PyTreeDef)):
         raise TypeError(f"expected a PyTreeRegistry, such as tree_util.default_registry, got {show(registry)}")
 
 

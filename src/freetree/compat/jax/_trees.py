@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import StructureError
-from freetree._core.paths import KeyPath
-from freetree.compat.jax._mismatch import mismatches, prefix_error_makers
-from freetree.compat.jax._registry import IsLeaf, registry, strict
+from freetree import StructureError
+from freetree._dialect import mismatches, walks
+from freetree.compat.jax._mismatch import prefix_error_makers
+from freetree.compat.jax._registry import IsLeaf, KeyPath, registry, strict
 from freetree.compat.jax._treedef import PyTreeDef
 
 _UNSET: Any = object()
@@ -21,7 +20,7 @@ def tree_flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDe
     >>> tree_flatten({"w": [1, 2], "b": 3})
     ([3, 1, 2], PyTreeDef({'b': *, 'w': [*, *]}))
     """
-    return _native.flatten(registry, tree, None if is_leaf is None else strict(is_leaf))  # type: ignore[return-value]
+    return walks.flatten(registry, tree, None if is_leaf is None else strict(is_leaf))  # type: ignore[return-value]
 
 
 def tree_unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> Any:
@@ -39,7 +38,7 @@ def tree_leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
     >>> tree_leaves([1, (2, None), {"a": 3}])
     [1, 2, 3]
     """
-    return _native.leaves(registry, tree, None if is_leaf is None else strict(is_leaf))
+    return walks.leaves(registry, tree, None if is_leaf is None else strict(is_leaf))
 
 
 def tree_structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
@@ -48,7 +47,7 @@ def tree_structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
     >>> tree_structure([1, (2, None)])
     PyTreeDef([*, (*, None)])
     """
-    return _native.structure(registry, tree, None if is_leaf is None else strict(is_leaf))  # type: ignore[return-value]
+    return walks.structure(registry, tree, None if is_leaf is None else strict(is_leaf))  # type: ignore[return-value]
 
 
 def _require_prefix(name: str, treedef: PyTreeDef, tree: Any, rest: Iterable[Any]) -> None:
@@ -67,7 +66,7 @@ def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = Non
     {'w': [0.0, 1.0]}
     """
     try:
-        return _native.map(registry, tree, None if is_leaf is None else strict(is_leaf), rest, _native.PLAIN, f)
+        return walks.map(registry, tree, None if is_leaf is None else strict(is_leaf), rest, walks.PLAIN, f)
     except StructureError:
         if rest:
             _require_prefix("tree_map tree", tree_structure(tree, is_leaf), tree, rest)
@@ -82,7 +81,7 @@ def tree_flatten_with_path(
     >>> tree_flatten_with_path({"w": [7]})
     ([((DictKey(key='w'), SequenceKey(idx=0)), 7)], PyTreeDef({'w': [*]}))
     """
-    return _native.flatten_with_path(registry, tree, strict(is_leaf), is_leaf_takes_path)  # type: ignore[return-value]
+    return walks.flatten_with_path(registry, tree, strict(is_leaf), is_leaf_takes_path)  # type: ignore[return-value]
 
 
 def tree_leaves_with_path(
@@ -93,7 +92,7 @@ def tree_leaves_with_path(
     >>> tree_leaves_with_path([7])
     [((SequenceKey(idx=0),), 7)]
     """
-    return _native.flatten_with_path(registry, tree, strict(is_leaf), is_leaf_takes_path)[0]
+    return walks.flatten_with_path(registry, tree, strict(is_leaf), is_leaf_takes_path)[0]
 
 
 def tree_map_with_path(
@@ -105,8 +104,8 @@ def tree_map_with_path(
     {'w': [0, 6]}
     """
     try:
-        mode = _native.IS_LEAF_TAKES_PATH if is_leaf_takes_path else _native.WITH_PATH
-        return _native.map(registry, tree, strict(is_leaf), rest, mode, f)
+        mode = walks.IS_LEAF_TAKES_PATH if is_leaf_takes_path else walks.WITH_PATH
+        return walks.map(registry, tree, strict(is_leaf), rest, mode, f)
     except StructureError:
         if rest:
             _, treedef = tree_flatten_with_path(tree, is_leaf, is_leaf_takes_path)
@@ -183,7 +182,7 @@ def tree_broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> 
     """
     values, treedef = tree_flatten(prefix_tree, is_leaf)
     try:
-        subtrees = _native.TreeDefCore.flatten_up_to(treedef, full_tree)
+        subtrees = walks.flatten_up_to(treedef, full_tree)
     except StructureError:
         _require_prefix("broadcast_prefix prefix_tree", treedef, prefix_tree, [full_tree])
         raise

@@ -1,6 +1,6 @@
 """The level beneath `tree_util`, in place of `jaxlib._jax.pytree`."""
 
-from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from freetree.compat.jax._registry import PyTreeRegistry, all_leaves, default_registry, treedef_tuple, version
 from freetree.compat.jax._treedef import PyTreeDef
 

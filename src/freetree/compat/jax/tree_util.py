@@ -1,6 +1,6 @@
 """In place of `jax.tree_util`."""
 
-from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from freetree.compat.jax._inspect import (
     KeyEntry,
     KeyPath,

@@ -5,11 +5,11 @@ libraries registered with torch, and still gets specs from `torch.export`.
 """
 
 import sys
-from contextlib import suppress
+from types import NotImplementedType
 from typing import Any
 
-from freetree._bridge._export import Export
-from freetree._native import Registration
+from freetree._dialect.bridged import is_withdrawn, leaf_for_now
+from freetree._dialect.registrations import Registration
 from freetree.compat.torch._rules import Rule
 from freetree.compat.torch._types import NodeDef
 
@@ -29,16 +29,13 @@ def torch_type_named(name: str) -> Any:
 
 
 def torch_rule(cls: object) -> Rule | None:
-    node = None
-    with suppress(TypeError):  # a metaclass can make a class unhashable
-        node = _from_torch("SUPPORTED_NODES", {}).get(cls)
-    # A class that the bridge sent to torch stays there after it is unregistered here.
-    source = getattr(getattr(node, "flatten_fn", None), "__self__", None)
-    if node is None or (isinstance(source, Export) and source.is_withdrawn()):
+    # A metaclass can make a class unhashable; and one that the bridge sent stays there after it is unregistered here.
+    node = _from_torch("SUPPORTED_NODES", {}).get(cls) if type(cls).__hash__ is not None else None
+    if node is None or is_withdrawn(node.flatten_fn):
         return None
     _, name, dump, load = _from_torch("SUPPORTED_SERIALIZED_TYPES", {}).get(cls, (None,) * 4)
     return Rule(
-        NodeDef(cls, node.flatten_fn, node.unflatten_fn, node.flatten_with_keys_fn),
+        NodeDef(cls, node.flatten_fn, node.unflatten_fn, getattr(node, "flatten_with_keys_fn", None)),  # from 2.3
         None if name == NO_SERIALIZED_TYPE_NAME_FOUND else name,
         dump,
         load,
@@ -46,9 +43,9 @@ def torch_rule(cls: object) -> Rule | None:
     )
 
 
-def resolve_with_torch(cls: type) -> Registration | None:
+def resolve_with_torch(cls: type) -> Registration | NotImplementedType | None:
     rule = torch_rule(cls)
-    return None if rule is None else rule.registration(derived=True)
+    return leaf_for_now(cls) if rule is None else rule.registration(derived=True)
 
 
 def is_torch_spec(value: object) -> bool:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from freetree import _native
-from freetree.compat.torch._types import KeyEntry, KeyPath
+import freetree
+from freetree._dialect import KeyClasses
+from freetree.compat.torch._types import KeyEntry
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -15,7 +16,6 @@ T = TypeVar("T")
 class SequenceKey(Generic[T]):
     """A position in a list, tuple or deque."""
 
-    __module__ = "freetree.compat.torch"
     idx: int
 
     def __str__(self) -> str:
@@ -29,7 +29,6 @@ class SequenceKey(Generic[T]):
 class MappingKey(Generic[K, T]):
     """A key of a mapping."""
 
-    __module__ = "freetree.compat.torch"
     key: K
 
     def __str__(self) -> str:
@@ -43,7 +42,6 @@ class MappingKey(Generic[K, T]):
 class GetAttrKey:
     """A field of a namedtuple or dataclass."""
 
-    __module__ = "freetree.compat.torch"
     name: str
 
     def __str__(self) -> str:
@@ -55,30 +53,18 @@ class GetAttrKey:
 
 def to_native_key(key: Any) -> Any:
     """The engine's key for one of these, or for its namesake in torch. Other keys stand for themselves."""
-    if type(key).__module__ in ("freetree.compat.torch", "torch.utils._pytree"):
+    if type(key).__module__ in (__name__, "torch.utils._pytree"):
         match type(key).__name__:
             case "SequenceKey" if type(key.idx) is int:
-                return _native.SequenceKey(key.idx)
+                return freetree.SequenceKey(key.idx)
             case "MappingKey":
-                return _native.DictKey(key.key)
+                return freetree.DictKey(key.key)
             case "GetAttrKey" if isinstance(key.name, str):
-                return _native.GetAttrKey(key.name)
+                return freetree.GetAttrKey(key.name)
     return key
 
 
-def from_native_key(key: Any) -> Any:
-    if type(key) is _native.SequenceKey:
-        return SequenceKey(key.idx)
-    if type(key) is _native.DictKey:
-        return MappingKey(key.key)
-    return GetAttrKey(key.name) if type(key) is _native.GetAttrKey else key
-
-
-def from_native_paths(paths: Sequence[tuple[Any, ...]]) -> list[KeyPath]:
-    """The engine's paths share their keys, so each is translated once."""
-    distinct = {id(key): key for path in paths for key in path}
-    translate = dict(zip(distinct, map(from_native_key, distinct.values()), strict=True)).__getitem__
-    return [tuple(map(translate, map(id, path))) for path in paths]
+KEYS = KeyClasses(index=SequenceKey, key=MappingKey, field=GetAttrKey)
 
 
 def keystr(kp: Iterable[KeyEntry]) -> str:

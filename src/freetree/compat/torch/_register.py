@@ -5,8 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from freetree._base.errors import show, show_class
-from freetree._core.registry import check_class
+from freetree._dialect import registrations, show, show_class
 from freetree.compat.torch import _handlers
 from freetree.compat.torch._installed import NO_SERIALIZED_TYPE_NAME_FOUND
 from freetree.compat.torch._rules import DataclassRule, Rule
@@ -111,13 +110,8 @@ def _register_namedtuple(cls: type, *, serialized_type_name: str) -> None:
 
 def _deregister_pytree_node(cls: type) -> None:
     """Undo a registration that was made through this module."""
-    try:
-        if isinstance(cls, type):
-            registry.unregister(cls)
-        else:
-            del registry._inert[cls]
-    except (KeyError, ValueError):
-        raise KeyError(f"{cls} was not registered through freetree.compat.torch") from None
+    if not (registrations.remove(registry, cls) if isinstance(cls, type) else registry._inert.pop(cls, None)):
+        raise KeyError(f"{cls} was not registered through freetree.compat.torch")
 
 
 def _field_names(cls: type, given: Iterable[str] | None, dropped: Iterable[str]) -> list[str]:
@@ -159,7 +153,7 @@ def register_dataclass(
     >>> tree_flatten(Linear(2.0))
     ([2.0], TreeSpec(Linear, [['weight'], ['bias']], [*]))
     """
-    check_class(cls)
+    registrations.check_class(cls)
     _overwrite(DataclassRule(cls, _field_names(cls, field_names, drop_field_names or ()), serialized_type_name))
 
 

@@ -1,37 +1,45 @@
-"""The dialect's kind of registry, and the translation between the engine's records and torch's node types."""
+"""The dialect's kind of registry, and the translation between the engine's nodes and torch's node types."""
 
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from typing import Any, Self
 
-from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record, node_class
-from freetree._core.registry import Registry
-from freetree._core.rules import fields
-from freetree._core.treedef import TreeDef
-from freetree._native import KeyOrder, Registration
+from freetree import TreeDef
+from freetree._dialect import (
+    CLASS_KINDS,
+    DICT_KINDS,
+    LEAF,
+    DialectRegistry,
+    Kind,
+    Node,
+    Options,
+    make_node,
+    new_registry,
+    node_class,
+    registrations,
+    show,
+    show_class,
+)
+from freetree._dialect.registrations import Registration
 from freetree.compat.torch._handlers import BUILTIN_NODES
 from freetree.compat.torch._installed import resolve_with_torch, torch_rule, torch_type_named, torch_types
-from freetree.compat.torch._rules import NativeRule, Rule, namedtuple_registration, own_rule
+from freetree.compat.torch._rules import NativeRule, Rule, own_rule
 from freetree.compat.torch._types import Context, is_namedtuple_class
 
 _CLASSES = tuple, list, dict, OrderedDict, defaultdict, deque
-_KINDS = {id(cls): kind for kind, cls in BUILTIN_CLASSES.items() if cls in _CLASSES}
 BUILTIN_RULES = {id(node.type): Rule(node, f"{node.type.__module__}.{node.type.__name__}") for node in BUILTIN_NODES}
 
 
-class TorchRegistry(Registry):
+class TorchRegistry(DialectRegistry):
     """None and structseqs are leaves, dicts keep their order, and torch's own registrations show through."""
 
-    __module__ = "freetree.compat.torch"
-    _peers = ()  # torch's nodes are nodes here, and JAX's are silently leaves in torch
-    _epoch: object  # replaced after every change
     _inert: dict[Any, Rule]  # torch also lets one register what is no class, and so matches no object
 
     @classmethod
     def _for(cls, spec_type: type[TreeDef]) -> Self:
-        self = cls._create(None, "freetree.compat.torch", _CLASSES, _native.ORDER_INSERTION, treedef_type=spec_type)
-        self._epoch, self._inert = object(), {}
+        # No peers to warn of: torch's nodes are nodes here, and JAX's are silently leaves in torch.
+        options = Options(spec_type, _CLASSES, dict_order="insertion", spelling="freetree.compat.torch.registry")
+        self = new_registry(cls, options, name="freetree.compat.torch")
+        self._inert, self.__module__ = {}, "freetree.compat.torch"  # where pickles look for it
         self.add_resolver(resolve_with_torch)
         return self
 
@@ -39,13 +47,7 @@ class TorchRegistry(Registry):
         return "registry"
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
-        return namedtuple_registration(cls) if fields.is_namedtuple_class(cls) else None
-
-    def _exchange(self, cls: type, expected: int, desired: int) -> int:
-        try:
-            return super()._exchange(cls, expected, desired)
-        finally:
-            self._epoch = object()
+        return registrations.as_namedtuple(cls, derived=True) if is_namedtuple_class(cls) else None
 
     def _add_rule(self, rule: Rule, *, replace: bool) -> bool:
         """False if the type has a rule already, and that stays."""
@@ -56,12 +58,7 @@ class TorchRegistry(Registry):
             if replace:
                 self._inert[cls] = rule
             return self._inert.setdefault(cls, rule) is rule
-        registration = rule.registration()
-        try:
-            self._add(registration, replace)
-        except ValueError:
-            return False
-        return True
+        return registrations.add(self, rule.registration(), replace=replace)
 
     def _rule_of(self, detail: Registration) -> Rule:
         return own_rule(detail) or NativeRule(self, detail)
@@ -70,12 +67,12 @@ class TorchRegistry(Registry):
         """The current rule for a node type. A namedtuple class has one only if it was registered."""
         if not isinstance(cls, type):
             return BUILTIN_RULES.get(id(cls)) or self._inert.get(cls)
-        if (detail := self._find(cls)) is None:
+        if (detail := registrations.find(self, cls)) is None:
             if id(cls) in BUILTIN_RULES:
                 return BUILTIN_RULES[id(cls)]
             if is_namedtuple_class(cls):
                 return torch_rule(cls)
-            detail = self._registration_of(cls)
+            detail = registrations.resolve(self, cls)
         return None if detail is None else self._rule_of(detail)
 
     def _types(self) -> list[Any]:
@@ -84,57 +81,39 @@ class TorchRegistry(Registry):
 
     def _type_named(self, name: str) -> Any:
         """The type that was last given this serialised name, or None."""
-        named = [detail.cls for detail in self._own() if detail.serialized_name == name]
+        named = [detail.cls for detail in registrations.own(self) if detail.serialized_name == name]
         builtin = [rule.node.type for rule in BUILTIN_RULES.values() if rule.name == name]
         return (builtin + named)[-1] if builtin or named else torch_type_named(name)
 
-    def _context_of(self, record: Record) -> Context:
-        kind, _, detail, aux = record
-        if kind in DICT_KINDS:
-            return [aux, list(detail.keys)] if kind == _native.DEFAULT_DICT else list(detail.keys)
-        if kind == _native.NAMEDTUPLE:
-            return detail.cls
-        rule = own_rule(detail) if kind == _native.CUSTOM else None
-        return aux if rule is None else rule.to_context(aux)
+    def _context_of(self, node: Node) -> Context:
+        if node.kind in DICT_KINDS:
+            return [node.aux, list(node.detail.keys)] if node.kind == Kind.DEFAULT_DICT else list(node.detail.keys)
+        if node.kind == Kind.NAMEDTUPLE:
+            return node.detail.cls
+        rule = own_rule(node.detail) if node.kind == Kind.CUSTOM else None
+        return node.aux if rule is None else rule.to_context(node.aux)
 
-    def _record_for(self, cls: Any, context: Context, arity: int) -> Record:
-        """The inverse of `type_of` and `_context_of`. What this does not check, `_native.assemble` does."""
+    def _node_for(self, cls: Any, context: Context, arity: int) -> Node:
+        """The inverse of `type_of` and `_context_of`. What this does not check, `assemble` does."""
         if cls is None:
             if context is not None or arity:
                 raise ValueError("a leaf has neither a context nor children")
-            return LEAF_RECORD
+            return LEAF
         if cls is namedtuple:
             if not is_namedtuple_class(context) or len(context._fields) != arity:
                 raise ValueError(
                     f"a namedtuple's context must be its class, with a field for each child; got {show(context)}"
                 )
             cls, context = context, None
-        kind = _KINDS.get(id(cls))
-        if kind is not None and self._find(cls) is None:
-            return _dict_record(kind, context, arity) if kind in DICT_KINDS else Record(kind, arity, None, context)
-        detail = self._registration_of(cls) if isinstance(cls, type) else None
-        if detail is None:
+        if (node := make_node(self, cls, arity, context)) is None:
             name = show_class(cls) if isinstance(cls, type) else show(cls)
             raise ValueError(f"{name} is not a node type; register it before making a spec of it")
-        if detail.kind == _native.NAMEDTUPLE:  # its registered functions, and so their context, play no part
-            return Record(detail.kind, arity, detail, None)
-        return Record(detail.kind, arity, detail, self._rule_of(detail).to_aux(context, arity))
+        is_custom = node.kind in CLASS_KINDS and node.kind != Kind.NAMEDTUPLE
+        return node._replace(aux=self._rule_of(node.detail).to_aux(context, arity)) if is_custom else node
 
 
-def _dict_record(kind: int, context: Context, arity: int) -> Record:
-    factory, keys = None, context
-    if kind == _native.DEFAULT_DICT:
-        if not isinstance(context, list | tuple) or len(context) != 2:
-            raise ValueError(f"a defaultdict's context must be [default factory, keys], got {show(context)}")
-        factory, keys = context
-    keys = tuple(keys)
-    if len(keys) != arity or len(set(keys)) != arity:
-        raise ValueError(f"a dict with {arity} children needs as many distinct keys, got {show(list(keys))}")
-    return Record(kind, arity, KeyOrder(keys), factory)
-
-
-def type_of(record: Record) -> Any:
+def type_of(node: Node) -> Any:
     """What torch calls the type of a node."""
-    if record.kind == _native.LEAF:
+    if node.kind == Kind.LEAF:
         return None
-    return namedtuple if record.kind == _native.NAMEDTUPLE else node_class(record)
+    return namedtuple if node.kind == Kind.NAMEDTUPLE else node_class(node)

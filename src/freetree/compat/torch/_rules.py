@@ -1,21 +1,15 @@
 """A rule is a node type in torch's terms: its functions, its contexts and its serialised name.
 
-The engine's Registration holds the rule's bound methods. So the rule is published by the same atomic step as the
-registration, needs no table or lock of its own, and lives as long as any spec that was made with it.
+Each is the owner of its registration, and so lives as long as any spec that was made with it.
 """
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._core.records import LEAF_RECORD
-from freetree._core.rules import fields
-from freetree._core.trees import below_the_root
-from freetree._hole import HOLE_REGISTRATION
-from freetree._native import Registration
-from freetree.compat.torch._keys import GetAttrKey, from_native_key, to_native_key
+import freetree
+from freetree._dialect import Kind, Node, close_node, open_node, registrations, show, show_class
+from freetree._dialect.registrations import Registration
+from freetree.compat.torch._keys import KEYS, GetAttrKey, to_native_key
 from freetree.compat.torch._types import (
     Context,
     FromDumpableContextFn,
@@ -24,24 +18,6 @@ from freetree.compat.torch._types import (
     ToDumpableContextFn,
     is_namedtuple_class,
 )
-
-
-def _has_hooks(cls: type) -> bool:
-    """Whether calling `cls` may run code that its author wrote."""
-    return type(cls).__call__ is not type.__call__ or fields._constructor_hook(cls) is not None
-
-
-def namedtuple_registration(cls: Any, rule: "Rule | None" = None) -> Registration:
-    """torch calls a namedtuple's class. That is skipped where no code of the class's author would run."""
-    return Registration(
-        cls,
-        _native.NAMEDTUPLE,
-        None if rule is None else rule.flatten,  # never called for this kind
-        fields=tuple(cls._fields),
-        call_class=_has_hooks(cls),
-        serialized_name=None if rule is None else rule.name,
-        derived=rule is None,
-    )
 
 
 class Rule:
@@ -61,13 +37,11 @@ class Rule:
 
     def registration(self, *, derived: bool = False) -> Registration:
         cls = self.node.type
-        if is_namedtuple_class(cls):
-            return namedtuple_registration(cls, self)
+        if is_namedtuple_class(cls):  # torch never calls the functions of one
+            return registrations.as_namedtuple(cls, owner=self, serialized_name=self.name)
         keyed = None if self.node.flatten_with_keys_fn is None else self.flatten_with_keys
-        functions = self.flatten, self.unflatten, keyed
-        return Registration(
-            cls, _native.CUSTOM, *functions, serialized_name=self.name, derived=derived, **self._shortcut()
-        )
+        options = {"serialized_name": self.name, "derived": derived, **self._shortcut()}
+        return registrations.by_functions(cls, self.flatten, self.unflatten, keyed, owner=self, **options)
 
     def _shortcut(self) -> dict[str, Any]:
         return {}
@@ -91,15 +65,6 @@ class Rule:
         return [(to_native_key(key), child) for key, child in pairs], self.flatten(obj)[1]
 
 
-def _only_sets_fields(cls: Any, names: tuple[str, ...]) -> bool:
-    """Whether calling `cls` with these keywords would do nothing but set attributes of the same names."""
-    new, code = cls.__new__, getattr(cls.__init__, "__code__", None)
-    if code is None or new is not object.__new__ or _has_hooks(cls) or not dataclasses.is_dataclass(cls):
-        return False
-    parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-    return {field.name for field in dataclasses.fields(cls)} == set(parameters) == set(names)
-
-
 class DataclassRule(Rule):
     """Fields that hold None are no children, and the aux data is `(names present, names of None)`.
 
@@ -112,11 +77,7 @@ class DataclassRule(Rule):
         self._full = self._fields, ()
 
     def _shortcut(self) -> dict[str, Any]:
-        if _only_sets_fields(self._cls, self._fields):
-            declared = [field.name for field in dataclasses.fields(self._cls)]
-            shortcut = fields.fields_registration(self._cls, self._fields, (), declared=declared)
-        else:
-            shortcut = fields.fields_registration(self._cls, self._fields, (), init_names=self._fields)
+        shortcut = registrations.by_fields(self._cls, self._fields, (), may_skip_call=True)
         return {"shortcut": shortcut, "shortcut_aux": self._full}
 
     def to_context(self, aux: Any) -> Context:
@@ -150,7 +111,7 @@ class DataclassRule(Rule):
 
     def flatten_with_keys(self, obj: Any) -> tuple[list[tuple[Any, Any]], Any]:
         children, aux = self.flatten(obj)
-        return list(zip(map(_native.GetAttrKey, aux[0]), children, strict=True)), aux
+        return list(zip(map(freetree.GetAttrKey, aux[0]), children, strict=True)), aux
 
     def _torch_flatten(self, obj: Any) -> tuple[list[Any], Context]:
         children, aux = self.flatten(obj)
@@ -167,37 +128,29 @@ class DataclassRule(Rule):
 class NativeRule(Rule):
     """The rule for a class that was registered through freetree's own interface."""
 
-    def __init__(self, registry: _native.RegistryCore, detail: Registration) -> None:
-        keyed = self._torch_keys if has_keys(detail) else None
+    def __init__(self, registry: freetree.Registry, detail: Registration) -> None:
+        keyed = self._torch_keys if registrations.has_keys(detail) else None
         super().__init__(NodeDef(detail.cls, self._torch_flatten, self._torch_unflatten, keyed), detail.serialized_name)
         self._registry, self._detail = registry, detail
 
     def to_aux(self, context: Context, arity: int) -> Any:
-        return tuple(context) if self._detail.kind == _native.DATACLASS and type(context) is list else context
-
-    def _open(self, obj: Any, keyed: bool) -> tuple[Any, Context]:
-        arguments = self._registry, obj, below_the_root()
-        children, spec = _native.flatten_with_path(*arguments, False) if keyed else _native.flatten(*arguments)
-        return children, spec._record_at(0).aux
+        return tuple(context) if self._detail.kind == Kind.DATACLASS and type(context) is list else context
 
     def _torch_flatten(self, obj: Any) -> tuple[list[Any], Context]:
-        return self._open(obj, keyed=False)
+        opened = open_node(self._registry, obj)
+        return opened.children, opened.node.aux
 
     def _torch_keys(self, obj: Any) -> tuple[list[tuple[KeyEntry, Any]], Context]:
-        pairs, context = self._open(obj, keyed=True)
-        return [(from_native_key(key), child) for (key,), child in pairs], context
+        opened = open_node(self._registry, obj, keyed=True)
+        return list(zip(map(KEYS.key, opened.keys), opened.children, strict=True)), opened.node.aux
 
     def _torch_unflatten(self, values: Iterable[Any], context: Context) -> Any:
         children = list(values)
-        root = self._detail.kind, len(children), self._detail, self.to_aux(context, len(children))
-        return _native.assemble(self._registry, [root] + [LEAF_RECORD] * len(children)).unflatten(children)
+        node = Node(self._detail.kind, len(children), self._detail, self.to_aux(context, len(children)))
+        return close_node(self._registry, node, children)
 
 
-def has_keys(detail: Registration) -> bool:
-    return detail.kind != _native.CUSTOM or detail.flatten_with_keys is not None or detail is HOLE_REGISTRATION
-
-
-def own_rule(detail: Registration) -> Rule | None:
+def own_rule(registration: Registration) -> Rule | None:
     """The rule that made a registration, if one did."""
-    rule = getattr(detail.flatten, "__self__", None)
+    rule = registrations.owner_of(registration)
     return rule if isinstance(rule, Rule) else None

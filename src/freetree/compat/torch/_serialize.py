@@ -6,10 +6,19 @@ from collections import OrderedDict, defaultdict, namedtuple
 from collections.abc import Callable
 from typing import Any
 
-from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._core.records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
-from freetree._formats.json_text import ShallowParser
+from freetree._dialect import (
+    CLASS_KINDS,
+    DICT_KINDS,
+    LEAF,
+    Kind,
+    Node,
+    assemble,
+    nodes,
+    registrations,
+    show,
+    show_class,
+)
+from freetree._dialect.stored import ShallowParser
 from freetree.compat.torch._json_values import (
     EnumEncoder,
     enum_object_hook,
@@ -20,7 +29,7 @@ from freetree.compat.torch._json_values import (
 )
 from freetree.compat.torch._registry import BUILTIN_RULES, type_of
 from freetree.compat.torch._rules import Rule
-from freetree.compat.torch._treespec import TreeSpec, as_spec, assemble, registry, warn_deprecated
+from freetree.compat.torch._treespec import TreeSpec, as_spec, registry, shared, warn_deprecated
 from freetree.compat.torch._types import Context
 
 DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL = 1
@@ -42,19 +51,19 @@ def _name(cls: Any, rule: Rule | None, how: str) -> str:
     return rule.name
 
 
-def _write_node(record: Record) -> dict[str, Any]:
-    kind, _, detail, aux = record
-    if kind == _native.LEAF:
+def _write_node(record: Node) -> dict[str, Any]:
+    kind, detail = record.kind, record.detail
+    if kind == Kind.LEAF:
         return {"type": None, "context": None}
     cls, context = type_of(record), registry._context_of(record)
-    is_custom = kind in CLASS_KINDS and kind != _native.NAMEDTUPLE
+    is_custom = kind in CLASS_KINDS and kind != Kind.NAMEDTUPLE
     rule = registry._rule_of(detail) if is_custom else BUILTIN_RULES[id(cls)]
     type_name = _name(cls, rule, "the call that registers it")
     node: dict[str, Any] = {"type": type_name, "context": None}
-    if kind == _native.NAMEDTUPLE:
+    if kind == Kind.NAMEDTUPLE:
         node["context"] = _name(context, registry._rule_for(context), "_register_namedtuple")
-    elif kind == _native.DEFAULT_DICT:
-        module, name = name_factory(aux)
+    elif kind == Kind.DEFAULT_DICT:
+        module, name = name_factory(record.aux)
         node["context"] = {"default_factory_module": module, "default_factory_name": name, "dict_context": detail.keys}
         # torch cannot read enum members here, but passes over a field that it does not know.
         if _encode(keys := write_key(detail.keys)) != _encode(detail.keys):
@@ -83,7 +92,7 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
     # Written piece by piece, so that depth needs no stack.
     pieces = [f"[{DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL}, "]
     unwritten: list[int] = []  # how many children each open node still lacks
-    for record in spec._records():
+    for record in nodes(spec):
         if len(unwritten) > _MAX_DEPTH:
             raise ValueError(f"cannot write the spec: it is nested deeper than {_MAX_DEPTH} levels; use pickle instead")
         pieces.append(_encode(_write_node(record)).removesuffix("}") + ', "children_spec": [')
@@ -127,17 +136,17 @@ def _read_context(node: dict[str, Any], cls: Any, rule: Rule, find: Callable[[st
     return read_keys(context) if is_builtin and (cls is dict or cls is OrderedDict) else context
 
 
-def _read_nodes(root: Any) -> list[Record]:
+def _read_nodes(root: Any) -> list[Node]:
     records, pending = [], [root]
     find = functools.cache(_find_named)
     while pending:
         match node := pending.pop():
             case {"type": None, "context": None, "children_spec": []}:
-                records.append(LEAF_RECORD)
+                records.append(LEAF)
             case {"type": str(name), "context": _, "children_spec": list(children)}:
                 cls, rule = find(name)
                 context = _read_context(node, cls, rule, find)
-                records.append(registry._record_for(cls, context, len(children)))
+                records.append(registry._node_for(cls, context, len(children)))
                 pending += reversed(children)
             case _:
                 raise ValueError(f"node {len(records)} must have a type, a context and children_spec, got {show(node)}")
@@ -145,13 +154,13 @@ def _read_nodes(root: Any) -> list[Record]:
 
 
 @functools.lru_cache
-def _load(serialized: str, epoch: object) -> TreeSpec:
-    """`epoch` keeps specs that were loaded under earlier registrations out of the answers."""
+def _load(serialized: str, version: int) -> TreeSpec:
+    """`version` keeps specs that were loaded under earlier registrations out of the answers."""
     try:
         match _decode(serialized):
             case [protocol, root]:
                 _check_protocol(protocol)
-                return assemble(_read_nodes(root))
+                return shared(assemble(registry, _read_nodes(root)))
         raise ValueError("the text must be a list of a protocol and a node")
     except RecursionError:
         raise ValueError(
@@ -169,7 +178,7 @@ def treespec_loads(serialized: str) -> TreeSpec:
     >>> treespec_loads('[1, {"type": "collections.deque", "context": "3", "children_spec": []}]')
     TreeSpec(deque, 3, [])
     """
-    return _load(serialized, registry._epoch)
+    return _load(serialized, registrations.version(registry))
 
 
 vars(treespec_loads).update(cache_info=_load.cache_info, cache_clear=_load.cache_clear)

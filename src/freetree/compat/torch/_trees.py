@@ -1,19 +1,17 @@
 """The functions on trees. The ones that programs call most are one call into C."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any, TypeAlias
 
-from freetree import _native
-from freetree._base.errors import show, show_class, show_path
-from freetree.compat.torch._keys import from_native_paths
-from freetree.compat.torch._rules import has_keys
+from freetree._dialect import Kind, nodes, paths_at, registrations, show, show_class, show_path, walks
+from freetree.compat.torch._keys import KEYS
 from freetree.compat.torch._treespec import TreeSpec, as_spec, is_spec, registry, shared, warn_deprecated
 from freetree.compat.torch._types import Classes, IsLeaf, KeyPath, PyTree, is_namedtuple_instance
 
 Unary: TypeAlias = Callable[[Any], Any]
-_unflatten = _native.TreeDefCore.unflatten
+_unflatten = walks.unflatten
 
 
 def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
@@ -22,7 +20,7 @@ def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeS
     >>> tree_flatten({"w": None})
     ([None], TreeSpec(dict, ['w'], [*]))
     """
-    flat: Any = _native.flatten(registry, tree, is_leaf)
+    flat: Any = walks.flatten(registry, tree, is_leaf)
     return flat if flat[1].num_leaves != 1 else (flat[0], shared(flat[1]))
 
 
@@ -45,7 +43,7 @@ def tree_leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
     >>> tree_leaves({"w": [1, None], "b": 2})
     [1, None, 2]
     """
-    return _native.leaves(registry, tree, is_leaf)
+    return walks.leaves(registry, tree, is_leaf)
 
 
 def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:
@@ -54,7 +52,7 @@ def arg_tree_leaves(*args: PyTree, **kwargs: PyTree) -> list[Any]:
     >>> arg_tree_leaves([1, 2], dim=(3,))
     [1, 2, 3]
     """
-    return _native.leaves(registry, (*args, *kwargs.values()), None)
+    return walks.leaves(registry, (*args, *kwargs.values()), None)
 
 
 def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
@@ -63,7 +61,7 @@ def tree_iter(tree: PyTree, is_leaf: IsLeaf = None) -> Iterator[Any]:
     >>> next(tree_iter({"w": [1], "b": 2}))
     1
     """
-    yield from _native.iterate(registry, tree, is_leaf)
+    yield from walks.iterate(registry, tree, is_leaf)
 
 
 def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
@@ -72,7 +70,7 @@ def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
     >>> tree_structure([()])
     TreeSpec(list, None, [TreeSpec(tuple, None, [])])
     """
-    return shared(_native.structure(registry, tree, is_leaf))
+    return shared(walks.structure(registry, tree, is_leaf))
 
 
 def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -81,7 +79,7 @@ def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     >>> tree_is_leaf(None), tree_is_leaf([]), tree_is_leaf([], is_leaf=lambda x: x == [])
     (True, False, True)
     """
-    return bool(is_leaf is not None and is_leaf(tree)) or not _native.opens(registry, tree)
+    return bool(is_leaf is not None and is_leaf(tree)) or not walks.opens(registry, tree)
 
 
 def _is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -100,23 +98,7 @@ def tree_map(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: Is
     >>> tree_map(pow, {"a": 2, "b": 3}, {"b": 2, "a": 5})
     {'a': 32, 'b': 9}
     """
-    return _native.map(registry, tree, is_leaf, rests, _native.PLAIN, func)
-
-
-def _call_each(
-    func: Callable[..., Any], columns: Sequence[Sequence[Any]], spec: Any, tree: PyTree, keep: bool
-) -> list[Any]:
-    results = []
-    for index, arguments in enumerate(zip(*columns, strict=True)):
-        try:
-            if keep:
-                results.append(func(*arguments))
-            else:
-                func(*arguments)
-        except BaseException as error:
-            spec._blame_leaf(error, index, tree)
-            raise
-    return results
+    return walks.map(registry, tree, is_leaf, rests, walks.PLAIN, func)
 
 
 def tree_map_(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None) -> PyTree:
@@ -125,8 +107,8 @@ def tree_map_(func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: I
     >>> tree_map_(set.add, [{1}], [2])
     [{1, 2}]
     """
-    spec, columns, _ = _native.align(registry, tree, is_leaf, rests, _native.PLAIN)
-    _call_each(func, columns, spec, tree, keep=False)
+    spec, columns, _ = walks.align(registry, tree, is_leaf, rests, walks.PLAIN)
+    walks.call_each(func, columns, spec, tree, keep=False)
     return tree
 
 
@@ -156,7 +138,7 @@ def tree_map_only(
     >>> tree_map_only(int | float, abs, [-1, "-", -2.5])
     [1, '-', 2.5]
     """
-    return _native.map(registry, tree, is_leaf, (), _native.PLAIN, _restrict(type_or_types_or_pred, func))
+    return walks.map(registry, tree, is_leaf, (), walks.PLAIN, _restrict(type_or_types_or_pred, func))
 
 
 def tree_map_only_(
@@ -176,7 +158,7 @@ def tree_all(pred: Unary, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     >>> tree_all(str.isupper, ["A", ("b", 3)])
     False
     """
-    return all(map(pred, _native.iterate(registry, tree, is_leaf)))
+    return all(map(pred, walks.iterate(registry, tree, is_leaf)))
 
 
 def tree_any(pred: Unary, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -185,11 +167,11 @@ def tree_any(pred: Unary, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
     >>> tree_any(str.isupper, ["a", ("B", 3)])
     True
     """
-    return any(map(pred, _native.iterate(registry, tree, is_leaf)))
+    return any(map(pred, walks.iterate(registry, tree, is_leaf)))
 
 
 def _leaves_of_type(classes: Classes, tree: PyTree, is_leaf: IsLeaf) -> Iterator[Any]:
-    return (leaf for leaf in _native.iterate(registry, tree, is_leaf) if isinstance(leaf, classes))
+    return (leaf for leaf in walks.iterate(registry, tree, is_leaf) if isinstance(leaf, classes))
 
 
 def tree_all_only(type_or_types: Classes, /, pred: Unary, tree: PyTree, is_leaf: IsLeaf = None) -> bool:
@@ -212,14 +194,14 @@ def tree_any_only(type_or_types: Classes, /, pred: Unary, tree: PyTree, is_leaf:
 
 def _align_with_paths(tree: PyTree, rests: tuple[PyTree, ...], is_leaf: IsLeaf) -> tuple[TreeSpec, list[list[Any]]]:
     """The spec, and as columns the paths and each tree's leaves."""
-    spec, columns, paths = _native.align(registry, tree, is_leaf, rests, _native.WITH_PATH)
-    for position, (kind, _, detail, _) in enumerate(spec._records()):
-        if kind == _native.CUSTOM and not has_keys(detail):
+    spec, columns, paths = walks.align(registry, tree, is_leaf, rests, walks.WITH_PATH)
+    for position, node in enumerate(nodes(spec)):
+        if node.kind == Kind.CUSTOM and not registrations.has_keys(node.detail):
             raise ValueError(
-                f"Did not find a flatten_with_keys_fn for the {show_class(detail.cls)} at "
-                f"{show_path(spec._paths((position,), tree=tree, of_nodes=True)[0])}; pass one to register_pytree_node"
+                f"Did not find a flatten_with_keys_fn for the {show_class(node.detail.cls)} at "
+                f"{show_path(paths_at(spec, [position], tree)[0])}; pass one to register_pytree_node"
             )
-    return shared(spec), [from_native_paths(paths or ()), *columns]
+    return shared(spec), [KEYS.paths(paths or ()), *columns]
 
 
 def tree_flatten_with_path(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
@@ -249,14 +231,14 @@ def tree_map_with_path(func: Callable[..., Any], tree: PyTree, *rests: PyTree, i
     {'w': ["['w'][0]"]}
     """
     spec, columns = _align_with_paths(tree, rests, is_leaf)
-    return _unflatten(spec, _call_each(func, columns, spec, tree, keep=True))
+    return _unflatten(spec, walks.call_each(func, columns, spec, tree, keep=True))
 
 
 def _broadcast_to_and_flatten(tree: PyTree, treespec: TreeSpec, is_leaf: IsLeaf = None) -> list[Any] | None:
     """For each leaf of `treespec`, the leaf of `tree` above it; None if `tree` is no prefix of that structure."""
     full = tree_unflatten([0] * treespec.num_leaves, treespec)
     try:
-        _, columns, _ = _native.align(registry, tree, is_leaf, (full,), _native.PLAIN)
+        _, columns, _ = walks.align(registry, tree, is_leaf, (full,), walks.PLAIN)
     except ValueError:
         return None
     return [value for value, below in zip(*columns, strict=True) for _ in tree_leaves(below, is_leaf)]

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
-from freetree import _native
-from freetree._base.errors import show
-from freetree._core.records import CLASS_KINDS, DICT_KINDS, LEAF_RECORD, Record
-from freetree._core.treedef import TreeDef
-from freetree._formats import treedef_pickle
+from freetree import StructureError, TreeDef
+from freetree._dialect import CLASS_KINDS, DICT_KINDS, LEAF, Kind, Mismatch, assemble, child, nodes, root, show
+from freetree._dialect.stored import dump_treedef, load_treedef
 from freetree.compat.torch._installed import is_torch_spec
 from freetree.compat.torch._registry import TorchRegistry, type_of
 from freetree.compat.torch._types import Context, is_namedtuple_class
@@ -20,13 +18,13 @@ def warn_deprecated(old: str, new: str) -> None:
     warnings.warn(f"{old} is deprecated; use {new}", FutureWarning, stacklevel=3)
 
 
-def _headline(record: Record, problem: str, got: Any, subtree: Any) -> str:
+def _headline(found: Mismatch) -> str:
     """The words that torch's message for this mismatch starts with."""
-    kind, arity, _, _ = record
-    if problem == "type" and kind == _native.NAMEDTUPLE and is_namedtuple_class(got):
+    kind, arity, problem, got, subtree = found.node.kind, found.node.arity, found.kind, found.got, found.subtree
+    if problem == "type" and kind == Kind.NAMEDTUPLE and is_namedtuple_class(got):
         problem = "aux" if subtree is None or len(subtree) == arity else "length"
     elif problem == "type":
-        return "Type mismatch" if kind in CLASS_KINDS and kind != _native.NAMEDTUPLE else "Node type mismatch"
+        return "Type mismatch" if kind in CLASS_KINDS and kind != Kind.NAMEDTUPLE else "Node type mismatch"
     elif kind in DICT_KINDS and problem == "keys" and len(got) != arity:
         problem = "length"
     return {"length": "Node arity", "keys": "Node keys", "aux": "Node context"}[problem] + " mismatch"
@@ -44,29 +42,28 @@ class TreeSpec(TreeDef):
     """
 
     __slots__ = ()
-    __module__ = "freetree.compat.torch"
     __match_args__ = ("type", "_context", "_children")
 
     def __new__(cls, type: Any, context: Context, children_specs: Iterable["TreeSpec"]) -> Self:
-        children = [_child_spec(child) for child in children_specs]
-        return cast("Self", assemble([registry._record_for(type, context, len(children)), *children]))
+        children = list(map(_child_spec, children_specs))
+        return cast("Self", shared(assemble(registry, [registry._node_for(type, context, len(children)), *children])))
 
     @property
     def type(self) -> Any:
         """The root's class, the function `namedtuple` for any namedtuple, or None for a leaf."""
-        return type_of(self._record_at(0))
+        return type_of(root(self))
 
     @property
     def context(self) -> Context:
         """What the root holds besides its children, such as a dict's keys."""
-        return registry._context_of(self._record_at(0))
+        return registry._context_of(root(self))
 
     _context = context
 
     @property
     def num_children(self) -> int:
         """The number of the root's children."""
-        return self._record_at(0).arity
+        return root(self).arity
 
     def is_leaf(self) -> bool:
         """Whether this is the spec of a leaf, which an empty container is not.
@@ -90,7 +87,7 @@ class TreeSpec(TreeDef):
         >>> treespec_dict(a=treespec_leaf(), b=treespec_tuple()).child(-1)
         TreeSpec(tuple, None, [])
         """
-        return cast("Self", shared(self._child(index)))
+        return cast("Self", shared(child(self, index)))
 
     _children = property(children)
 
@@ -103,8 +100,8 @@ class TreeSpec(TreeDef):
     def __repr__(self, indent: int = 0) -> str:
         parts: list[str] = []
         left: list[int] = []  # for each open node, the children still to write
-        for record in self._records():
-            if record.kind == _native.LEAF:
+        for record in nodes(self):
+            if record.kind == Kind.LEAF:
                 parts.append("*")
             else:
                 parts.append(f"TreeSpec({type_of(record).__name__}, {registry._context_of(record)}, [")
@@ -124,19 +121,16 @@ class TreeSpec(TreeDef):
         raise FrozenInstanceError(f"cannot set {name!r}: a TreeSpec is immutable, so make a new one")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, treedef_pickle.dump(self)
+        return _unpickle, dump_treedef(self)
 
-    def _explain_mismatch(
-        self, position: int, kind: str, got: Any, subtree: Any, tree: Any, tree_index: int
-    ) -> Exception:
-        error = super()._explain_mismatch(position, kind, got, subtree, tree, tree_index)
-        error.args = (f"{_headline(self._record_at(position), kind, got, subtree)}; {error}",)
+    def _word_mismatch(self, found: Mismatch, error: StructureError) -> Exception:
+        error.args = (f"{_headline(found)}; {error}",)
         return error
 
 
 PyTreeSpec: TypeAlias = TreeSpec
 registry = TorchRegistry._for(TreeSpec)
-_LEAF_SPEC = cast("TreeSpec", _native.assemble(registry, [LEAF_RECORD]))
+_LEAF_SPEC: TreeSpec = assemble(registry, [LEAF])
 
 
 def shared(spec: Any) -> TreeSpec:
@@ -144,13 +138,9 @@ def shared(spec: Any) -> TreeSpec:
     return _LEAF_SPEC if spec.num_nodes == 1 == spec.num_leaves else spec
 
 
-def assemble(records: Iterable[Record | TreeSpec]) -> TreeSpec:
-    return shared(_native.assemble(registry, records))
-
-
 def _unpickle(*state: Any) -> TreeSpec:
     """Pickles name this function, so that loading one imports the dialect. It can never move."""
-    return shared(treedef_pickle.load(*state))
+    return shared(load_treedef(*state))
 
 
 def is_spec(value: object) -> bool:
@@ -166,15 +156,16 @@ def as_spec(treespec: Any) -> TreeSpec:
     records, pending = [], [treespec]
     while pending:
         node = pending.pop()
-        records.append(registry._record_for(node.type, node.context, node.num_children))
-        pending += reversed(node.children())
-    return assemble(records)
+        children = node.children() if hasattr(node, "children") else node.children_specs  # as older releases have it
+        records.append(registry._node_for(node.type, node.context, len(children)))
+        pending += reversed(children)
+    return shared(assemble(registry, records))
 
 
-def _child_spec(child: object) -> TreeSpec:
-    if not is_spec(child):
-        raise ValueError(f"the children of a spec must be TreeSpec values, such as treespec_leaf(); got {show(child)}")
-    return as_spec(child)
+def _child_spec(spec: object) -> TreeSpec:
+    if not is_spec(spec):
+        raise ValueError(f"the children of a spec must be TreeSpec values, such as treespec_leaf(); got {show(spec)}")
+    return as_spec(spec)
 
 
 class _LeafSpecType(type):
@@ -190,7 +181,6 @@ class LeafSpec(TreeSpec, metaclass=_LeafSpecType):
     """
 
     __slots__ = ()
-    __module__ = "freetree.compat.torch"
 
     def __new__(cls) -> Self:
         warn_deprecated("LeafSpec", "treespec_leaf() and TreeSpec.is_leaf()")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Protocol, Self, TypeAlias, TypeVar
 
-from freetree._core.rules import fields
+from freetree._dialect import registrations
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -50,7 +50,6 @@ class NodeDef(NamedTuple):
 class ConstantNode(Generic[T]):
     """The context of an instance of a class passed to `register_constant`."""
 
-    __module__ = "freetree.compat.torch"
     value: T
 
 
@@ -75,7 +74,7 @@ def is_namedtuple_class(cls: object) -> bool:
     >>> is_namedtuple_class(NodeDef), is_namedtuple_class(tuple)
     (True, False)
     """
-    return isinstance(cls, type) and fields.is_namedtuple_class(cls)
+    return isinstance(cls, type) and registrations.is_namedtuple_class(cls)
 
 
 def is_namedtuple_instance(obj: object) -> bool:
@@ -84,7 +83,7 @@ def is_namedtuple_instance(obj: object) -> bool:
     >>> is_namedtuple_instance(namedtuple("Pair", "a b")(1, 2)), is_namedtuple_instance(NodeDef)
     (True, False)
     """
-    return fields.is_namedtuple_class(type(obj))
+    return registrations.is_namedtuple_class(type(obj))
 
 
 def is_namedtuple(obj: object) -> bool:
@@ -103,7 +102,7 @@ def is_structseq_class(cls: object) -> bool:
     >>> is_structseq_class(time.struct_time), is_structseq_class(NodeDef)
     (True, False)
     """
-    return isinstance(cls, type) and fields.is_structseq_class(cls)
+    return isinstance(cls, type) and registrations.is_structseq_class(cls)
 
 
 def is_structseq_instance(obj: object) -> bool:
@@ -113,7 +112,7 @@ def is_structseq_instance(obj: object) -> bool:
     >>> is_structseq_instance(time.gmtime()), is_structseq_instance(time.struct_time)
     (True, False)
     """
-    return fields.is_structseq_class(type(obj))
+    return registrations.is_structseq_class(type(obj))
 
 
 def is_structseq(obj: object) -> bool:

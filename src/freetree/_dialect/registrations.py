@@ -1,0 +1,161 @@
+"""The ways in which a class can be a node, and a registry's set of them.
+
+A registration is immutable, and a treedef keeps those that it was made with. It has `cls`, `kind`, `fields`,
+`serialized_name` and the three functions. One that a resolver or a hook returns must be made with `derived=True`.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from freetree import _native
+from freetree._base.errors import show, show_class
+from freetree._core.register import flatten_static, unflatten_static
+from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_class, check_functions
+from freetree._core.rules import fields
+from freetree._core.rules.fields import is_namedtuple_class, is_structseq_class
+from freetree._ffi import lib
+from freetree._hole import HOLE_REGISTRATION
+from freetree._native import Registration
+
+__all__ = [
+    "Flatten",
+    "FlattenWithKeys",
+    "Registration",
+    "Unflatten",
+    "add",
+    "as_namedtuple",
+    "by_fields",
+    "by_functions",
+    "check_class",
+    "check_functions",
+    "find",
+    "flatten_static",
+    "has_keys",
+    "is_namedtuple_class",
+    "is_structseq_class",
+    "own",
+    "owner_of",
+    "remove",
+    "resolve",
+    "unflatten_static",
+    "version",
+]
+
+
+def _owned(function: Callable[..., Any], owner: object) -> Callable[..., Any]:
+    """The owner rides on a function, so it is published in the same atomic step and needs no table or lock."""
+    if owner is None:
+        return function
+    carrier = partial(function)
+    vars(carrier)["dialect_owner"] = owner
+    return carrier
+
+
+def owner_of(registration: Registration) -> Any:
+    """The dialect's own object that a registration was made with, or None."""
+    return vars(registration.unflatten).get("dialect_owner") if type(registration.unflatten) is partial else None
+
+
+def by_functions(
+    cls: type,
+    flatten: Flatten[Any],
+    unflatten: Unflatten[Any],
+    flatten_with_keys: FlattenWithKeys[Any] | None = None,
+    *,
+    owner: object = None,
+    **options: Any,
+) -> Registration:
+    """A custom node. The options are `serialized_name`, `derived`, `bad_result` and `shortcut`, as in _native.pyi."""
+    return Registration(cls, _native.CUSTOM, flatten, _owned(unflatten, owner), flatten_with_keys, **options)
+
+
+def _only_sets_fields(cls: Any, names: Sequence[str]) -> bool:
+    """Whether calling `cls` with these keywords would do nothing but set attributes of the same names."""
+    new, code = cls.__new__, getattr(cls.__init__, "__code__", None)
+    if code is None or new is not object.__new__ or type(cls).__call__ is not type.__call__:
+        return False
+    if fields._constructor_hook(cls) is not None or not dataclasses.is_dataclass(cls):
+        return False
+    parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    return {field.name for field in dataclasses.fields(cls)} == set(parameters) == set(names)
+
+
+def by_fields(cls: type, data: Sequence[str], static: Sequence[str], *, may_skip_call: bool = False) -> Registration:
+    """A node whose children and aux data are attributes, and which is rebuilt by `cls(**attributes)`.
+
+    With `may_skip_call` they are set directly, if the constructor as it is now would do nothing else.
+    """
+    names = [sys.intern(str(name)) for name in (*data, *static)]
+    if len(set(names)) != len(names):
+        raise ValueError(f"each field of {show_class(cls)} can be listed only once, got {show(names)}")
+    if may_skip_call and _only_sets_fields(cls, names):
+        return fields.fields_registration(cls, data, static, declared=[field.name for field in dataclasses.fields(cls)])
+    return fields.fields_registration(cls, data, static, init_names=names)
+
+
+def as_namedtuple(cls: Any, *, owner: object = None, **options: Any) -> Registration:
+    """A tuple with `_fields`, rebuilt by `cls(*children)`. The call is skipped only where nothing could tell."""
+    stock = (
+        str(getattr(cls.__new__, "__globals__", {}).get("__name__")).startswith("namedtuple_")
+        and cls.__init__ is object.__init__
+        and type(cls).__call__ is type.__call__
+    )
+    named = isinstance(cls._fields, tuple | list) and all(isinstance(name, str) for name in cls._fields)
+    names = tuple(cls._fields) if named else ()
+    return Registration(
+        cls, _native.NAMEDTUPLE, None, _owned(cls, owner), fields=names, call_class=not stock, **options
+    )
+
+
+def has_keys(registration: Registration) -> bool:
+    """Whether paths into such a node are better than flat indices."""
+    return (
+        registration.kind != _native.CUSTOM
+        or registration.flatten_with_keys is not None
+        or registration is HOLE_REGISTRATION
+    )
+
+
+def add(registry: Registry, registration: Registration, *, replace: bool = False) -> bool:
+    """False, with nothing changed, if the class is built in or registered here already, even in the same way."""
+    cls = registration.cls
+    try:
+        registry._add(registration, replace)
+    except ValueError:
+        if registry._find(cls) is registration or not (id(cls) in registry._builtins or registry._find(cls)):
+            raise  # not the registry's refusal, but a listener's or a signal handler's error
+        return False
+    return replace or registry._find(cls) in (registration, None)
+
+
+def remove(registry: Registry, cls: type) -> Registration | None:
+    """Take out this registry's own registration of `cls`. Of callers that race, one gets it."""
+    while current := lib.ft_table_lookup(registry._table, id(cls)):
+        found = registry._registrations.get(current)
+        if registry._exchange(cls, current, 0) == current:
+            return found
+    return None
+
+
+def find(registry: Registry, cls: type) -> Registration | None:
+    """What was registered for exactly `cls`, here or in an ancestor."""
+    return registry._find(cls)
+
+
+def resolve(registry: Registry, cls: type) -> Registration | None:
+    """What a walk would use, by whichever rule. None for a leaf or a built-in node."""
+    return registry._registration_of(cls)
+
+
+def own(registry: Registry) -> list[Registration]:
+    """This registry's own registrations, oldest first."""
+    return registry._own()
+
+
+def version(registry: Registry) -> int:
+    """A number that differs after any change to this registry's own types, for the keys of caches."""
+    number: int = lib.ft_table_version(registry._table)
+    return number
