@@ -1,0 +1,67 @@
+"""JAX's state for one thread: the trace under way, and the options that its context managers set."""
+
+import sys
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+from freetree._native import any_instance
+from freetree.parallel._ambient.settings import Setting, enter, switch
+
+
+def _names(module: str) -> dict[str, Any]:
+    """As far as its import has got. getattr could wait for that, or start it."""
+    return getattr(sys.modules.get(module), "__dict__", {})
+
+
+def read(columns: list[list[Any]]) -> list[Setting] | None:
+    core, config = _names("jax._src.core"), _names("jax._src.config")
+    if "trace_ctx" in core and not core["trace_ctx"].is_top_level():
+        return None
+    tracer = getattr(_names("jax").get("core"), "Tracer", None)
+    if tracer is not None and any(any_instance(column, tracer) for column in columns):
+        return None
+    resources = _names("jax._src.mesh").get("thread_resources")
+    if resources is not None and len(resources.stack) > 1:  # inside `with mesh:`
+        return None
+    extension = config.get("config_ext")
+    if not hasattr(extension, "Config") or "jit" not in _names("jax"):
+        return []
+
+    in_trace_context = config["trace_context"]()
+    options, has_users = _options(len(config["config_states"]), len(in_trace_context))
+    unset = config["config_ext"].unset
+    values = list(map(config["config_ext"].Config.get_local, options))
+    settings: list[Setting] = [
+        partial(option, value) if callable(option) else partial(switch, option.get_local, option.set_local, value)
+        for option, value in zip(options, values, strict=True)
+        if value is not unset and value is not option.get_global()
+    ]
+    return None if has_users and _seen_elsewhere(settings, config["trace_context"]) != [in_trace_context] else settings
+
+
+@lru_cache(maxsize=1)
+def _options(*_counts: int) -> tuple[list[Any], bool]:
+    """Every option that can be found, and whether `jax.make_user_context` has made others. The counts say when."""
+    config = _names("jax._src.config")
+    extension = config["config_ext"]
+    candidates = [*config["config_states"].values()]
+    for module in "config", "mesh", "layout":
+        candidates += _names(f"jax._src.{module}").values()
+    options = {id(option): option for option in candidates if issubclass(type(option), extension.Config)}
+    return list(options.values()), "user_context" in getattr(extension, "trace_context_names", tuple)()
+
+
+def _seen_elsewhere(settings: list[Setting], look: Callable[[], Any]) -> list[Any]:
+    """What `look` returns on a new thread that has these settings."""
+
+    def run() -> None:
+        with enter(settings):
+            seen.append(look())
+
+    seen: list[Any] = []
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+    return seen
