@@ -9,7 +9,9 @@ own, and reads no private attribute of a registry or a treedef.
     walks           whole trees, with no Python frame between the dialect and C
     keys            paths in its own key classes
     mismatches      the core locates them; a treedef class's `_word_mismatch` words one
-    stored          for its pickles and JSON; imported by itself, and only by those who need it
+
+Three parts are slower to import, so those who need them name them: `stored`, for pickles and JSON; `bridged`, for a
+dialect that reads its library's own registry; and `helpers`, for `testing` and `demo`.
 """
 
 from freetree._base.errors import show, show_class, show_path, show_whole

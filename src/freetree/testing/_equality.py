@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from freetree._core.registry import Registry
-from freetree._core.trees import IsLeaf
-from freetree._toolkit.diff import Difference, tree_diff
+from freetree import Difference, Registry, tree_diff
+from freetree._dialect.helpers import IsLeaf
 
 _MOST_LINES = 20
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from freetree._base.errors import show
+from freetree._dialect import show
 
 
 def _collect_until(stop: threading.Event, deadline: float) -> None:

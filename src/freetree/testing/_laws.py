@@ -7,14 +7,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from freetree._base.errors import show, show_class, show_path
-from freetree._core.paths import keystr
-from freetree._core.records import BUILTIN_CLASSES
-from freetree._core.registry import Registry, registry_or_default
-from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
-from freetree._core.treedef import TreeDef
-from freetree._core.trees import tree_flatten, tree_flatten_with_path, tree_leaves, tree_structure
-from freetree._toolkit.diff import tree_diff
+from freetree import (
+    Registry,
+    TreeDef,
+    keystr,
+    tree_diff,
+    tree_flatten,
+    tree_flatten_with_path,
+    tree_leaves,
+    tree_structure,
+)
+from freetree._dialect import show, show_class, show_path
+from freetree._dialect.helpers import BUILTIN_NODES, registry_or_default, state_of
 
 
 class _Broken(Exception):
@@ -39,11 +43,6 @@ def _first_change(a: Any, b: Any, registry: Registry) -> str | None:
         if difference.kind != "value" or type(difference.a).__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
             return str(difference)
     return None
-
-
-def _attributes(node: Any) -> dict[str, Any]:
-    found = attributes_of(node, slots_of(type(node)))
-    return {name: value for name, value in found.items() if not is_disposable(type(node), name)}
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -89,8 +88,8 @@ def _round_trips(node: Any, registry: Registry) -> None:
         raise _Broken(f"the rebuilt object differs at {change}")
     if _equal(node, rebuilt):
         return
-    kept = _attributes(rebuilt)
-    for name, value in _attributes(node).items():
+    kept = state_of(rebuilt)
+    for name, value in state_of(node).items():
         if name not in kept:
             raise _Broken(f"the rebuilt object has lost its attribute {name!r}")
         if _first_change(value, kept[name], registry):
@@ -178,7 +177,7 @@ def _nested_nodes(example: Any, registry: Registry) -> list[Any]:
     innermost: dict[int, Any] = {}
     for node in reversed(met[1:]):
         innermost.setdefault(id(type(node)), node)
-    builtins = set(map(id, BUILTIN_CLASSES.values()))
+    builtins = set(map(id, BUILTIN_NODES))
     return [node for key, node in innermost.items() if key not in builtins and registry.is_node(type(node))]
 
 

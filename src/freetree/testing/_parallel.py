@@ -9,11 +9,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from freetree._base.arrays import is_array
-from freetree._core.registry import Registry
-from freetree._core.trees import IsLeaf, tree_leaves, tree_map, tree_structure
-from freetree._toolkit.diff import tree_diff
-from freetree.parallel import TreeExecutor
+from freetree import Registry, TreeExecutor, tree_diff, tree_leaves, tree_map, tree_structure
+from freetree._dialect.helpers import IsLeaf, is_array
 from freetree.testing._equality import report
 
 _PAUSES = 200  # for each thread in a run, which bounds the time that they add

@@ -5,11 +5,14 @@ from collections import defaultdict, deque
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from freetree import _native
-from freetree._core.records import BUILTIN_CLASSES
+from freetree._dialect.helpers import BUILTIN_NODES
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
+
+    Strategy = SearchStrategy[Any]
+else:
+    Strategy = Any  # hypothesis is imported only when it is used
 
 _WIDTH = 4
 
@@ -33,7 +36,7 @@ class Color(Enum):
     BLUE = 3
 
 
-def _key_families() -> "list[SearchStrategy[Any]]":
+def _key_families() -> list[Strategy]:
     """Each dict draws its keys from one of these, so that keys which sort stay common."""
     from hypothesis import strategies as st
 
@@ -43,9 +46,7 @@ def _key_families() -> "list[SearchStrategy[Any]]":
     return [names, numbers, scalars, st.one_of(unsortable, st.tuples(scalars, scalars), scalars)]
 
 
-def pytrees(
-    leaves: "SearchStrategy[Any] | None" = None, *, keys: "SearchStrategy[Any] | None" = None, max_leaves: int = 20
-) -> "SearchStrategy[Any]":
+def pytrees(leaves: Strategy | None = None, *, keys: Strategy | None = None, max_leaves: int = 20) -> Strategy:
     """A hypothesis strategy for trees of every built-in kind of node, with at most `max_leaves` of `leaves`.
 
     Leaves are integers by default. Dict keys include mixed types and ones that do not sort, unless `keys` is given.
@@ -65,9 +66,9 @@ def pytrees(
             "pytrees needs hypothesis; run: pip install 'freetree[hypothesis]'", name=error.name
         ) from error
     families = _key_families() if keys is None else [keys]
-    mappings = [cls for kind, cls in BUILTIN_CLASSES.items() if kind in (_native.ORDERED_DICT, _native.FROZEN_DICT)]
+    mappings = [cls for cls in BUILTIN_NODES if cls.__name__ in ("OrderedDict", "frozendict")]
 
-    def nodes(children: "SearchStrategy[Any]") -> "SearchStrategy[Any]":
+    def nodes(children: Strategy) -> Strategy:
         lists = st.lists(children, max_size=_WIDTH)
         dicts = st.one_of([st.dictionaries(family, children, max_size=_WIDTH) for family in families])
         return st.one_of(
