@@ -6,6 +6,9 @@
 
 #include "executor/scheduler.h"
 
+enum { CONTEXT, PROGRESS, WEIGHTS, MAX_BYTES, TIMEOUT, COLLECT, CONFINED, STREAM, OPTIONS };
+
+static PyObject *option_names[OPTIONS]; /* interned, as the keywords in source code are */
 static PyTypeObject *pool_type;
 
 static void free_entries(PyObject **entries, size_t count)
@@ -84,31 +87,64 @@ static int allocate(ft_job *job, bool stream)
 
 static PyObject *optional(PyObject *object)
 {
-    return object == Py_None ? NULL : Py_NewRef(object);
+    return object && object != Py_None ? Py_NewRef(object) : NULL;
 }
 
-static PyObject *job_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+/* An amount that is not given is unlimited. */
+static int read_amount(PyObject *given, double *amount)
 {
-    PyObject *pool, *function, *columns, *hook, *progress, *weights;
+    *amount = given ? PyFloat_AsDouble(given) : FT_NEVER;
+    return *amount == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* Sorts the keyword arguments by hand: PyArg_ParseTupleAndKeywords needs a dict, which slows a small map. */
+static int read_options(PyObject *const *values, PyObject *names, PyObject *options[OPTIONS])
+{
+    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++) {
+        int option = 0;
+        while (option < OPTIONS && option_names[option] != PyTuple_GET_ITEM(names, i)) {
+            option++;
+        }
+        if (option == OPTIONS) {
+            PyErr_Format(PyExc_TypeError, "a job has no option %R", PyTuple_GET_ITEM(names, i));
+            return -1;
+        }
+        options[option] = values[i];
+    }
+    return 0;
+}
+
+static PyObject *job_new(PyObject *type, PyObject *const *args, size_t flagged_count, PyObject *names)
+{
+    PyObject *options[OPTIONS] = {0};
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     double limit, timeout;
-    int collect, confined, stream;
-    if (!PyArg_ParseTuple(args, "O!OO!OOOddppp:Job", pool_type, &pool, &function, &PyList_Type, &columns, &hook,
-                          &progress, &weights, &limit, &timeout, &collect, &confined, &stream)) {
+    if (count == 3 + OPTIONS) {
+        memcpy(options, args + 3, sizeof(options));
+    } else if (count != 3) {
+        count = 0;
+    }
+    if (!count || !Py_IS_TYPE(args[0], pool_type) || !PyList_CheckExact(args[2])) {
+        return PyErr_Format(PyExc_TypeError, "a job takes a pool, a function and a list of columns");
+    }
+    if (read_options(args + count, names, options) < 0 || read_amount(options[MAX_BYTES], &limit) < 0 ||
+        read_amount(options[TIMEOUT], &timeout) < 0) {
         return NULL;
     }
-    ft_job *job = (ft_job *)type->tp_alloc(type, 0);
+    ft_job *job = (ft_job *)PyType_GenericAlloc((PyTypeObject *)type, 0);
     if (!job) {
         return NULL;
     }
-    job->pool = (ft_pool *)Py_NewRef(pool);
-    job->function = Py_NewRef(function);
-    job->hook = optional(hook);
-    job->progress = optional(progress);
+    job->pool = (ft_pool *)Py_NewRef(args[0]);
+    job->function = Py_NewRef(args[1]);
+    job->hook = optional(options[CONTEXT]);
+    job->progress = optional(options[PROGRESS]);
     job->deadline = timeout == FT_NEVER ? FT_NEVER : ft_now() + timeout;
-    job->collect = collect;
-    job->confined = confined;
-    if (!(job->variables = PyContext_CopyCurrent()) || read_columns(job, columns) < 0 ||
-        (weights != Py_None && read_weights(job, weights, limit) < 0) || allocate(job, stream) < 0) {
+    job->collect = options[COLLECT] == Py_True;
+    job->confined = options[CONFINED] == Py_True;
+    bool weighed = options[WEIGHTS] && options[WEIGHTS] != Py_None;
+    if (!(job->variables = PyContext_CopyCurrent()) || read_columns(job, args[2]) < 0 ||
+        (weighed && read_weights(job, options[WEIGHTS], limit) < 0) || allocate(job, options[STREAM] == Py_True) < 0) {
         Py_CLEAR(job);
     }
     return (PyObject *)job;
@@ -201,10 +237,16 @@ static PyObject *none_unless(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *job_run(PyObject *self, PyObject *background)
+static PyObject *job_run(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     ft_job *job = (ft_job *)self;
-    return none_unless(ft_job_start(job, background == Py_True, NULL) < 0 ? -1 : see_through(job, false));
+    return none_unless(ft_job_start(job, false, NULL) < 0 ? -1 : see_through(job, false));
+}
+
+static PyObject *job_run_on_pool(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    ft_job *job = (ft_job *)self;
+    return none_unless(ft_job_start(job, true, NULL) < 0 ? -1 : see_through(job, false));
 }
 
 static PyObject *job_start(PyObject *self, PyObject *on_end)
@@ -311,7 +353,8 @@ static PyObject *job_outcome(PyObject *self, PyObject *Py_UNUSED(ignored))
 }
 
 static PyMethodDef methods[] = {
-    {"run", job_run, METH_O, "Start the job and wait for its end, taking part unless told `True`."},
+    {"run", job_run, METH_VARARGS, "Start the job, take part in it, and wait for its end."},
+    {"run_on_pool", job_run_on_pool, METH_NOARGS, "Start the job on the pool, and wait for its end."},
     {"start", job_start, METH_O, "Start the job on the pool. The argument, unless None, is called at its end."},
     {"wait", job_wait, METH_O, "Wait for at most so many seconds, and return whether the job has ended."},
     {"next", job_next, METH_NOARGS, "Wait for a stream's next (index, result), or None at the end."},
@@ -323,7 +366,6 @@ static PyMethodDef methods[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_doc, "Calls of one function over columns of leaves. The columns must be private, and are emptied."},
-    {Py_tp_new, job_new},
     {Py_tp_traverse, job_traverse},
     {Py_tp_clear, job_clear},
     {Py_tp_dealloc, job_dealloc},
@@ -334,7 +376,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec job_spec = {
     .name = "freetree._native.Job",
     .basicsize = sizeof(ft_job),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = slots,
 };
 
@@ -383,7 +425,17 @@ int ft_job_setup(PyObject *module)
     if (ft_parking_setup() < 0 || !(pool_type = (PyTypeObject *)PyType_FromSpec(&ft_pool_spec))) {
         return -1;
     }
+    static const char *const names[OPTIONS] = {"context", "progress", "weights",  "max_bytes",
+                                               "timeout", "collect",  "confined", "stream"};
+    for (int option = 0; option < OPTIONS; option++) {
+        if (!(option_names[option] = PyUnicode_InternFromString(names[option]))) {
+            return -1;
+        }
+    }
     PyTypeObject *job_type = (PyTypeObject *)PyType_FromSpec(&job_spec);
+    if (job_type) {
+        job_type->tp_vectorcall = job_new; /* there is no slot for this before 3.14 */
+    }
     bool failed = !job_type || PyModule_AddType(module, job_type) < 0 || PyModule_AddType(module, pool_type) < 0 ||
                   PyModule_AddIntConstant(module, "TIMED_OUT", FT_TIMED_OUT) < 0 ||
                   PyModule_AddIntConstant(module, "CANCELLED", FT_CANCELLED) < 0 ||

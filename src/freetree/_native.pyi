@@ -214,17 +214,18 @@ class Job:
         pool: Pool,
         function: Callable[..., Any],
         columns: list[list[Any]],
-        context: Callable[[], Any] | None,
-        progress: Callable[[int, int], object] | None,
-        weights: array[float] | None,
-        max_bytes: float,
-        timeout: float,
-        collect: bool,
-        confined: bool,
-        stream: bool,
         /,
+        context: Callable[[], Any] | None = None,
+        progress: Callable[[int, int], object] | None = None,
+        weights: array[float] | None = None,
+        max_bytes: float = ...,
+        timeout: float = ...,
+        collect: bool = False,
+        confined: bool = False,
+        stream: bool = False,
     ) -> Self: ...
-    def run(self, background: bool, /) -> None: ...
+    def run(self, *ignored: bool) -> None: ...
+    def run_on_pool(self) -> None: ...
     def start(self, on_end: Callable[[], object] | None, /) -> None: ...
     def wait(self, timeout: float | None, /) -> bool: ...
     def next(self) -> tuple[int, Any] | None: ...

@@ -1,7 +1,6 @@
 """Failures that ordinary use does not reach. stress/allocations.py covers running out of memory in general."""
 
 import gc
-import math
 import sys
 from array import array
 from collections import OrderedDict
@@ -53,7 +52,7 @@ class Uncomparable:
 
 
 def job(columns, weights=None, pool=None):
-    return Job(pool or Pool(1, fail), same, columns, None, None, weights, math.inf, math.inf, False, False, False)
+    return Job(pool or Pool(1, fail), same, columns, weights=weights)
 
 
 def with_storage(*storage):
@@ -91,6 +90,9 @@ def with_storage(*storage):
         (lambda: freetree.tree_leaves_with_path([], None, Uncomparable()), Planned, None),
         (lambda: Pool(0, same), ValueError, "at least 1"),
         (lambda: Pool("1", same), TypeError, "integer"),
+        (lambda: Job(None, same, [[0]]), TypeError, "takes a pool"),
+        (lambda: Job(Pool(1, same), same, [[0]], colect=True), TypeError, "no option 'colect'"),
+        (lambda: Job(Pool(1, same), same, [[0]], timeout="1"), TypeError, "real number"),
         (lambda: job([[0], []]), ValueError, "equally long"),
         (lambda: job([[0]], weights=[1.0]), TypeError, "bytes-like"),
         (lambda: job([[0]], weights=array("d")), ValueError, "one double for each leaf"),

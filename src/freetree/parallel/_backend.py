@@ -59,20 +59,18 @@ class BackendJob:
             settings.pool,
             send,
             [batches],
-            None,
-            tally,
-            loads,
-            settings.max_bytes,
-            timeout,
-            collect,
-            False,
-            stream,
+            progress=tally,
+            weights=loads,
+            max_bytes=settings.max_bytes,
+            timeout=timeout,
+            collect=collect,
+            stream=stream,
         )
         self.start, self.wait, self.cancel = self._job.start, self._job.wait, self._job.cancel
 
-    def run(self, background: bool, /) -> None:
+    def run(self, *ignored: bool) -> None:
         """Leave the waiting for batches to pool threads, so that Ctrl-C cannot land in the backend's code."""
-        self._job.run(True)
+        self._job.run_on_pool()
 
     def next(self) -> tuple[Any, ...] | None:
         """Wait for a batch that has successes, and return their rows and results in turn."""

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Any
 from freetree._core.paths import keystr
 from freetree._core.registry import Registry
 from freetree._native import PLAIN, Job, align, job_stopped
-from freetree.parallel._call import holds_tracer, make_job, values_or_raise
+from freetree.parallel._call import holds_tracer, values_or_raise
 from freetree.parallel._failures import foremost, stop_error
+from freetree.parallel._jobs import make_job
 from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ def reduce(
 
     def run_level(parts: list[list[Any]]) -> Job | BackendJob:
         left = max(deadline - time.monotonic(), 0)
-        job = make_job(settings, partial(_fold, op), [parts], None, None, left, False, confined, False)
-        job.run(False)
+        job = make_job(settings, partial(_fold, op), [parts], timeout=left, confined=confined)
+        job.run()
         return job
 
     # Apart from run_level, whose frame a traceback can hold, so that an exception is in no cycle.
@@ -73,10 +74,8 @@ def reduce(
         return values[0]
 
     # The levels run in the one leaf of a job, so that closing the executor waits for them all.
-    whole = Job(
-        settings.pool, operator.call, [[run_levels]], None, None, None, UNLIMITED, UNLIMITED, False, True, False
-    )
-    whole.run(False)
+    whole = Job(settings.pool, operator.call, [[run_levels]], confined=True)
+    whole.run()
     return values_or_raise(*outcome(whole, []))[0]
 
 
