@@ -1,6 +1,7 @@
 #include "api/functions.h"
 
 #include "api/iterator.h"
+#include "api/labels.h"
 #include "api/records.h"
 #include "runtime/upcalls.h"
 #include "walk/build.h"
@@ -38,7 +39,7 @@ static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObj
     ft_walk_init(walk, registry, tree, is_leaf, options);
     bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
                 (!with_treedef || (flat->treedef = ft_walk_treedef(walk))) &&
-                (!(options & FT_WALK_KEYED) || (flat->paths = ft_walk_paths(walk, flat->treedef)));
+                ((options & FT_KEYS_ONLY) != FT_WALK_KEYED || (flat->paths = ft_walk_paths(walk, flat->treedef)));
     ft_walk_pause(walk);
     return done ? 0 : -1;
 }
@@ -74,7 +75,8 @@ static ft_registry *parse(const char *name, PyObject *const *args, Py_ssize_t co
 static int parse_mode(PyObject *argument)
 {
     long mode = PyLong_AsLong(argument);
-    return mode == -1 && PyErr_Occurred() ? -1 : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT);
+    return mode == -1 && PyErr_Occurred() ? -1
+                                          : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT | FT_KEYS_ONLY);
 }
 
 typedef enum { LEAVES = 1, TREEDEF = 2 } Wanted;
@@ -217,10 +219,11 @@ static int columns_init(Columns *columns, const char *name, PyObject *const *arg
     return status;
 }
 
-FUNCTION(align)
+/* With `labelled`, there is one more argument and one more result: see labels.h. */
+static PyObject *align_trees(PyObject *const *args, Py_ssize_t count, bool labelled)
 {
     Columns columns;
-    if (columns_init(&columns, "align", args, count, 5) < 0) {
+    if (columns_init(&columns, "align", args, count, 5 + labelled) < 0) {
         return NULL;
     }
     Py_ssize_t size = columns.first.walk.leaves.size;
@@ -232,13 +235,26 @@ FUNCTION(align)
                                         : ft_refs_pop_list(&columns.first.walk.leaves, 0));
     }
     PyObject *list = status == 0 ? ft_refs_pop_list(&lists, 0) : NULL, *result = NULL;
-    if (list && PyList_Reverse(list) == 0) {
-        result = PyTuple_Pack(3, columns.first.treedef, list, columns.first.paths ? columns.first.paths : Py_None);
+    Flat *first = &columns.first;
+    PyObject *labels = list && labelled ? ft_labels(first->treedef, &first->walk.own_keys, args[5]) : NULL;
+    if (list && (labels || !labelled) && PyList_Reverse(list) == 0) {
+        result = PyTuple_Pack(3 + labelled, first->treedef, list, first->paths ? first->paths : Py_None, labels);
     }
+    Py_XDECREF(labels);
     Py_XDECREF(list);
     ft_refs_free(&lists);
     columns_free(&columns);
     return result;
+}
+
+FUNCTION(align)
+{
+    return align_trees(args, count, false);
+}
+
+FUNCTION(align_labelled)
+{
+    return align_trees(args, count, true);
 }
 
 /* Has the treedef name the leaf in the current exception. That exception is raised come what may. */
@@ -346,6 +362,7 @@ PyMethodDef ft_functions[] = {
     ENTRY(iterate),
     ENTRY(flatten_with_path),
     ENTRY(align),
+    ENTRY(align_labelled),
     ENTRY(map),
     ENTRY(assemble),
     {"set_record_type", set_record_type, METH_O, NULL},

@@ -10,6 +10,8 @@ enum {
     FT_WITH_PATH = FT_WALK_KEYED,
     FT_IS_LEAF_TAKES_PATH = FT_WALK_KEYED | FT_WALK_PREDICATE_PATHS,
     FT_STRICT = 4, /* the other trees must have the first one's structure, not just start with it */
+    FT_NO_PATHS = 8,
+    FT_KEYS_ONLY = FT_WALK_KEYED | FT_NO_PATHS, /* collect custom nodes' own keys, for `align_labelled` */
 };
 
 extern PyMethodDef ft_functions[];

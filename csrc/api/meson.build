@@ -2,6 +2,7 @@ sources += files(
     'direct.c',
     'functions.c',
     'iterator.c',
+    'labels.c',
     'methods.c',
     'module.c',
     'records.c',

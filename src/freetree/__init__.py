@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from freetree import _moved  # noqa: F401
 from freetree._base.errors import CycleError, StructureError
-from freetree._core.paths import keystr
+from freetree._core.paths import KeyEntry, KeyPath, keystr
 from freetree._core.register import (
     register_dataclass,
     register_pytree_node,
@@ -14,6 +14,7 @@ from freetree._core.register import (
 )
 from freetree._core.registry import Registry, default_registry
 from freetree._core.rules.dataclasses import resolve_dataclasses
+from freetree._core.selector import PathPattern, Selector
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import (
     tree_flatten,
@@ -58,9 +59,13 @@ __all__ = [
     "FlattenedIndexKey",
     "FrozenPyTree",
     "GetAttrKey",
+    "KeyEntry",
+    "KeyPath",
     "LeafErrors",
+    "PathPattern",
     "PyTree",
     "Registry",
+    "Selector",
     "SequenceKey",
     "StructureError",
     "TreeDef",

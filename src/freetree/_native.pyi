@@ -30,6 +30,7 @@ PLAIN: Final[int]
 WITH_PATH: Final[int]
 IS_LEAF_TAKES_PATH: Final[int]  # includes WITH_PATH
 STRICT: Final[int]
+KEYS_ONLY: Final[int]  # read custom nodes' own keys, as WITH_PATH does, but make no paths
 
 CACHE_BYTES: Final[int]
 
@@ -182,6 +183,17 @@ def align(
     /,
 ) -> tuple[TreeDef, list[list[Any]], tuple[_Path, ...] | None]:
     """The first tree's treedef, a fresh list of leaves for each tree, and the paths if asked for."""
+
+def align_labelled(
+    registry: RegistryCore | None,
+    tree: Any,
+    is_leaf: _Predicate,
+    rest: tuple[Any, ...],
+    mode: int,
+    key_value: Callable[[Any], Any],
+    /,
+) -> tuple[TreeDef, list[list[Any]], tuple[_Path, ...] | None, tuple[bytes, tuple[tuple[str | int, ...], ...]]]:
+    """`align`, and the first tree's labels: see csrc/api/labels.h. `mode` needs WITH_PATH or KEYS_ONLY."""
 
 def map(
     registry: RegistryCore | None,

@@ -49,11 +49,43 @@ def test_a_name_cannot_be_both_a_leaf_and_a_container(flat):
     assert flat["a"] == {}
 
 
-def test_one_error_lists_every_missing_and_extra_name():
+def test_only_complete_runs_of_numbers_become_lists():
+    flat = {"a.1.0": 1, "a.0": {"0": 2}, "gap.0": 3, "gap.2": 4, "padded.0": 5, "padded.01": 6}
+    expected = {"a": [{"0": 2}, [1]], "gap": {"0": 3, "2": 4}, "padded": {"0": 5, "01": 6}}
+    assert tree_from_flat(flat, lists=True) == expected
+    assert tree_from_flat(tree_to_flat([*range(12)]), lists=True) == [*range(12)]
+    assert tree_from_flat({}, lists=True) == {}
+
+
+def test_one_error_lists_the_missing_and_extra_names():
     with pytest.raises(ValueError, match="strict=False") as caught:
         tree_from_flat({"0": 0, "x": 1, "y": 2}, like=[0] * 300)
-    missing = ", ".join(f"'{index}'" for index in range(1, 300))
-    assert str(caught.value).splitlines()[1:] == [f"  missing: {missing}", "  extra: 'x', 'y'"]
+    missing = ", ".join(f"'{index}'" for index in range(1, 70))
+    assert str(caught.value).splitlines()[1:] == [f"  missing: {missing} and 230 more", "  extra: 'x', 'y'"]
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "size", "advice"),
+    [
+        ("model.", "", 50_000, "50,000 of the given names start with 'model.'"),
+        ("", "module.net.", 9, "9 of the given names lack the prefix 'module.net.'"),
+        ("bert.", "encoder.", 9, "9 of the given names start with 'bert.' where the template has 'encoder.'"),
+    ],
+)
+def test_a_wrong_prefix_is_pointed_out_in_a_short_message(given, wanted, size, advice):
+    flat, like = ({f"{prefix}h.{index}.w": index for index in range(size)} for prefix in (given, wanted))
+    rename = {f"{given}**": f"{wanted}**"}
+    with pytest.raises(ValueError, match="do not match") as caught:
+        tree_from_flat(flat, like=like)
+    assert len(str(caught.value)) < 1500
+    assert str(caught.value).splitlines()[-1] == f"  {advice}: pass rename={rename}"
+    assert tree_from_flat(flat, like=like, rename=rename) == like
+
+
+def test_loading_nothing_at_all_warns():
+    with pytest.warns(UserWarning, match=r"(?s)no name matches.*start with 'model\.'") as caught:
+        assert tree_from_flat({"model.w": 1}, like={"w": 0}, strict=False) == {"w": 0}
+    assert caught[0].filename == __file__
 
 
 def test_without_strict_the_template_fills_the_gaps():

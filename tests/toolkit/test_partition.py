@@ -1,7 +1,10 @@
 import copy
 import pickle
 from collections import OrderedDict
+from fractions import Fraction
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 
@@ -113,3 +116,30 @@ def test_bad_arguments_are_explained():
 def test_deep_trees_work():
     assert tree_diff(tree_merge(*tree_partition(bool, comb(1))), comb(1)) == []
     assert tree_diff(tree_merge(comb(HOLE), comb([1])), comb([1])) == []
+
+
+def test_types_and_patterns_stand_in_for_the_predicate():
+    tree = {"ln": {"weight": 0.0}, "mlp": {"weight": 2.0, "size": 3}}
+    assert tree_leaves(tree_partition(float, tree)[0]) == [0.0, 2.0]
+    assert tree_leaves(tree_partition(["**.weight", "!ln.*"], tree)[0]) == [2.0]
+    assert tree_leaves(tree_partition("**.size", tree, with_path=True)[1]) == [0.0, 2.0]
+    for absent in [np.ndarray, np.floating, Path, Fraction, str]:
+        assert tree_partition(absent, [1]) == ([HOLE], [1])
+
+
+def test_a_class_that_only_gives_a_truth_value_is_still_called():
+    class Positive:
+        def __init__(self, value):
+            self.value = value
+
+        def __bool__(self):
+            return self.value > 0
+
+    class Truthy:
+        def __new__(cls, value):
+            return bool(value)
+
+    for pred in [bool, Positive, Truthy]:
+        assert tree_partition(pred, [False, 2]) == ([HOLE, 2], [False, HOLE])
+    assert tree_partition((bool,), [False, 2]) == ([False, HOLE], [HOLE, 2])
+    assert tree_partition(Positive, [leaf := Positive(-1), 2])[0] == [leaf, HOLE]

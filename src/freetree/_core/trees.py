@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 from freetree import _native
 from freetree._core.paths import KeyPath
 from freetree._core.registry import Registry
+from freetree._core.selector import Selector
 from freetree._core.treedef import TreeDef
 
 IsLeaf: TypeAlias = Callable[[Any], object] | None
@@ -24,6 +25,13 @@ def alignment(*, strict: object = False, with_path: object = False, is_leaf_take
     """The `mode` for `_native.align` and `_native.map`."""
     paths = _native.IS_LEAF_TAKES_PATH if is_leaf_takes_path else _native.WITH_PATH if with_path else _native.PLAIN
     return paths | _native.STRICT if strict else paths
+
+
+def _where() -> Any:
+    """The module that applies selectors, which is loaded when the first is used."""
+    import freetree._core.where as module
+
+    return module
 
 
 def _direct(target: Callable[..., Any]) -> Callable[[F], F]:
@@ -60,13 +68,20 @@ def tree_unflatten(treedef: TreeDef, leaves: Iterable[Any]) -> Any:
 
 
 @_direct(_native.leaves)
-def tree_leaves(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None = None) -> list[Any]:
-    """List a tree's leaves.
+def tree_leaves(
+    tree: Any, is_leaf: IsLeaf = None, *, where: Selector | None = None, registry: Registry | None = None
+) -> list[Any]:
+    """List a tree's leaves, or those that `where` takes: by types, by patterns or by a function of the leaf.
 
     >>> tree_leaves([1, (2, None), {"a": 3}])
     [1, 2, 3]
+    >>> tree_leaves({"lr": 0.1, "steps": 3}, where=float)
+    [0.1]
     """
-    return _native.leaves(registry, tree, is_leaf)
+    if where is None:
+        return _native.leaves(registry, tree, is_leaf)
+    _, (leaves,), _, indices = _where().align_where(registry, tree, is_leaf, (), _native.PLAIN, where)
+    return [leaves[index] for index in indices]
 
 
 @_direct(_native.structure)
@@ -95,16 +110,23 @@ def tree_map(
     *rest: Any,
     is_leaf: IsLeaf = None,
     strict: bool = False,
+    where: Selector | None = None,
     registry: Registry | None = None,
 ) -> Any:
     """A tree like `tree`, of `f` applied to each leaf and to what the other trees have in its place.
 
-    `tree` must be a prefix of the others, or with `strict` have the same structure. That is checked first.
+    `tree` must be a prefix of the others, or with `strict` have the same structure. That is checked first. With
+    `where`, which is types, patterns or a function of the leaf, the leaves that it does not take pass through.
 
     >>> tree_map(lambda w, g: w - 0.5 * g, {"w": [1.0, 2.0]}, {"w": [2.0, 2.0]})
     {'w': [0.0, 1.0]}
+    >>> tree_map(abs, {"head": {"w": -1, "bias": -2}}, where="**.bias")
+    {'head': {'w': -1, 'bias': 2}}
     """
-    return _native.map(registry, tree, is_leaf, rest, _native.STRICT if strict else _native.PLAIN, f)
+    mode = _native.STRICT if strict else _native.PLAIN
+    if where is None:
+        return _native.map(registry, tree, is_leaf, rest, mode, f)
+    return _where().map_where(registry, tree, is_leaf, rest, mode, f, where)
 
 
 def tree_flatten_with_path(
@@ -127,14 +149,19 @@ def tree_leaves_with_path(
     is_leaf: IsLeafWithPath = None,
     is_leaf_takes_path: bool = False,
     *,
+    where: Selector | None = None,
     registry: Registry | None = None,
 ) -> list[tuple[KeyPath, Any]]:
-    """`tree_leaves` with `(path, leaf)` pairs.
+    """`tree_leaves` with `(path, leaf)` pairs. A function in `where` is called as `where(path, leaf)`.
 
     >>> tree_leaves_with_path([7])
     [((SequenceKey(idx=0),), 7)]
     """
-    return _native.flatten_with_path(registry, tree, is_leaf, is_leaf_takes_path)[0]
+    if where is None:
+        return _native.flatten_with_path(registry, tree, is_leaf, is_leaf_takes_path)[0]
+    mode = alignment(with_path=True, is_leaf_takes_path=is_leaf_takes_path)
+    _, (leaves,), paths, indices = _where().align_where(registry, tree, is_leaf, (), mode, where)
+    return [(paths[index], leaves[index]) for index in indices]
 
 
 def tree_map_with_path(
@@ -144,13 +171,16 @@ def tree_map_with_path(
     is_leaf: IsLeafWithPath = None,
     is_leaf_takes_path: bool = False,
     strict: bool = False,
+    where: Selector | None = None,
     registry: Registry | None = None,
 ) -> Any:
-    """`tree_map` that calls `f(path, leaf, ...)`.
+    """`tree_map` that calls `f(path, leaf, ...)`, and a function in `where` as `where(path, leaf)`.
 
     >>> from freetree import keystr
     >>> tree_map_with_path(lambda path, x: keystr(path), {"w": [1, 2]})
     {'w': ["['w'][0]", "['w'][1]"]}
     """
     mode = alignment(strict=strict, with_path=True, is_leaf_takes_path=is_leaf_takes_path)
-    return _native.map(registry, tree, is_leaf, rest, mode, f)
+    if where is None:
+        return _native.map(registry, tree, is_leaf, rest, mode, f)
+    return _where().map_where(registry, tree, is_leaf, rest, mode, f, where)

@@ -1,6 +1,7 @@
 """Splitting a tree in two, and putting the parts together again."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from freetree import _native
@@ -8,38 +9,53 @@ from freetree._base.errors import StructureError
 from freetree._core import mismatch
 from freetree._core.records import Record
 from freetree._core.registry import Registry, registry_or_default
+from freetree._core.selector import Selector
 from freetree._core.trees import IsLeaf, alignment
+from freetree._core.where import align_where, is_selector
 from freetree._hole import HOLE
 from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
 
 
+def _is_a_test(cls: type, leaves: Iterable[Any]) -> bool:
+    """Whether a class exists to be called for a truth value, as `bool` does, and not to hold data."""
+    members = {name for base in cls.__mro__[:-1] for name, value in vars(base).items() if callable(value)}
+    members -= {"__annotate__", "__annotate_func__"}
+    holds_data = not members.isdisjoint(["__add__", "__getitem__", "__iter__"]) or hasattr(cls, "shape")
+    only_tests = members == {"__new__"} or ("__bool__" in members and not holds_data)
+    return cls is bool or (only_tests and not any(isinstance(leaf, cls) for leaf in leaves))
+
+
 def tree_partition(
-    pred: Callable[..., object],
+    pred: Selector,
     tree: Any,
     *,
     with_path: bool = False,
     is_leaf: IsLeaf = None,
     registry: Registry | None = None,
 ) -> tuple[Any, Any]:
-    """Two trees like `tree`: the leaves that `pred` accepts, and the rest. Each has HOLE in place of the other's.
+    """Two trees like `tree`: the leaves that a selector takes, and the rest. Each has HOLE in place of the other's.
 
-    With `with_path`, the test is `pred(path, leaf)`.
+    `pred` is types, patterns or a function, which with `with_path` is called as `pred(path, leaf)`. `bool` counts as a
+    function, as does any class that exists only to give a truth value; write `(bool,)` for the type.
 
-    >>> tree_partition(lambda x: isinstance(x, float), {"w": 0.5, "steps": 3})
+    >>> tree_partition(float, {"w": 0.5, "steps": 3})
     ({'w': 0.5, 'steps': HOLE}, {'w': HOLE, 'steps': 3})
+    >>> tree_partition("*.bias", {"head": {"bias": 1, "w": 2}})[0]
+    {'head': {'bias': 1, 'w': HOLE}}
     """
-    if not callable(pred):
-        raise TypeError(f"the predicate comes first, then the tree, but got {type(pred).__name__}")
-    treedef, (leaves,), paths = _native.align(registry, tree, is_leaf, (), alignment(with_path=with_path))
-    matching = [HOLE] * len(leaves)
-    for index, leaf in enumerate(leaves):
-        try:
-            if pred(leaf) if paths is None else pred(paths[index], leaf):
-                matching[index], leaves[index] = leaf, HOLE
-        except Exception as error:
-            treedef._blame_leaf(error, index, tree)
-            raise
-    return treedef.unflatten(matching), treedef.unflatten(leaves)
+    if not is_selector(pred):
+        raise TypeError(
+            f"the predicate comes first, then the tree, but got {type(pred).__name__}; it is a function, types or "
+            "patterns"
+        )
+    if isinstance(pred, type) and _is_a_test(pred, _native.iterate(registry, tree, is_leaf)):
+        pred = partial(pred)
+    mode = alignment(with_path=with_path)
+    treedef, (leaves,), _, indices = align_where(registry, tree, is_leaf, (), mode, pred)
+    taken = [HOLE] * len(leaves)
+    for index in indices:
+        taken[index], leaves[index] = leaves[index], HOLE
+    return treedef.unflatten(taken), treedef.unflatten(leaves)
 
 
 def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = None) -> Any:
