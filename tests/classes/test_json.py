@@ -254,7 +254,7 @@ def test_from_dict_takes_values_that_are_already_objects():
         (dict[str, int], {"a": "1"}, "['a'], expected int, got '1'"),
         (dict[int, int], {"one": 1}, "['one'], expected int, got 'one'"),
         (int, True, ", expected int, got True"),
-        (int, 1.0, ", expected int, got 1.0"),
+        (int, 1.5, ", expected int, got 1.5"),
         (int, {"$bytes": ""}, ", expected int, got b''"),
         (str | None, [], ", expected str or None, got []"),
         (Layer, None, ", expected Layer, got None"),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freetree import Registry, TreeDef, register_dataclass, tree_structure
-from freetree._formats.json_values import MAX_LENGTH
+from freetree._formats.values import MAX_LENGTH
 from tests.stored.sample import REGISTRY, TREE, Box, Color, Point
 from tests.support import race, run_script
 

@@ -68,6 +68,7 @@ class Registry(_native.RegistryCore):
     _listeners: list[Callable[[type], None]]  # told of each class that is registered here or inherits a registration
     _peers: tuple[str, ...] = ("jax", "torch")  # libraries whose nodes draw a warning when they are leaves here
     _names: dict[str, tuple[int, Any]]  # from register_name, each with a number from `_ids` that dates it
+    _serialized_names: dict[str, None]  # those that registrations here have ever had
 
     def __new__(
         cls,
@@ -113,7 +114,8 @@ class Registry(_native.RegistryCore):
         self._resolvers = []
         self._listeners = []
         self._names = {}
-        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners", "_names")
+        self._serialized_names = {}
+        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners", "_names", "_serialized_names")
         if name is not None:
             claim_name(name, self)
         return self
@@ -242,6 +244,8 @@ class Registry(_native.RegistryCore):
             raise TypeError(f"serialized_name must be a str or None, got {show(name)}")
         if id(cls) in self._builtins and not replace:
             raise ValueError(f"{show_class(cls)} is already a built-in node; pass replace=True to override it")
+        if name is not None:
+            self._serialized_names[name] = None
         new, expected = next(_ids), 0
         try:
             self._registrations[new] = registration

@@ -1,5 +1,4 @@
-"""What every JSON loader passes to `json.loads`, to refuse nesting that could overflow the C stack and keys that hide
-each other."""
+"""Parsing JSON that is not trusted: no nesting that could overflow the C stack, and no keys that hide each other."""
 
 import json
 import re
@@ -22,9 +21,7 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-class ShallowParser(json.JSONDecoder):
-    """A `cls` that raises RecursionError, before it parses, if more than `max_brackets` are ever open."""
-
+class _ShallowParser(json.JSONDecoder):
     def __init__(self, *, max_brackets: int, **options: Any) -> None:
         super().__init__(**options)
         self._max_brackets = max_brackets
@@ -33,3 +30,8 @@ class ShallowParser(json.JSONDecoder):
         if self._max_brackets + 1 in accumulate(map(_STEPS.__getitem__, _NOT_BRACKETS.sub("", s))):
             raise RecursionError(f"the JSON has more than {self._max_brackets} brackets open at once")
         return super().decode(s, *args, **kwargs)
+
+
+def parse(text: str | bytes | bytearray, max_brackets: int, **options: Any) -> Any:
+    """`json.loads`, which raises RecursionError if more than `max_brackets` are ever open."""
+    return json.loads(text, cls=_ShallowParser, max_brackets=max_brackets, **options)

@@ -1,6 +1,9 @@
-"""The names by which stored treedefs know classes and functions, so that loading needs no import."""
+"""The names by which stored forms know classes and functions. Finding one never imports a module."""
 
+import sys
 from collections import Counter, OrderedDict, defaultdict, deque
+from contextlib import suppress
+from types import ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from freetree._base.errors import show
@@ -14,6 +17,38 @@ _STANDARD = {
     },
     **{f"collections.{cls.__name__}": cls for cls in (Counter, OrderedDict, defaultdict, deque)},
 }
+
+
+def find_global(module: object, qualname: object) -> Any:
+    """The object with this name, in a module that is already imported. Runs none of that module's code."""
+    if not isinstance(module, str) or not isinstance(qualname, str):
+        raise ValueError(f"a module and a name in it must be strings, got {show(module)} and {show(qualname)}")
+    found: Any = sys.modules.get(module)
+    if found is None:
+        raise ValueError(f"it needs {show(qualname)} from a module that is not imported; import {show(module)} first")
+    for name in qualname.split("."):
+        # Not getattr: a module's hooks, and a lazy module's, may import.
+        owner, kind = found, type(found)
+        holders = owner.__mro__ if issubclass(kind, type) else [owner] if issubclass(kind, ModuleType) else []
+        spaces = [object.__getattribute__(holder, "__dict__") for holder in holders]
+        if not (values := [space[name] for space in spaces if name in space]):
+            raise ValueError(
+                f"the module {show(module)} has no {show(qualname)}; lambdas and local classes cannot load"
+            )
+        found = values[0]
+        if issubclass(kind, type) and type(found) in (classmethod, staticmethod, ClassMethodDescriptorType):
+            found = found.__get__(None, owner)
+    return found
+
+
+def find_class(name: str) -> type | None:
+    """The class whose `origin` this is, if its module is imported."""
+    parts = name.split(".") if len(name) < 1000 else []
+    for cut in range(1, len(parts)):
+        with suppress(ValueError):
+            if issubclass(type(found := find_global(".".join(parts[:cut]), ".".join(parts[cut:]))), type):
+                return found  # type: ignore[no-any-return]
+    return None
 
 
 def origin(named: Any) -> str:
@@ -33,7 +68,7 @@ class Names:
     """The names in a registry and its ancestors, as they were at one moment."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+        self.registry = registry
         # In rising precedence: parents first, then oldest first.
         claims: list[tuple[str, Any]] = list(_STANDARD.items())
         for member in reversed([*registry._chain()]):
@@ -55,7 +90,7 @@ class Names:
         if name not in self._found:
             if name not in self.claimants:
                 raise ValueError(
-                    f"nothing is named {show(name)} in {self._registry!r}; import the module that registers it, or "
+                    f"nothing is named {show(name)} in {self.registry!r}; import the module that registers it, or "
                     "pass the registry that has it"
                 )
             check_rivals(name, self.claimants[name])
@@ -68,7 +103,7 @@ class Names:
         label = getattr(named, "__name__", "it")
         if name is None:
             raise ValueError(
-                f"{origin(named)} has no name in {self._registry!r}, or has been defined again; name it with "
+                f"{origin(named)} has no name in {self.registry!r}, or has been defined again; name it with "
                 f'registry.register_name({label if label.isidentifier() else "it"}, "some.name")'
             )
         if name not in self.claimants or self.find(name) is not named:
@@ -81,7 +116,12 @@ class Names:
 
 def claim(registry: Registry, named: Any, name: str, date: int) -> None:
     """Give `named` this name in `registry`, unless something of another origin has it."""
-    check_rivals(name, [*Names(registry).claimants.get(name, ()), named])
+    chain = [*registry._chain()]
+    if name in _STANDARD or any(name in member._serialized_names for member in chain):
+        rivals = Names(registry).claimants.get(name, [])  # the rare case, which looks at every registration
+    else:
+        rivals = [member._names[name][1] for member in chain if name in member._names]
+    check_rivals(name, [*rivals, named])
     _, holder = registry._names.setdefault(name, (date, named))  # this decides a race
     check_rivals(name, [holder, named])
     registry._names[name] = date, named

@@ -9,9 +9,10 @@ from freetree._core.records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.rules.fields import is_structseq_class
 from freetree._core.treedef import TreeDef
-from freetree._formats.json_text import ShallowParser, unique_keys
-from freetree._formats.json_values import MAX_NESTING, Encoder, check_collisions, check_length, decode
+from freetree._formats.forms import TreeDefCodec, check_collisions
+from freetree._formats.json_text import parse, unique_keys
 from freetree._formats.names import Names
+from freetree._formats.values import MAX_NESTING
 from freetree._hole import HOLE_REGISTRATION
 
 FORMAT = "freetree.TreeDef"
@@ -27,7 +28,7 @@ def _fields(registration: _native.Registration) -> dict[str, list[str]]:
     return {"fields": list(registration.fields), **static}
 
 
-def _dump_node(record: Record, encode: Encoder) -> dict[str, Any] | None:
+def _dump_node(record: Record, codec: TreeDefCodec) -> dict[str, Any] | None:
     kind, arity, detail, aux = record
     if kind == _native.LEAF:
         return None
@@ -35,31 +36,42 @@ def _dump_node(record: Record, encode: Encoder) -> dict[str, Any] | None:
         return {"kind": "HOLE"}
     node: dict[str, Any] = {"kind": KIND_NAMES[kind]}
     if kind in DICT_KINDS:
-        node["keys"] = [encode(key) for key in detail.keys]
+        node["keys"] = [codec.write(key) for key in detail.keys]
         check_collisions(detail.keys)
         if detail.order != tuple(range(arity)):
             node["order"] = detail.order
     elif kind != _native.NONE:
         node["children"] = arity
     if kind in CLASS_KINDS:
-        node |= {"name": encode.names.name_of(detail.cls, detail.serialized_name), **_fields(detail)}
+        node |= {"name": codec.names.name_of(detail.cls, detail.serialized_name), **_fields(detail)}
     if aux is not None:
-        node["aux"] = encode(aux)
+        node["aux"] = codec.write(aux)
     return node
 
 
-def dump(treedef: _native.TreeDefCore) -> str:
-    encode = Encoder(Names(treedef._registry))
+def dump_nodes(treedef: _native.TreeDefCore, codec: TreeDefCodec) -> list[Any]:
     nodes = []
     try:
         for record in treedef._records():
-            nodes.append(_dump_node(record, encode))
+            nodes.append(_dump_node(record, codec))
     except ValueError as error:
         (path,) = treedef._paths((len(nodes),), of_nodes=True)
-        raise ValueError(f"cannot write the treedef as JSON: at {show_path(path)}, {error}") from None
-    text = json.dumps({"format": FORMAT, "version": VERSION, "nodes": nodes}, separators=(",", ":"))
-    check_length(len(text))
+        raise ValueError(f"at {show_path(path)}, {error}") from None
+    return nodes
+
+
+def dump_document(codec: TreeDefCodec, **fields: Any) -> str:
+    text = json.dumps(fields, separators=(",", ":"))
+    codec.check_length(len(text))
     return text
+
+
+def dump(treedef: _native.TreeDefCore) -> str:
+    codec = TreeDefCodec(Names(treedef._registry))
+    try:
+        return dump_document(codec, format=FORMAT, version=VERSION, nodes=dump_nodes(treedef, codec))
+    except ValueError as error:
+        raise ValueError(f"cannot write the treedef as JSON: {error}") from None
 
 
 def _take(node: dict[str, Any], field: str, cls: type) -> Any:
@@ -71,8 +83,8 @@ def _take(node: dict[str, Any], field: str, cls: type) -> Any:
     return value
 
 
-def _load_key_order(node: dict[str, Any], kind: int, registry: Registry, names: Names) -> _native.KeyOrder:
-    keys = [decode(key, names) for key in _take(node, "keys", list)]
+def _load_key_order(node: dict[str, Any], kind: int, registry: Registry, codec: TreeDefCodec) -> _native.KeyOrder:
+    keys = [codec.read(key) for key in _take(node, "keys", list)]
     indices = list(range(len(keys)))
     order = _take(node, "order", list) if "order" in node else indices
     if any(type(index) is not int for index in order) or sorted(order) != indices:
@@ -119,7 +131,7 @@ def _check_children(registration: _native.Registration, arity: int, aux: Any) ->
             raise ValueError(f"{show(aux)} are not the hidden fields of {show_class(cls)}") from None
 
 
-def _load_node(node: Any, registry: Registry, names: Names) -> Record:
+def _load_node(node: Any, registry: Registry, codec: TreeDefCodec) -> Record:
     if node == {"kind": "HOLE"}:
         return Record(_native.CUSTOM, 0, HOLE_REGISTRATION, None)
     if type(node) is not dict:
@@ -131,13 +143,13 @@ def _load_node(node: Any, registry: Registry, names: Names) -> Record:
         registry._require_builtin(kind)
     detail: Any = None
     if kind in DICT_KINDS:
-        detail = _load_key_order(node, kind, registry, names)
+        detail = _load_key_order(node, kind, registry, codec)
         arity = len(detail.keys)
     else:
         arity = 0 if kind == _native.NONE else _take(node, "children", int)
-    aux = decode(node.pop("aux", None), names)
+    aux = codec.read(node.pop("aux", None))
     if kind in CLASS_KINDS:
-        detail = _load_class(node, kind, registry, names)
+        detail = _load_class(node, kind, registry, codec.names)
         _check_children(detail, arity, aux)
     if node:
         raise ValueError(f"a {kind_name} node has no field {show(next(iter(node)))}")
@@ -148,48 +160,48 @@ def _refuse_constant(word: str) -> NoReturn:
     raise ValueError(f"{word} is not JSON")
 
 
-def _read_nodes(text: str | bytes | bytearray) -> list[Any]:
-    check_length(len(text))
+def load_document(text: str | bytes | bytearray, codec: TreeDefCodec, name: str, *fields: str) -> list[list[Any]]:
+    """The lists that a document of the format `name` has under these fields."""
+    codec.check_length(len(text))
     try:
-        document = json.loads(
-            text,
-            cls=ShallowParser,
-            max_brackets=_MAX_BRACKETS,
-            object_pairs_hook=unique_keys,
-            parse_constant=_refuse_constant,
-        )
+        document = parse(text, _MAX_BRACKETS, object_pairs_hook=unique_keys, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"it is not valid JSON: {error}") from None
-    if type(document) is not dict or document.pop("format", None) != FORMAT:
-        raise ValueError(f'it was not written by TreeDef.to_json, whose objects have "format": "{FORMAT}"')
+    if type(document) is not dict or document.pop("format", None) != name:
+        writer = "TreeDef.to_json" if name == FORMAT else "tree_save"
+        raise ValueError(f'it was not written by {writer}, whose objects have "format": "{name}"')
     if (version := _take(document, "version", int)) != VERSION:
         raise ValueError(
             f"its format version is {show(version)}, and this freetree reads {VERSION}; if it is newer, upgrade "
             "freetree"
         )
-    nodes: list[Any] = _take(document, "nodes", list)
+    lists = [_take(document, field, list) for field in fields]
     if document:
         raise ValueError(f"the format has no field {show(next(iter(document)))}")
-    return nodes
+    return lists
+
+
+def load_nodes(nodes: list[Any], codec: TreeDefCodec) -> TreeDef:
+    registry = codec.names.registry
+    if len(nodes) > registry._max_nodes:
+        raise ValueError(f"it has more than the registry's max_nodes={registry._max_nodes} nodes")
+    records: list[Record] = []
+    try:
+        for node in nodes:
+            records.append(LEAF_RECORD if node is None else _load_node(node, registry, codec))
+    except (TypeError, ValueError, ArithmeticError) as error:  # an enum's own code can raise any of these
+        raise ValueError(f"in node {len(records)}, {error}") from None
+    return _native.assemble(registry, records)
 
 
 def load(text: str | bytes | bytearray, registry: Registry | None) -> TreeDef:
     if not isinstance(text, str | bytes | bytearray):
         raise TypeError(f"from_json takes the JSON as str or bytes, got {type(text).__name__}")
-    registry = registry_or_default(registry)
-    names = Names(registry)
-    records: list[Record] = []
+    codec = TreeDefCodec(Names(registry_or_default(registry)))
     try:
-        nodes = _read_nodes(text)
-        if len(nodes) > registry._max_nodes:
-            raise ValueError(f"it has more than the registry's max_nodes={registry._max_nodes} nodes")
-        try:
-            for node in nodes:
-                records.append(LEAF_RECORD if node is None else _load_node(node, registry, names))
-        except (TypeError, ValueError, OverflowError) as error:  # an enum's own code can raise any of these
-            raise ValueError(f"in node {len(records)}, {error}") from None
-        return _native.assemble(registry, records)
+        (nodes,) = load_document(text, codec, FORMAT, "nodes")
+        return load_nodes(nodes, codec)
     except ValueError as error:
         raise ValueError(f"cannot load the treedef: {error}") from None

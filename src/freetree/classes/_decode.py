@@ -1,24 +1,27 @@
 """Makes an object from dicts, lists and scalars, by its class's hints. The input is not trusted."""
 
-import base64
 import copy
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
+from itertools import product
 from typing import Any
 
 from freetree._base.errors import clip, show, show_class
+from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.dataclasses import Field, constructor_objection, declared_fields
 from freetree._core.rules.fields import allocate, is_namedtuple_class
+from freetree._formats.forms import CLASS_FORMS
+from freetree._formats.values import Form, form_in
 from freetree.classes._format import (
     ANYTHING,
     COLLECTIONS,
     DICTS,
     SCALARS,
     TAGS,
-    Codec,
     Place,
+    Walk,
     array_class,
     converts_itself,
     has_int_keys,
@@ -33,25 +36,6 @@ from freetree.classes._hints import ANY, Hint, Option
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4299}")
 
 
-def _read_atom(tag: str, payload: Any) -> Any:
-    match tag, payload:
-        case "$float", "nan" | "inf" | "-inf":
-            return float(payload)
-        case "$complex", [str(real), str(imaginary)]:
-            return complex(float(real), float(imaginary))
-        case "$bytes", str():
-            return base64.b64decode(payload, validate=True)
-        case "$ellipsis", None:
-            return ...
-        case "$array" | "$scalar", _:
-            from freetree.classes import _arrays
-
-            array = _arrays.read(payload)
-            if tag == "$array" or not array.shape:
-                return array if tag == "$array" else array[()]
-    raise ValueError(f"got {show(payload)}")
-
-
 def _default_of(field: Field) -> Callable[[Any], Any] | None:
     """Makes a field's default, given the instance; None if there is none."""
     default, factory = field.source.default, getattr(field.source, "default_factory", dataclasses.MISSING)
@@ -62,13 +46,13 @@ def _default_of(field: Field) -> Callable[[Any], Any] | None:
     return None if default is dataclasses.MISSING or type(default).__name__ == "_Nothing" else lambda _: default
 
 
-class Decoder(Codec):
+class Decoder(Walk):
     verb = "load"
 
     def __init__(self, root: type) -> None:
         super().__init__(root)
         # For each union tried on a container: the container, which keeps its id in use, and the outcome.
-        self._tried: dict[tuple[int, Hint], tuple[object, Any, ValueError | None]] = {}
+        self._tried: dict[tuple[int, Hint, bool], tuple[object, Any, ValueError | None]] = {}
 
     def run(self, data: Any) -> Any:
         if not isinstance(data, Mapping):
@@ -88,6 +72,7 @@ class Decoder(Codec):
         try:
             return function(*args, **kwargs)
         except Exception as error:
+            reraise_from_handler(error)
             reason = clip(f"{type(error).__name__}: {error}", 400)
             raise self._error(place, f"making the {show_class(cls)} raised {reason}") from error
 
@@ -103,37 +88,52 @@ class Decoder(Codec):
         if any(option.admits(data) for option in hint.options):
             return data
         enums = [option for option in hint.options if issubclass(option.origin, Enum)] if cls in SCALARS else []
+        errors = []
         for option in enums:
             try:
                 member = self._member(option.origin, data, place)
-            except ValueError:
-                if len(enums) == 1:
-                    raise
+            except ValueError as error:
+                reraise_from_handler(error)
+                errors.append(error)
             else:
                 if option.admits(member):
                     return member
-        raise self._mismatch(data, hint, place)
+        # From 2**53 on, the float may not be the number that the text gave.
+        whole = cls is float and not place.exact and data.is_integer() and abs(data) < 2**53
+        if whole and any(option.admits(int(data)) for option in hint.options):
+            return int(data)
+        if cls is str and not place.exact:
+            from freetree._formats.text_forms import form_for_hint
+
+            for form in filter(None, (form_for_hint(option.origin) for option in hint.options)):
+                try:
+                    return form.read({form.tag: data})
+                except ValueError as error:
+                    reraise_from_handler(error)
+                    errors.append(self._error(place, clip(str(error), 400)))
+        raise errors[0] if len(errors) == 1 and len(enums) <= 1 else self._mismatch(data, hint, place)
 
     def _untagged(self, data: Any, hint: Hint, place: Place) -> Any:
         is_object = type(data) is dict
-        choices = [(cls, o) for o in hint.options if (cls := object_class(o) if is_object else array_class(o))]
+        choices = [(kind, o) for o in hint.options if (kind := object_class(o) if is_object else array_class(o))]
         read = self._object if is_object else self._items
         if not choices:
             raise self._mismatch(data, hint, place)
         if len(choices) == 1:
             return read(*choices[0], data, place)
         # Remembered, or unions inside unions would take exponential time.
-        if (id(data), hint) not in self._tried:
+        if (key := (id(data), hint, place.exact)) not in self._tried:
             errors = []
-            for choice in choices:
+            for exact, (cls, option) in product([True] if place.exact else [True, False], choices):
                 try:
-                    self._tried[id(data), hint] = data, read(*choice, data, place), None
+                    self._tried[key] = data, read(cls, option, data, place._replace(exact=exact)), None
                     break
                 except ValueError as error:
+                    reraise_from_handler(error)
                     errors.append(error)
             else:
-                self._tried[id(data), hint] = data, None, errors[0]
-        _, result, failure = self._tried[id(data), hint]
+                self._tried[key] = data, None, errors[-len(choices)]
+        _, result, failure = self._tried[key]
         if failure:
             raise ValueError(*failure.args) from failure.__cause__
         return result
@@ -146,21 +146,24 @@ class Decoder(Codec):
             if type(payload) is dict and tag in payload:  # never written; a chain would get past the depth limit
                 raise self._error(place, "the $any is damaged: it holds another")
             return self._value(payload, ANY, place)
-        cls = COLLECTIONS.get(tag) or DICTS.get(tag)
-        if cls is None:
-            try:
-                value = _read_atom(tag, payload)
-            except ValueError as error:
-                raise self._error(place, f"the {tag} is damaged: {clip(str(error), 300)}") from None
-            if not any(option.admits(value) for option in hint.options):
-                raise self._mismatch(value, hint, place)
-            return value
+        if form := form_in(data, CLASS_FORMS):
+            return self._atom(form, payload, hint, place)
+        cls = COLLECTIONS.get(tag) or DICTS[tag]
         if type(payload) is not list or (tag in DICTS and any(type(p) is not list or len(p) != 2 for p in payload)):
             raise self._error(place, f"the {tag} is damaged: got {show(payload)}")
         option = option_for(cls, len(payload), hint)
         if option is None:
             raise self._mismatch(data, hint, place)
         return (self._pairs if tag in DICTS else self._items)(cls, option, payload, place)
+
+    def _atom(self, form: Form, payload: Any, hint: Hint, place: Place) -> Any:
+        try:
+            value = form.read({form.tag: payload})
+        except ValueError as error:
+            raise self._error(place, f"the {form.tag} is damaged: {clip(str(error), 300)}") from None
+        if not any(option.admits(value) for option in hint.options):
+            raise self._mismatch(value, hint, place)
+        return value
 
     def _named(self, data: dict[Any, Any], hint: Hint, place: Place) -> Any:
         name = data["$class"]
@@ -176,13 +179,18 @@ class Decoder(Codec):
                 if any(other.admits(member) for other in hint.options):
                     return member
                 raise self._mismatch(member, hint, place)
+        from freetree._formats.text_forms import TEXT_FORMS
+
+        if place.depth and type(name) is str and (form := form_in({name: None}, TEXT_FORMS)):
+            return self._atom(form, data.get("value"), hint, place)
         kind = "" if ANYTHING in hint.options else f" that is a {clip(str(hint), 200)}"
         raise self._error(place, f"there is no class {show(name)}{kind}; import its module, then load again")
 
     def _member(self, cls: Any, value: Any, place: Place) -> Any:
         try:
             member = cls(value)
-        except Exception:  # an enum's own _missing_ may raise anything
+        except Exception as error:  # an enum's own _missing_ may raise anything
+            reraise_from_handler(error)
             member = None
         if member is None or (type(member.value) is bool) != (type(value) is bool):
             values = show([known.value for known in cls])

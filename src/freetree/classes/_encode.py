@@ -1,22 +1,23 @@
 """Turns an object into dicts, lists and scalars, from which the decoder makes the same object again."""
 
-import base64
 import json
 import math
-import sys
 from collections.abc import Callable
 from enum import Enum
+from types import NoneType
 from typing import Any
 
 from freetree._base.errors import clip, show, show_class
 from freetree._core.rules.fields import Guard, is_namedtuple_class, state_guard
+from freetree._formats.forms import CLASS_FORMS
+from freetree._formats.values import Form, form_of
 from freetree.classes._format import (
     ANYTHING,
     COLLECTIONS,
     DICTS,
     SCALARS,
-    Codec,
     Place,
+    Walk,
     array_class,
     converts_itself,
     has_int_keys,
@@ -29,6 +30,7 @@ from freetree.classes._format import (
 from freetree.classes._hints import ANY, Hint, Option, class_name
 
 _TAG_OF: dict[type, str] = {cls: tag for tag, cls in (COLLECTIONS | DICTS).items()}
+_UNTAGGED = array_class, object_class
 _HEAP_TYPE = 1 << 9  # a bit of type.__flags__
 _LONGEST_INT = 14_000  # bits, a little under the 4,300 digits that Python reads
 
@@ -46,7 +48,7 @@ def _is_default(cls: type, option: Option, hint: Hint, untagged: Callable[[Optio
     return first is option and untagged(option) is cls
 
 
-class Encoder(Codec):
+class Encoder(Walk):
     verb = "save"
 
     def __init__(self, root: type) -> None:
@@ -67,6 +69,8 @@ class Encoder(Codec):
             return {"$any": self._value(value, ANY, place)}
         if _is_plain(value):
             return value
+        if len(hint.options) > 1 and any(sum(bool(read(o)) for o in hint.options) > 1 for read in _UNTAGGED):
+            place = place._replace(exact=True)
         if cls in DICTS.values():
             return self._dict(value, option, hint, place)
         if cls in _TAG_OF or is_namedtuple_class(cls):
@@ -77,7 +81,7 @@ class Encoder(Codec):
         if isinstance(value, Enum):
             return self._member(value, option, hint, place)
         if not is_record(cls):
-            return self._atom(value, place)
+            return self._atom(value, hint, place)
         fields = self._by_method(value, place) if converts_itself(cls) else self._by_fields(value, option, place)
         return fields if _is_default(cls, option, hint, object_class) else self._name(cls, option, place) | fields
 
@@ -147,23 +151,22 @@ class Encoder(Codec):
             raise self._refuse(instance, place, f"its to_dict must give a dict of field names, not {show(result)}")
         return result
 
-    def _atom(self, value: Any, place: Place) -> dict[str, Any]:
-        cls, numpy = type(value), sys.modules.get("numpy")
-        if cls is float:
-            return {"$float": repr(value)}
-        if cls is complex:
-            return {"$complex": [repr(value.real), repr(value.imag)]}
-        if cls is bytes:
-            return {"$bytes": base64.b64encode(value).decode()}
-        if value is ...:
-            return {"$ellipsis": None}
-        if numpy and (cls is numpy.ndarray or isinstance(value, numpy.generic)):
-            from freetree.classes import _arrays
+    def _write(self, form: Form, value: Any, place: Place) -> dict[str, Any]:
+        try:
+            return form.write(value)
+        except ValueError as error:
+            raise self._refuse(value, place, str(error)) from None
 
-            try:
-                return {"$array" if cls is numpy.ndarray else "$scalar": _arrays.write(value)}
-            except ValueError as error:
-                raise self._refuse(value, place, str(error)) from None
+    def _atom(self, value: Any, hint: Hint, place: Place) -> Any:
+        if form := form_of(value, CLASS_FORMS):
+            return self._write(form, value, place)
+        from freetree._formats.text_forms import TEXT_FORMS, form_for_hint
+
+        if form := form_of(value, TEXT_FORMS):
+            text = self._write(form, value, place)[form.tag]
+            forms = [form_for_hint(option.origin) for option in hint.options if option.origin is not NoneType]
+            return text if forms == [form] and not place.exact else {"$class": form.tag, "value": text}
+        cls = type(value)
         if cls is int:
             raise self._refuse(value, place, "it has more digits than Python reads; store it as bytes")
         if hasattr(cls, "__array__"):

@@ -3,7 +3,6 @@
 A value is written plainly where its hint tells the decoder what it was, and under a tag otherwise.
 """
 
-import sys
 from collections import OrderedDict
 from enum import Enum
 from functools import cached_property
@@ -15,13 +14,15 @@ from freetree._core.registry import default_registry
 from freetree._core.rules.dataclasses import Field, declared_fields
 from freetree._core.rules.fields import class_attribute, is_namedtuple_class
 from freetree._core.rules.subclasses import family
+from freetree._formats import names
+from freetree._formats.forms import CLASS_FORMS
 from freetree.classes._hints import ANY, Hint, Option, class_name, field_hints, is_subclass, namedtuple_hints
 
 MAX_DEPTH = 100
 SCALARS = frozenset({NoneType, bool, int, float, str})
 COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
 DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
-TAGS = frozenset({*COLLECTIONS, *DICTS, "$any", "$array", "$bytes", "$complex", "$ellipsis", "$float", "$scalar"})
+TAGS = frozenset({*COLLECTIONS, *DICTS, "$any", *(form.tag for form in CLASS_FORMS)})
 
 
 class Place(NamedTuple):
@@ -31,12 +32,15 @@ class Place(NamedTuple):
     key: Any = None
     is_field: bool = False
     depth: int = 0
+    # Whether a bare string or float must be just that, and not a path or an int: so it is while a union's members
+    # are first tried, for a member that takes the value as it is to win over an earlier one that could convert it.
+    exact: bool = False
 
     def item(self, key: object) -> "Place":
-        return Place(self, key, False, self.depth + 1)
+        return Place(self, key, False, self.depth + 1, self.exact)
 
     def field(self, name: str) -> "Place":
-        return Place(self, name, True, self.depth + 1)
+        return Place(self, name, True, self.depth + 1, self.exact)
 
     def __str__(self) -> str:
         text, place = "", self
@@ -110,22 +114,15 @@ def has_int_keys(keys: Hint) -> bool:
 
 
 def _loaded_class(name: str) -> type | None:
-    """The enum or namedtuple of this name, if its module is imported. Runs no code."""
-    parts = name.split(".") if len(name) < 1000 else []
-    for cut in range(1, len(parts)):
-        found: Any = sys.modules.get(".".join(parts[:cut]))
-        for part in parts[cut:]:
-            is_namespace = issubclass(type(found), type | type(sys))
-            found = object.__getattribute__(found, "__dict__").get(part) if is_namespace else None
-        if issubclass(type(found), type) and (issubclass(found, Enum) or is_namedtuple_class(found)):
-            return found  # type: ignore[no-any-return]
-    return None
+    """The enum or namedtuple of this name, if its module is imported."""
+    found = names.find_class(name)
+    return found if found and (issubclass(found, Enum) or is_namedtuple_class(found)) else None
 
 
 _Fields: TypeAlias = list[tuple[Field, Hint]]
 
 
-class Codec:
+class Walk:
     """What one call has learnt about classes. Nothing outlives the call, so a redefined class is seen at once."""
 
     verb: str

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from freetree._base.errors import show_class
-from freetree._formats.json_text import ShallowParser, unique_keys
+from freetree._formats import json_text
 from freetree.classes._format import MAX_DEPTH
 
 _MAX_BRACKETS = 4 * (MAX_DEPTH + 1)  # a level of values takes at most four, as in {"$any": {"$dict": [[
@@ -13,7 +13,7 @@ _MAX_BRACKETS = 4 * (MAX_DEPTH + 1)  # a level of values takes at most four, as 
 def parse(text: str | bytes | bytearray, cls: type) -> Any:
     """The JSON value in `text`, from which a `cls` is to be loaded."""
     try:
-        return json.loads(text, cls=ShallowParser, max_brackets=_MAX_BRACKETS, object_pairs_hook=unique_keys)
+        return json_text.parse(text, _MAX_BRACKETS, object_pairs_hook=json_text.unique_keys)
     except json.JSONDecodeError as error:
         rest = error.doc[error.pos : error.pos + 20]
         found = f"is not JSON at {rest!r}" if rest else "ends too soon" if error.doc.strip() else "is empty"

@@ -1,31 +1,12 @@
 """Enum members, dict keys and default factories in a serialised spec. Reading them never imports a module."""
 
 import json
-import sys
+import math
 from enum import Enum
-from types import ModuleType
 from typing import Any
 
-from freetree._base.errors import show
-
-
-def find_global(module: object, qualname: object) -> Any:
-    """The object with this name, in a module that is already imported."""
-    if not isinstance(module, str) or not isinstance(qualname, str):
-        raise ValueError(f"a module and a name in it must be strings, got {show(module)} and {show(qualname)}")
-    found: Any = sys.modules.get(module)
-    if found is None:
-        raise ValueError(f"it needs {show(qualname)} from a module that is not imported; import {show(module)} first")
-    missing = object()
-    for name in qualname.split("."):
-        # A module's own attribute hooks, and a lazy module's, may import.
-        if issubclass(type(found), ModuleType):
-            found = object.__getattribute__(found, "__dict__").get(name, missing)
-        else:
-            found = getattr(found, name, missing) if issubclass(type(found), type) else missing
-    if found is missing:
-        raise ValueError(f"the module {show(module)} has no {show(qualname)}; lambdas and local classes cannot load")
-    return found
+from freetree._dialect import show
+from freetree._dialect.stored import Codec, Form, find_global
 
 
 def _describe(member: Enum) -> dict[str, Any]:
@@ -64,33 +45,42 @@ def enum_object_hook(obj: dict[str, Any]) -> Any:
     return cls.__members__[name]
 
 
-def write_key(key: Any) -> Any:
-    """JSON would write a member of an IntEnum or StrEnum as its bare value. Name it, if the name leads back to it."""
-    if isinstance(key, tuple):
-        return tuple(map(write_key, key))
-    if not isinstance(key, Enum):
-        return key
+def _has_name(key: Any) -> bool:
+    """JSON would write a member of an IntEnum or StrEnum as its bare value. It is named if that leads back to it."""
     try:
-        return described if enum_object_hook(described := _describe(key)) is key else key
+        return isinstance(key, Enum) and enum_object_hook(_describe(key)) is key
     except ValueError:
-        return key
+        return False
 
 
-def read_key(value: Any) -> Any:
-    """A key is hashable, so a list was a tuple, and an object an enum member."""
-    if isinstance(value, list):
-        return tuple(map(read_key, value))
-    if isinstance(value, dict) and (member := enum_object_hook(value)) is not value:
-        return member
-    if isinstance(value, dict):
-        raise ValueError(f"{show(value)} cannot be a dict's key")
-    return value
+class _Keys(Codec):
+    """A key is hashable, so an array was a tuple, and an object an enum member."""
+
+    max_length, max_nesting = math.inf, 1000  # the text's own limits come first
+    forms = (
+        Form(
+            {"__enum__": object, "fqn": object, "name": object},
+            _has_name,
+            lambda _, member: _describe(member).values(),
+            lambda _, mark, fqn, name: enum_object_hook({"__enum__": mark, "fqn": fqn, "name": name}),
+        ),
+    )
+
+    def write(self, value: Any) -> Any:
+        return super().write(tuple(value) if isinstance(value, tuple) else value)
+
+    def is_plain(self, value: Any) -> bool:
+        return type(value) is not tuple and not _has_name(value)
+
+
+def write_key(key: Any) -> Any:
+    return _Keys().write(key)
 
 
 def read_keys(values: Any) -> list[Any]:
     if not isinstance(values, list):
         raise ValueError(f"a dict's keys must be a list, got {show(values)}")
-    return list(map(read_key, values))
+    return list(_Keys().read(values))
 
 
 def name_factory(factory: Any) -> tuple[str, str]:

@@ -18,11 +18,10 @@ from freetree._dialect import (
     show,
     show_class,
 )
-from freetree._dialect.stored import ShallowParser
+from freetree._dialect.stored import find_global, parse_json
 from freetree.compat.torch._json_values import (
     EnumEncoder,
     enum_object_hook,
-    find_global,
     name_factory,
     read_keys,
     write_key,
@@ -35,7 +34,7 @@ from freetree.compat.torch._types import Context
 DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL = 1
 _MAX_DEPTH = 500  # of containers; the json module recurses in C, two brackets to a container
 _encode = EnumEncoder().encode
-_decode = functools.partial(json.loads, cls=ShallowParser, max_brackets=2 * _MAX_DEPTH + 100)  # 100 for a context
+_decode = functools.partial(parse_json, max_brackets=2 * _MAX_DEPTH + 100)  # 100 for a context
 
 
 def _check_protocol(protocol: object) -> None:

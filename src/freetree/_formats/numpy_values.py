@@ -1,4 +1,4 @@
-"""NumPy arrays as a dtype, a shape and base64 text. Imported only when there is an array to write or read."""
+"""NumPy's arrays as a dtype, a shape and base64 text, and its dtypes by name. Imported only when one comes up."""
 
 import base64
 import math
@@ -13,6 +13,8 @@ from freetree._base.errors import show
 # Only dtypes whose bytes are the whole value: no objects, and none of the many other things that NumPy parses.
 _CODE = re.compile(r"[<>|](?:[biufcSUV][1-9][0-9]{0,7}|[mM]8(?:\[(?:[1-9][0-9]{0,8})?[A-Za-z]{1,2}\])?)")
 _EXTENSION = re.compile(r"bfloat16|float[468]_\w{1,20}|u?int[124]")  # NumPy knows these once ml_dtypes is imported
+_NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
+_NAMES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _MOST_AXES, _MOST_NESTING = 32, 3
 
 
@@ -87,3 +89,29 @@ def read(written: Any) -> Any:
     array = np.frombuffer(data, dtype).reshape(shape)
     _check_text(array)
     return array
+
+
+def read_scalar(written: Any) -> Any:
+    array = read(written)
+    if array.shape:
+        raise ValueError(f"got {show(written)}")
+    return array[()]
+
+
+def find_dtype(name: str) -> "np.dtype[Any]":
+    """The dtype with a name such as "float32", or with a code such as "<U8"."""
+    return np.dtype(name) if name in _NAMES else _read_dtype(name)
+
+
+def name_dtype(dtype: "np.dtype[Any]") -> str:
+    name = dtype.name if dtype.isnative and dtype.name in _NAMES else _write_dtype(dtype)
+    if not isinstance(name, str):
+        raise ValueError("a structured dtype has no name; store an empty array of it")
+    return name
+
+
+def name_scalar_class(cls: type) -> str:
+    name = cls.__name__.rstrip("_")  # bool_, before NumPy 2
+    if (name in _NAMES or _EXTENSION.fullmatch(name)) and find_dtype(name).type is cls:
+        return name
+    raise ValueError(f"{show(cls)} is not the class of numbers of one size; store a numpy.dtype")
