@@ -7,28 +7,35 @@ typedef struct {
     vectorcallfunc vectorcall;
     PyObject *function; /* takes every call that has options */
     PyObject *target;   /* the function of this module that it ends in */
+    PyObject *registry; /* or None */
+    PyObject *unless;   /* NULL, or a list: while it has items, the function takes every call */
     PyObject *dict, *weakrefs;
 } Direct;
 
-/* function(tree) is target(None, tree, None). */
+FT_INLINE bool has_options(Direct *self, PyObject *names)
+{
+    return names || (self->unless && PyList_GET_SIZE(self->unless));
+}
+
+/* function(tree) is target(registry, tree, None). */
 static PyObject *call_walk(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
 {
     Direct *self = (Direct *)callable;
-    if (names || PyVectorcall_NARGS(flags) != 1) {
+    if (has_options(self, names) || PyVectorcall_NARGS(flags) != 1) {
         return PyObject_Vectorcall(self->function, args, flags, names);
     }
-    return PyObject_Vectorcall(self->target, (PyObject *[]){Py_None, args[0], Py_None}, 3, NULL);
+    return PyObject_Vectorcall(self->target, (PyObject *[]){self->registry, args[0], Py_None}, 3, NULL);
 }
 
-/* function(f, tree, *rest) is target(None, tree, None, rest, PLAIN, f). */
+/* function(f, tree, *rest) is target(registry, tree, None, rest, PLAIN, f). */
 static PyObject *call_map(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
 {
     Direct *self = (Direct *)callable;
-    if (names || PyVectorcall_NARGS(flags) < 2) {
+    if (has_options(self, names) || PyVectorcall_NARGS(flags) < 2) {
         return PyObject_Vectorcall(self->function, args, flags, names);
     }
     PyObject *rest = ft_tuple_of(args + 2, PyVectorcall_NARGS(flags) - 2);
-    PyObject *all[] = {Py_None, args[1], Py_None, rest, Py_False /* 0 */, args[0]};
+    PyObject *all[] = {self->registry, args[1], Py_None, rest, Py_False /* 0 */, args[0]};
     PyObject *result = rest ? PyObject_Vectorcall(self->target, all, 6, NULL) : NULL;
     Py_XDECREF(rest);
     return result;
@@ -36,11 +43,11 @@ static PyObject *call_map(PyObject *callable, PyObject *const *args, size_t flag
 
 static PyObject *direct_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"function", "target", "maps", NULL};
-    PyObject *function, *target;
+    static char *names[] = {"function", "target", "maps", "registry", "unless", NULL};
+    PyObject *function, *target, *registry = Py_None, *unless = NULL;
     int maps;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!p:Direct", names, &PyFunction_Type, &function,
-                                     &PyCFunction_Type, &target, &maps)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!p|OO!:Direct", names, &PyFunction_Type, &function,
+                                     &PyCFunction_Type, &target, &maps, &registry, &PyList_Type, &unless)) {
         return NULL;
     }
     Direct *self = (Direct *)type->tp_alloc(type, 0);
@@ -48,6 +55,8 @@ static PyObject *direct_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
         self->vectorcall = maps ? call_map : call_walk;
         self->function = Py_NewRef(function);
         self->target = Py_NewRef(target);
+        self->registry = Py_NewRef(registry);
+        self->unless = Py_XNewRef(unless);
         ft_share_cheaply((PyObject *)self);
     }
     return (PyObject *)self;
@@ -58,6 +67,8 @@ static int direct_traverse(Direct *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->function);
     Py_VISIT(self->target);
+    Py_VISIT(self->registry);
+    Py_VISIT(self->unless);
     Py_VISIT(self->dict);
     return 0;
 }
@@ -68,6 +79,8 @@ static void direct_dealloc(Direct *self)
     PyObject_ClearWeakRefs((PyObject *)self);
     Py_DECREF(self->function);
     Py_DECREF(self->target);
+    Py_DECREF(self->registry);
+    Py_XDECREF(self->unless);
     Py_XDECREF(self->dict);
     ft_free_instance((PyObject *)self);
 }

@@ -15,8 +15,12 @@
 typedef struct {
     ft_walk walk; /* its leaves are the result */
     ft_treedef *treedef;
-    PyObject *paths; /* a tuple, after a keyed walk */
+    PyObject *paths; /* a tuple, if they were asked for */
 } Flat;
+
+/* Paths come only from a keyed walk. All of a deep tree's can take far more room than the tree; SHORT_PATHS leaves
+ * those out. */
+typedef enum { LEAVES = 1, TREEDEF = 2, PATHS = 4, SHORT_PATHS = 8 } Wanted;
 
 enum { FLAT_STACK_CHARGE = 4 };
 
@@ -30,7 +34,7 @@ static void flat_free(Flat *flat)
 
 /* `flat` must be freed whatever this returns. */
 static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObject *is_leaf, unsigned options,
-                        bool with_treedef)
+                        Wanted wanted)
 {
     ft_walk *walk = &flat->walk;
     flat->treedef = NULL;
@@ -38,8 +42,11 @@ static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObj
     ft_charge_stack(FLAT_STACK_CHARGE);
     ft_walk_init(walk, registry, tree, is_leaf, options);
     bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
-                (!with_treedef || (flat->treedef = ft_walk_treedef(walk))) &&
-                ((options & FT_KEYS_ONLY) != FT_WALK_KEYED || (flat->paths = ft_walk_paths(walk, flat->treedef)));
+                (!(wanted & TREEDEF) || (flat->treedef = ft_walk_treedef(walk)));
+    bool with_paths = (options & FT_KEYS_ONLY) == FT_WALK_KEYED;
+    if (done && with_paths && (wanted & PATHS || (wanted & SHORT_PATHS && !ft_walk_went_deep(walk)))) {
+        done = (flat->paths = ft_walk_paths(walk, flat->treedef));
+    }
     ft_walk_pause(walk);
     return done ? 0 : -1;
 }
@@ -79,8 +86,6 @@ static int parse_mode(PyObject *argument)
                                           : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT | FT_KEYS_ONLY);
 }
 
-typedef enum { LEAVES = 1, TREEDEF = 2 } Wanted;
-
 FT_INLINE PyObject *flatten_for(Wanted wanted, PyObject *const *args, Py_ssize_t count)
 {
     ft_registry *registry = parse("flatten", args, count, 3);
@@ -89,7 +94,7 @@ FT_INLINE PyObject *flatten_for(Wanted wanted, PyObject *const *args, Py_ssize_t
     }
     Flat flat;
     PyObject *result = NULL;
-    if (flatten_into(&flat, registry, args[1], args[2], 0, wanted & TREEDEF) == 0) {
+    if (flatten_into(&flat, registry, args[1], args[2], 0, wanted) == 0) {
         result = wanted & LEAVES ? ft_refs_pop_list(&flat.walk.leaves, 0) : Py_NewRef(flat.treedef);
     }
     if (result && wanted == (LEAVES | TREEDEF)) {
@@ -143,7 +148,7 @@ FUNCTION(flatten_with_path)
     Flat flat;
     ft_refs *leaves = &flat.walk.leaves;
     unsigned options = FT_WALK_KEYED | (takes_path ? FT_WALK_PREDICATE_PATHS : 0);
-    int status = flatten_into(&flat, registry, args[1], args[2], options, true);
+    int status = flatten_into(&flat, registry, args[1], args[2], options, TREEDEF | PATHS);
     for (Py_ssize_t i = 0; status == 0 && i < leaves->size; i++) {
         leaves->at[i] = pair_of(Py_NewRef(PyTuple_GET_ITEM(flat.paths, i)), leaves->at[i]);
         status = !leaves->at[i] ? -1 : (i + 1) % FT_SIGNAL_INTERVAL == 0 ? ft_check_signals() : 0;
@@ -159,7 +164,7 @@ static int match_strictly(Flat *first, PyObject *tree, Py_ssize_t tree_index, ft
     ft_walk *walk = &first->walk;
     Flat flat;
     int equal =
-        flatten_into(&flat, walk->registry, tree, walk->is_leaf ? walk->is_leaf : Py_None, walk->options, true) < 0
+        flatten_into(&flat, walk->registry, tree, walk->is_leaf ? walk->is_leaf : Py_None, walk->options, TREEDEF) < 0
             ? -1
             : ft_treedef_equal(first->treedef, flat.treedef);
     if (equal == 0) {
@@ -190,7 +195,7 @@ static void columns_free(Columns *columns)
 
 /* Takes (registry, tree, is_leaf, rest, mode). Needs freeing only on success. */
 static int columns_init(Columns *columns, const char *name, PyObject *const *args, Py_ssize_t count,
-                        Py_ssize_t expected)
+                        Py_ssize_t expected, Wanted paths)
 {
     ft_registry *registry = parse(name, args, count, expected);
     int mode = registry ? parse_mode(args[4]) : -1;
@@ -204,7 +209,7 @@ static int columns_init(Columns *columns, const char *name, PyObject *const *arg
     }
     FT_VECTOR_INIT(&columns->others);
     columns->other_count = PyTuple_GET_SIZE(rest);
-    int status = flatten_into(&columns->first, registry, args[1], args[2], mode & ~FT_STRICT, true);
+    int status = flatten_into(&columns->first, registry, args[1], args[2], mode & ~FT_STRICT, TREEDEF | paths);
     if (status == 0) {
         status = FT_RESERVE(&columns->others, columns->other_count * columns->first.walk.leaves.size);
     }
@@ -223,7 +228,7 @@ static int columns_init(Columns *columns, const char *name, PyObject *const *arg
 static PyObject *align_trees(PyObject *const *args, Py_ssize_t count, bool labelled)
 {
     Columns columns;
-    if (columns_init(&columns, "align", args, count, 5 + labelled) < 0) {
+    if (columns_init(&columns, "align", args, count, 5 + labelled, PATHS) < 0) {
         return NULL;
     }
     Py_ssize_t size = columns.first.walk.leaves.size;
@@ -257,11 +262,18 @@ FUNCTION(align_labelled)
     return align_trees(args, count, true);
 }
 
-/* Has the treedef name the leaf in the current exception. That exception is raised come what may. */
+/* Has the treedef name the leaf in the current exception. Only an interruption takes that exception's place. */
 FT_COLD static void blame_leaf(ft_treedef *treedef, Py_ssize_t index, PyObject *tree)
 {
-    PyObject *error = PyErr_GetRaisedException();
-    Py_XDECREF(FT_UPCALL(treedef, FT_BLAME_LEAF, error, index, tree));
+    PyObject *error = PyErr_GetRaisedException(), *result = FT_UPCALL(treedef, FT_BLAME_LEAF, error, index, tree);
+    if (!result && ft_error_is_interruption()) {
+        PyObject *interruption = PyErr_GetRaisedException();
+        if (interruption != error) {
+            PyException_SetContext(interruption, Py_NewRef(error));
+        }
+        Py_SETREF(error, interruption);
+    }
+    Py_XDECREF(result);
     PyErr_Clear();
     PyErr_SetRaisedException(error);
 }
@@ -272,23 +284,29 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
     /* A C function can be slow and never let the interpreter in, so check for signals far more often than elsewhere. */
     enum { CALLS_PER_CHECK = 64 };
     PyObject **leaves = columns->first.walk.leaves.at, *paths = columns->first.paths;
-    Py_ssize_t size = columns->first.walk.leaves.size, count = (paths != NULL) + 1 + columns->other_count;
+    bool with_path = columns->first.walk.options & FT_WALK_KEYED;
+    Py_ssize_t size = columns->first.walk.leaves.size, count = with_path + 1 + columns->other_count;
+    ft_cursor cursor;
+    ft_cursor_init(&cursor, columns->first.treedef, &columns->first.walk.own_keys);
     /* A Python function checks by itself, and needs none of the checks that PyObject_Vectorcall makes. */
     bool checks_itself = PyFunction_Check(function);
     vectorcallfunc call = checks_itself ? PyVectorcall_Function(function) : PyObject_Vectorcall;
     FT_VECTOR(PyObject *, 8) buffer;
     FT_VECTOR_INIT(&buffer);
     int status = FT_RESERVE(&buffer, 1 + count);
-    PyObject **args = buffer.at + 1, **own = args + (paths != NULL);
+    PyObject **args = buffer.at + 1, **own = args + with_path;
     for (Py_ssize_t i = 0; status == 0 && i < size; i++) {
-        if (paths) {
-            args[0] = PyTuple_GET_ITEM(paths, i);
+        PyObject *made_path = NULL;
+        if (with_path && !(args[0] = paths ? PyTuple_GET_ITEM(paths, i) : (made_path = ft_cursor_next_path(&cursor)))) {
+            status = -1;
+            break;
         }
         own[0] = leaves[i];
         for (Py_ssize_t j = 0; j < columns->other_count; j++) {
             own[1 + j] = columns->others.at[j * size + i];
         }
         PyObject *result = call(function, args, count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
+        Py_XDECREF(made_path);
         if (FT_UNLIKELY(!result)) {
             blame_leaf(columns->first.treedef, i, tree);
             status = -1;
@@ -300,6 +318,7 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
         }
     }
     FT_VECTOR_FREE(&buffer);
+    ft_cursor_free(&cursor);
     return status;
 }
 
@@ -310,7 +329,7 @@ FUNCTION(map)
         return PyErr_Format(PyExc_TypeError, "the function comes first, then the trees, but got %.100s",
                             Py_TYPE(args[5])->tp_name);
     }
-    if (columns_init(&columns, "map", args, count, 6) < 0) {
+    if (columns_init(&columns, "map", args, count, 6, SHORT_PATHS) < 0) {
         return NULL;
     }
     PyObject *result =
@@ -331,6 +350,12 @@ static PyObject *set_record_type(PyObject *Py_UNUSED(module), PyObject *type)
         return PyErr_Format(PyExc_TypeError, "a record must be a tuple");
     }
     ft.record_type = (PyTypeObject *)Py_NewRef(type); /* for good */
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_handler_check(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    ft.reraise_from_handler = Py_NewRef(function); /* for good */
     Py_RETURN_NONE;
 }
 
@@ -366,6 +391,7 @@ PyMethodDef ft_functions[] = {
     ENTRY(map),
     ENTRY(assemble),
     {"set_record_type", set_record_type, METH_O, NULL},
+    {"set_handler_check", set_handler_check, METH_O, NULL},
     {"set_default_registry", set_default_registry, METH_O, NULL},
     {"reset_lock", reset_lock, METH_O, NULL},
     {0},

@@ -1,6 +1,7 @@
 #include "api/methods.h"
 
 #include "api/records.h"
+#include "model/children.h"
 #include "walk/build.h"
 #include "walk/match.h"
 #include "walk/paths.h"
@@ -76,16 +77,18 @@ static PyObject *records(ft_treedef *self, PyObject *args)
 
 static PyObject *paths(ft_treedef *self, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"wanted", "tree", "of_nodes", NULL};
+    static char *names[] = {"wanted", "tree", "of_nodes", "bare", NULL};
     PyObject *wanted = NULL, *tree = NULL, *result = NULL;
-    int of_nodes = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O!$Op:_paths", names, &PyTuple_Type, &wanted, &tree, &of_nodes)) {
+    int of_nodes = 0, bare = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|O!$Opp:_paths", names, &PyTuple_Type, &wanted, &tree, &of_nodes,
+                                     &bare)) {
         return NULL;
     }
     ft_refs own_keys;
     FT_VECTOR_INIT(&own_keys);
     if (!tree || ft_match_own_keys(self, tree, &own_keys) == 0) {
-        result = wanted ? ft_some_paths(self, &own_keys, wanted, !of_nodes) : ft_leaf_paths(self, &own_keys);
+        const ft_refs *keys = bare ? NULL : &own_keys;
+        result = wanted ? ft_some_paths(self, keys, wanted, !of_nodes) : ft_leaf_paths(self, keys);
     }
     ft_refs_free(&own_keys);
     return result;

@@ -43,6 +43,25 @@ PyObject *ft_records(ft_treedef *treedef, Py_ssize_t most)
     return result;
 }
 
+static bool is_pair(PyObject *object)
+{
+    return PyTuple_CheckExact(object) && PyTuple_GET_SIZE(object) == 2;
+}
+
+static bool are_pairs(PyObject *object)
+{
+    bool all = PyTuple_CheckExact(object);
+    for (Py_ssize_t i = 0; all && i < PyTuple_GET_SIZE(object); i++) {
+        all = is_pair(PyTuple_GET_ITEM(object, i));
+    }
+    return all;
+}
+
+static bool are_entries(PyObject *object, Py_ssize_t arity)
+{
+    return object == Py_None || (PyTuple_CheckExact(object) && PyTuple_GET_SIZE(object) == arity);
+}
+
 /* Why the builder or the matcher could not work with such a node, or NULL if they can. */
 static const char *find_flaw(ft_kind kind, Py_ssize_t arity, PyObject *detail, PyObject *aux)
 {
@@ -61,7 +80,11 @@ static const char *find_flaw(ft_kind kind, Py_ssize_t arity, PyObject *detail, P
     int overflow = 0;
     switch (kind) {
     case FT_CUSTOM:
-        return NULL;
+        return !registration->entries || (is_pair(aux) && are_entries(PyTuple_GET_ITEM(aux, 1), arity))
+                   ? NULL
+                   : "it needs the pair of its aux data and None or an entry for each child";
+    case FT_ORDERED_DICT:
+        return aux == Py_None || are_pairs(aux) ? NULL : "its attributes must be None or a tuple of pairs";
     case FT_DATACLASS:
         return arity == PyTuple_GET_SIZE(registration->fields) && PyTuple_CheckExact(aux) &&
                        PyTuple_GET_SIZE(aux) == PyTuple_GET_SIZE(registration->static_fields)
@@ -191,93 +214,4 @@ ft_treedef *ft_assemble(ft_registry *registry, PyObject *records)
     ft_draft_free(&assembly.draft);
     ft_refs_free(&items);
     return treedef;
-}
-
-/* Where one of the parent's references went in the draft of child number `child`. */
-typedef struct {
-    uint32_t child, ref;
-} Moved;
-
-static Py_ssize_t move_ref(ft_treedef *parent, uint32_t ref, Moved *moved, uint32_t child, ft_draft *draft)
-{
-    if (ref && moved[ref].child != child) {
-        Py_ssize_t kept = ft_draft_keep(draft, Py_NewRef(parent->refs[ref]));
-        if (kept < 0) {
-            return -1;
-        }
-        moved[ref] = (Moved){child, (uint32_t)kept};
-    }
-    return moved[ref].ref;
-}
-
-/* The subtree that starts at `*node` and `*leaf`, which both advance past it. */
-static ft_treedef *cut(ft_treedef *parent, const ft_node **node, uint32_t *leaf, Moved *moved, uint32_t child)
-{
-    ft_draft draft;
-    ft_draft_init(&draft);
-    ft_treedef *treedef = NULL;
-    uint32_t first = *leaf;
-    for (uint32_t open = 1;; (*node)++) {
-        uint32_t run = ft_leaf_run(*node, *leaf, open);
-        *leaf += run;
-        if (!(open -= run)) {
-            break;
-        }
-        open += (*node)->arity - 1;
-        Py_ssize_t detail = move_ref(parent, (*node)->detail, moved, child, &draft);
-        Py_ssize_t aux = detail < 0 ? -1 : move_ref(parent, (*node)->aux, moved, child, &draft);
-        if (aux < 0 || FT_RESERVE(&draft.nodes, 1) < 0) {
-            goto done;
-        }
-        draft.nodes.at[draft.nodes.size++] =
-            (ft_node){(*node)->arity, *leaf - first, (*node)->kind, (uint32_t)detail, (uint32_t)aux};
-    }
-    treedef = ft_draft_finish(&draft, parent->registry, *leaf - first, FT_NO_HASH);
-done:
-    ft_draft_free(&draft);
-    return treedef;
-}
-
-PyObject *ft_child(ft_treedef *treedef, Py_ssize_t index)
-{
-    if (index < 0 || index >= (Py_ssize_t)treedef->nodes[0].arity) {
-        return PyErr_Format(PyExc_IndexError, "child index out of range: the root has %u", treedef->nodes[0].arity);
-    }
-    const ft_node *node = treedef->nodes + 1;
-    uint32_t leaf = 0;
-    for (uint32_t open = (uint32_t)index; open; node++) {
-        uint32_t run = ft_leaf_run(node, leaf, open);
-        leaf += run;
-        if (!(open -= run)) {
-            break;
-        }
-        open += node->arity - 1;
-    }
-    Moved *moved = PyMem_Calloc(treedef->ref_count + 1, sizeof(Moved));
-    PyObject *child = moved ? (PyObject *)cut(treedef, &node, &leaf, moved, 1) : PyErr_NoMemory();
-    PyMem_Free(moved);
-    return child;
-}
-
-PyObject *ft_children(ft_treedef *treedef)
-{
-    Moved *moved = PyMem_Calloc(treedef->ref_count + 1, sizeof(Moved));
-    if (!moved) {
-        return PyErr_NoMemory();
-    }
-    ft_refs children;
-    FT_VECTOR_INIT(&children);
-    const ft_node *node = treedef->nodes + 1;
-    uint32_t leaf = 0, count = treedef->nodes[0].arity; /* a bare leaf's sentinel has none */
-    int status = 0;
-    for (uint32_t child = 1; status == 0 && child <= count; child++) {
-        status = ft_refs_push(&children, (PyObject *)cut(treedef, &node, &leaf, moved, child));
-        if (status == 0 && child % FT_SIGNAL_INTERVAL == 0) {
-            status = ft_check_signals();
-        }
-    }
-    PyObject *result = status == 0 ? ft_refs_pop_list(&children, 0) : NULL;
-    ft_refs_free(&children);
-    PyMem_Free(moved);
-    return result;
 }

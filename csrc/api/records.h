@@ -11,10 +11,4 @@ PyObject *ft_records(ft_treedef *treedef, Py_ssize_t most);
 /* The inverse, which checks everything. An item may also be a treedef, standing for all of its records. */
 ft_treedef *ft_assemble(ft_registry *registry, PyObject *records);
 
-/* A list with the treedef of each child of the root. */
-PyObject *ft_children(ft_treedef *treedef);
-
-/* One of `ft_children`, without making the others. */
-PyObject *ft_child(ft_treedef *treedef, Py_ssize_t index);
-
 #endif

@@ -99,7 +99,7 @@ static PyObject *get_nbytes(ft_store *self, void *Py_UNUSED(closure))
 int ft_store_setup(PyObject *module)
 {
     static PyGetSetDef getters[] = {
-        {"nbytes", (getter)get_nbytes, NULL, "An upper estimate of the key_orders and structures held.", NULL},
+        {"nbytes", (getter)get_nbytes, NULL, "An upper estimate of the key orders, treedefs and paths held.", NULL},
         {0},
     };
     PyType_Slot slots[] = {

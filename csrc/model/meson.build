@@ -1,4 +1,5 @@
 sources += files(
+    'children.c',
     'key_order.c',
     'keys.c',
     'registration.c',

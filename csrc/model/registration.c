@@ -23,6 +23,7 @@ static PyMemberDef members[] = {
     FLAG(subclasses),
     FLAG(compare_aux),
     FLAG(call_class),
+    FLAG(entries),
     {"kind", T_INT, offsetof(ft_registration, kind), READONLY, NULL},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(ft_registration, weakrefs), READONLY, NULL},
     {0},
@@ -35,7 +36,7 @@ static PyMemberDef members[] = {
 
 int ft_registration_equal(ft_registration *a, ft_registration *b)
 {
-    if (a->cls != b->cls) {
+    if (a->cls != b->cls || a->entries != b->entries) {
         return 0;
     }
     int equal = PyObject_RichCompareBool(a->fields, b->fields, Py_EQ);
@@ -102,6 +103,9 @@ static int validate(ft_registration *self)
          shortcut->cls != self->cls || PyTuple_GET_SIZE(shortcut->static_fields))) {
         return refuse(self, "a shortcut must register the same class as a dataclass with no static fields");
     }
+    if (self->entries && (self->kind != FT_CUSTOM || self->shortcut != Py_None)) {
+        return refuse(self, "only a custom node without a shortcut can have entries");
+    }
     switch (self->kind) {
     case FT_NAMEDTUPLE:
         if (!PyType_IsSubtype(self->cls, &PyTuple_Type)) {
@@ -146,7 +150,7 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
         "cls",           "kind",         "flatten",    "unflatten", "flatten_with_keys", "fields",
         "static_fields", "storage",      "init_names", "guard",     "serialized_name",   "bad_result",
         "subclasses",    "compare_aux",  "call_class", "direct",    "always_guard",      "derived",
-        "shortcut",      "shortcut_aux", NULL};
+        "shortcut",      "shortcut_aux", "entries",    NULL};
     ft_registration given = {
         .flatten = Py_None,
         .unflatten = Py_None,
@@ -161,14 +165,14 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
         .shortcut = Py_None,
         .shortcut_aux = Py_None,
     };
-    int subclasses = 0, compare_aux = 1, call_class = 0, direct = 0, always_guard = 0, derived = 0;
+    int subclasses = 0, compare_aux = 1, call_class = 0, direct = 0, always_guard = 0, derived = 0, entries = 0;
     PyTypeObject *tuple = &PyTuple_Type;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOO:Registration", names, &PyType_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOOp:Registration", names, &PyType_Type,
                                      &given.cls, &given.kind, &given.flatten, &given.unflatten,
                                      &given.flatten_with_keys, tuple, &given.fields, tuple, &given.static_fields, tuple,
                                      &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
                                      &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard,
-                                     &derived, &given.shortcut, &given.shortcut_aux)) {
+                                     &derived, &given.shortcut, &given.shortcut_aux, &entries)) {
         return NULL;
     }
     ft_registration *self = (ft_registration *)type->tp_alloc(type, PyTuple_GET_SIZE(given.storage));
@@ -187,6 +191,7 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
     self->call_class = (char)call_class;
     self->direct = (char)direct;
     self->always_guard = (char)always_guard;
+    self->entries = (char)entries;
     /* Until it is complete, keep it from gc.get_objects(). */
     PyObject_GC_UnTrack(self);
     if (validate(self) < 0 || !(self->path_keys = attribute_keys(self->fields))) {

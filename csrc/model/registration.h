@@ -18,7 +18,7 @@ typedef struct {
     PyObject *flatten, *unflatten, *flatten_with_keys;
     PyObject *fields, *static_fields, *storage, *init_names, *guard;
     PyObject *serialized_name, *bad_result, *shortcut, *shortcut_aux;
-    char subclasses, compare_aux, call_class, direct, always_guard;
+    char subclasses, compare_aux, call_class, direct, always_guard, entries;
     bool has_slots, has_dict; /* where a dataclass's fields are */
     PyObject *path_keys;      /* a GetAttrKey for each of `fields` */
     PyObject *itself;         /* see `derived` in registration.c */

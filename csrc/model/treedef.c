@@ -58,6 +58,7 @@ ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t l
     self->registry = (ft_registry *)Py_NewRef(registry);
     self->weakrefs = NULL;
     atomic_init(&self->hash, hash);
+    atomic_init(&self->child_places, NULL);
     self->node_count = (uint32_t)node_count;
     self->leaf_count = (uint32_t)leaf_count;
     self->ref_count = (uint32_t)ref_count;
@@ -72,9 +73,15 @@ ft_treedef *ft_draft_finish(ft_draft *draft, ft_registry *registry, Py_ssize_t l
 
 int ft_treedef_aux_equal(ft_treedef *self, const ft_node *node, PyObject *aux)
 {
-    PyObject *own = self->refs[node->aux];
-    if (own == aux || (node->kind == FT_CUSTOM && !((ft_registration *)self->refs[node->detail])->compare_aux)) {
+    PyObject *own = self->refs[node->aux], *detail = self->refs[node->detail];
+    /* An OrderedDict's attributes travel with it, but are no part of its structure. */
+    if (own == aux || node->kind == FT_ORDERED_DICT ||
+        (node->kind == FT_CUSTOM && !((ft_registration *)detail)->compare_aux)) {
         return 1;
+    }
+    if (ft_has_entries(node->kind, detail)) {
+        own = PyTuple_GET_ITEM(own, 0);
+        aux = PyTuple_GET_ITEM(aux, 0);
     }
     int equal = PyObject_RichCompareBool(own, aux, Py_EQ);
     if (equal < 0 && ft_error_is_ordinary()) {
@@ -147,6 +154,7 @@ static void treedef_dealloc(ft_treedef *self)
     Py_TRASHCAN_BEGIN(self, treedef_dealloc)
     PyObject_ClearWeakRefs((PyObject *)self);
     treedef_clear(self);
+    PyMem_Free(atomic_load_explicit(&self->child_places, memory_order_relaxed)); /* no other thread is left */
     Py_DECREF(self->registry);
     ft_free_instance((PyObject *)self);
     Py_TRASHCAN_END

@@ -13,14 +13,20 @@ typedef struct {
     uint32_t first_leaf;
     uint32_t kind : 4;
     uint32_t detail : 28; /* in `refs`: its key order or registration, or 0 */
-    uint32_t aux;         /* in `refs`: aux data, static fields, default factory or maxlen */
+    uint32_t aux;         /* in `refs`: aux data, static fields, default factory, maxlen or attributes */
 } ft_node;
+
+/* How many nodes and leaves come before some subtree. */
+typedef struct {
+    uint32_t node, leaf;
+} ft_place;
 
 typedef struct {
     PyObject_VAR_HEAD
     ft_registry *registry;
     PyObject *weakrefs;
-    _Atomic(Py_hash_t) hash; /* or FT_NO_HASH until it is asked for */
+    _Atomic(Py_hash_t) hash;          /* or FT_NO_HASH until it is asked for */
+    _Atomic(ft_place *) child_places; /* where each child of the root starts; made on demand */
     uint32_t node_count, leaf_count, ref_count;
     PyObject **refs; /* what the nodes share; refs[0] is None */
     ft_node nodes[]; /* ends with a sentinel whose `first_leaf` is never reached */
@@ -49,6 +55,12 @@ FT_INLINE bool ft_aux_is_bare(ft_kind kind, PyObject *detail)
 FT_INLINE PyObject *const *ft_static_values(ft_registration *registration, PyObject *const *aux)
 {
     return ft_aux_is_bare(FT_DATACLASS, (PyObject *)registration) ? aux : ((PyTupleObject *)*aux)->ob_item;
+}
+
+/* A node whose registration has `entries` stores the pair (aux data, a tuple of path entries or None). */
+FT_INLINE bool ft_has_entries(ft_kind kind, PyObject *detail)
+{
+    return kind == FT_CUSTOM && ((ft_registration *)detail)->entries;
 }
 
 /* A treedef in the making. */

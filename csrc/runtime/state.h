@@ -32,6 +32,7 @@ typedef struct {
     PyTypeObject *key_order_type, *registration_type, *store_type, *registry_type, *treedef_type, *iterator_type;
     PyTypeObject *record_type; /* a named tuple, from Python */
     PyObject *default_registry;
+    PyObject *reraise_from_handler; /* from _base/signals.py */
     PyObject *empty_tuple;
     PyObject *do_nothing; /* a Python function */
     newfunc python_new;   /* the tp_new of a class that defines __new__ in Python */
@@ -60,7 +61,11 @@ int ft_raise(PyObject *error);
 /* Raises a new exception whose cause is the current one. */
 void ft_raise_from_current(PyObject *type, const char *format, ...);
 
-/* Whether the current exception is an ordinary one, which a fallback may swallow. */
+/* Whether the current exception is Ctrl-C's or a signal handler's, which nothing may swallow or reword. Runs Python
+ * code; should that be interrupted too, its exception becomes the current one. */
+bool ft_error_is_interruption(void);
+
+/* Whether it is neither that nor a lack of memory or stack, so that a fallback may swallow it. Runs Python code. */
 bool ft_error_is_ordinary(void);
 
 int ft_check_arguments(const char *function, Py_ssize_t given, Py_ssize_t expected);

@@ -21,12 +21,27 @@ FT_INLINE PyObject *fill(PyObject *sequence, PyObject **children, Py_ssize_t cou
     return sequence;
 }
 
+/* Steals and returns `dict`, which may be NULL. */
+static PyObject *set_attributes(PyObject *dict, PyObject *pairs)
+{
+    if (dict && pairs != Py_None) {
+        PyObject *attributes = PyObject_GenericGetDict(dict, NULL);
+        if (!attributes || PyDict_MergeFromSeq2(attributes, pairs, 1) < 0) {
+            Py_CLEAR(dict);
+        }
+        Py_XDECREF(attributes);
+    }
+    return dict;
+}
+
 FT_INLINE PyObject *make_mapping(ft_kind kind, ft_key_order *key_order, PyObject *aux, PyObject **values)
 {
     PyObject *type = (PyObject *)ft.builtins[kind];
-    if (kind == FT_ORDERED_DICT || kind == FT_DEFAULT_DICT) {
-        return ft_key_order_fill(key_order, kind == FT_ORDERED_DICT ? PyODict_New() : PyObject_CallOneArg(type, aux),
-                                 values);
+    if (kind == FT_ORDERED_DICT) {
+        return set_attributes(ft_key_order_fill(key_order, PyODict_New(), values), aux);
+    }
+    if (kind == FT_DEFAULT_DICT) {
+        return ft_key_order_fill(key_order, PyObject_CallOneArg(type, aux), values);
     }
     PyObject *dict = ft_key_order_dict(key_order, values);
     if (dict && kind == FT_FROZEN_DICT) {
@@ -106,7 +121,8 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
         if (registration->shortcut == Py_None || aux != registration->shortcut_aux ||
             count != Py_SIZE(registration->shortcut)) {
             result = fill(PyTuple_New(count), children, count);
-            return call_with(registration->unflatten, aux, result, result);
+            return call_with(registration->unflatten, registration->entries ? PyTuple_GET_ITEM(aux, 0) : aux, result,
+                             result);
         }
         registration = (ft_registration *)registration->shortcut; /* it has no static fields to read from `aux` */
         /* fall through */

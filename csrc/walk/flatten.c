@@ -67,6 +67,11 @@ void ft_walk_pause(ft_walk *walk)
     }
 }
 
+bool ft_walk_went_deep(const ft_walk *walk)
+{
+    return walk->depth_check > FIRST_DEPTH_CHECK;
+}
+
 ft_treedef *ft_walk_treedef(ft_walk *walk)
 {
     Py_ssize_t leaf_count = walk->leaves.size;
@@ -253,6 +258,7 @@ FT_INLINE int read_children(ft_walk *walk, ft_kind kind, ft_type_entry *entry, P
         break;
     case FT_ORDERED_DICT:
         detail = ft_walk_ordered_dict(walk, object);
+        aux = detail < 0 ? -1 : keep(walk, ft_read_attributes(object));
         break;
     case FT_NAMEDTUPLE:
         detail = entry->ref;

@@ -18,6 +18,9 @@ int ft_walk_run(ft_walk *walk, Py_ssize_t wanted);
 /* Whether the walk, which must have its cache, would open instances of `type`; or -1. */
 int ft_walk_opens(ft_walk *walk, PyTypeObject *type);
 
+/* Whether some path has more than a few dozen keys. */
+bool ft_walk_went_deep(const ft_walk *walk);
+
 /* The treedef of a finished walk, which must still have its cache. */
 ft_treedef *ft_walk_treedef(ft_walk *walk);
 

@@ -20,23 +20,21 @@ PyObject *ft_child_key(const ft_node *node, PyObject *const *refs, PyObject *own
     return ft_key_from_index(sequence ? FT_SEQUENCE_KEY : FT_FLAT_INDEX_KEY, index);
 }
 
-typedef struct {
-    const ft_node *node;
-    PyObject *own_keys;
-    uint32_t next_child;
-} Frame;
+/* A dict's key, a dataclass's field name, a node's own entry, or else the index. */
+static PyObject *bare_key(const ft_node *node, PyObject *const *refs, Py_ssize_t index)
+{
+    if (FT_HAS_KEY_ORDER(node->kind)) {
+        ft_key_order *key_order = (ft_key_order *)refs[node->detail];
+        return Py_NewRef(key_order->keys[key_order->order[index]]);
+    }
+    if (node->kind == FT_DATACLASS) {
+        return Py_NewRef(PyTuple_GET_ITEM(((ft_registration *)refs[node->detail])->fields, index));
+    }
+    PyObject *entries = ft_has_entries(node->kind, refs[node->detail]) ? PyTuple_GET_ITEM(refs[node->aux], 1) : Py_None;
+    return entries == Py_None ? PyLong_FromSsize_t(index) : Py_NewRef(PyTuple_GET_ITEM(entries, index));
+}
 
-/* Steps through every position of a treedef, keeping the path to it. */
-typedef struct {
-    ft_treedef *treedef;
-    const ft_refs *own_keys;
-    const ft_node *node; /* the next one */
-    Py_ssize_t leaf, keyed_nodes, work;
-    FT_VECTOR(Frame, 16) frames;
-    ft_refs path; /* a key for each frame */
-} Cursor;
-
-static void cursor_init(Cursor *cursor, ft_treedef *treedef, const ft_refs *own_keys)
+void ft_cursor_init(ft_cursor *cursor, ft_treedef *treedef, const ft_refs *own_keys)
 {
     cursor->treedef = treedef;
     cursor->own_keys = own_keys;
@@ -46,12 +44,18 @@ static void cursor_init(Cursor *cursor, ft_treedef *treedef, const ft_refs *own_
     FT_VECTOR_INIT(&cursor->path);
 }
 
-FT_INLINE bool at_leaf(const Cursor *cursor)
+void ft_cursor_free(ft_cursor *cursor)
+{
+    ft_refs_free(&cursor->path);
+    FT_VECTOR_FREE(&cursor->frames);
+}
+
+FT_INLINE bool at_leaf(const ft_cursor *cursor)
 {
     return cursor->node->first_leaf != cursor->leaf;
 }
 
-FT_INLINE int step(Cursor *cursor)
+FT_INLINE int step(ft_cursor *cursor)
 {
     if (at_leaf(cursor)) {
         cursor->leaf++;
@@ -63,55 +67,71 @@ FT_INLINE int step(Cursor *cursor)
             return -1;
         }
         cursor->frames.at[cursor->frames.size++] =
-            (Frame){node, keyed ? cursor->own_keys->at[cursor->keyed_nodes++] : NULL, 0};
+            (ft_cursor_frame){node, keyed ? cursor->own_keys->at[cursor->keyed_nodes++] : NULL, 0};
     }
     if (FT_UNLIKELY(++cursor->work > FT_SIGNAL_INTERVAL) && (cursor->work = 0, ft_check_signals() < 0)) {
         return -1;
     }
     for (; cursor->frames.size; cursor->frames.size--) {
-        Frame *frame = &cursor->frames.at[cursor->frames.size - 1];
+        ft_cursor_frame *frame = &cursor->frames.at[cursor->frames.size - 1];
         if (frame->next_child < frame->node->arity) {
             ft_refs_truncate(&cursor->path, cursor->frames.size - 1);
-            return ft_refs_push(&cursor->path,
-                                ft_child_key(frame->node, cursor->treedef->refs, frame->own_keys, frame->next_child++));
+            PyObject *const *refs = cursor->treedef->refs;
+            Py_ssize_t index = frame->next_child++;
+            return ft_refs_push(&cursor->path, cursor->own_keys
+                                                   ? ft_child_key(frame->node, refs, frame->own_keys, index)
+                                                   : bare_key(frame->node, refs, index));
         }
     }
     return 0;
 }
 
-FT_INLINE int add_path(Cursor *cursor, ft_refs *paths)
+FT_INLINE PyObject *path_here(ft_cursor *cursor)
 {
     cursor->work += cursor->path.size;
-    return ft_refs_push(paths, ft_tuple_of(cursor->path.at, cursor->path.size));
+    return ft_tuple_of(cursor->path.at, cursor->path.size);
 }
 
-static PyObject *finish(Cursor *cursor, ft_refs *paths, int status)
+PyObject *ft_cursor_next_path(ft_cursor *cursor)
+{
+    while (!at_leaf(cursor)) {
+        if (step(cursor) < 0) {
+            return NULL;
+        }
+    }
+    PyObject *path = path_here(cursor);
+    if (path && step(cursor) < 0) {
+        Py_CLEAR(path);
+    }
+    return path;
+}
+
+static PyObject *finish(ft_cursor *cursor, ft_refs *paths, int status)
 {
     PyObject *result = status == 0 ? ft_refs_pop_tuple(paths, 0) : NULL;
     ft_refs_free(paths);
-    ft_refs_free(&cursor->path);
-    FT_VECTOR_FREE(&cursor->frames);
+    ft_cursor_free(cursor);
     return result;
 }
 
 PyObject *ft_leaf_paths(ft_treedef *treedef, const ft_refs *own_keys)
 {
-    Cursor cursor;
+    ft_cursor cursor;
     ft_refs paths;
-    cursor_init(&cursor, treedef, own_keys);
+    ft_cursor_init(&cursor, treedef, own_keys);
     FT_VECTOR_INIT(&paths);
     int status = FT_RESERVE(&paths, (Py_ssize_t)treedef->leaf_count);
     while (status == 0 && cursor.leaf < treedef->leaf_count) {
-        status = at_leaf(&cursor) && add_path(&cursor, &paths) < 0 ? -1 : step(&cursor);
+        status = ft_refs_push(&paths, ft_cursor_next_path(&cursor));
     }
     return finish(&cursor, &paths, status);
 }
 
 PyObject *ft_some_paths(ft_treedef *treedef, const ft_refs *own_keys, PyObject *wanted, bool leaves_only)
 {
-    Cursor cursor;
+    ft_cursor cursor;
     ft_refs paths;
-    cursor_init(&cursor, treedef, own_keys);
+    ft_cursor_init(&cursor, treedef, own_keys);
     FT_VECTOR_INIT(&paths);
     int status = 0;
     Py_ssize_t end = (Py_ssize_t)treedef->leaf_count + (leaves_only ? 0 : treedef->node_count);
@@ -123,7 +143,7 @@ PyObject *ft_some_paths(ft_treedef *treedef, const ft_refs *own_keys, PyObject *
                 PyErr_SetString(PyExc_IndexError, "the indices must ascend, and lie within the treedef");
                 status = -1;
             } else if (here == target && (!leaves_only || at_leaf(&cursor))) {
-                status = add_path(&cursor, &paths);
+                status = ft_refs_push(&paths, path_here(&cursor));
                 break;
             } else {
                 status = step(&cursor);

@@ -146,6 +146,20 @@ int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values)
     return status;
 }
 
+PyObject *ft_read_attributes(PyObject *dict)
+{
+    Py_ssize_t offset = PyODict_Type.tp_dictoffset;
+    if (offset > 0 && !FT_PEEK(*(PyObject **)((char *)dict + offset))) {
+        Py_RETURN_NONE; /* without making the __dict__, as asking for it would */
+    }
+    PyObject *attributes = PyObject_GenericGetDict(dict, NULL);
+    PyObject *items = attributes ? PyDict_Items(attributes) : NULL;
+    PyObject *pairs = !items ? NULL : PyList_GET_SIZE(items) ? PyList_AsTuple(items) : Py_NewRef(Py_None);
+    Py_XDECREF(attributes);
+    Py_XDECREF(items);
+    return pairs;
+}
+
 /* The guard raises if the object has state that rebuilding would lose. */
 static int call_guard(ft_registration *registration, PyObject *object)
 {
@@ -329,6 +343,22 @@ static int take_shortcut(ft_registration *shortcut, PyObject *object, ft_refs *o
     return 1;
 }
 
+/* The pair of ft_has_entries, from a flatten function's tuple. */
+static PyObject *pair_with_entries(ft_registration *registration, PyObject *result, Py_ssize_t arity)
+{
+    PyObject *given = PyTuple_GET_SIZE(result) == 3 ? PyTuple_GET_ITEM(result, 2) : Py_None, *pair = NULL;
+    PyObject *entries = given == Py_None ? Py_NewRef(given) : PySequence_Tuple(given);
+    if (entries && entries != Py_None && PyTuple_GET_SIZE(entries) != arity) {
+        PyErr_Format(registration->bad_result,
+                     "the flatten function of %.200s must return one entry for each child, got %zd for %zd children",
+                     registration->cls->tp_name, PyTuple_GET_SIZE(entries), arity);
+    } else if (entries) {
+        pair = PyTuple_Pack(2, PyTuple_GET_ITEM(result, 1), entries);
+    }
+    Py_XDECREF(entries);
+    return pair;
+}
+
 PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
                          PyObject **keys)
 {
@@ -339,22 +369,30 @@ PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssi
         }
     }
     PyObject *result = PyObject_CallOneArg(keys ? registration->flatten_with_keys : registration->flatten, object);
+    bool entries = registration->entries;
+    if (result && entries && !PyTuple_Check(result)) {
+        Py_SETREF(result, PySequence_Tuple(result));
+    }
     if (!result) {
         return NULL;
     }
     PyObject *aux = NULL;
     Py_ssize_t start = out->size;
-    if (!PyTuple_Check(result) || PyTuple_GET_SIZE(result) != 2) {
-        bad_result(registration, keys, "a tuple (children, aux)", result);
+    if (!PyTuple_Check(result) || PyTuple_GET_SIZE(result) < 2 || PyTuple_GET_SIZE(result) > 2 + entries) {
+        bad_result(registration, keys, entries ? "(children, aux[, entries])" : "a tuple (children, aux)", result);
         goto done;
     }
     PyObject *children = PyTuple_GET_ITEM(result, 0);
-    if (!Py_TYPE(children)->tp_iter && !PySequence_Check(children)) {
+    if (!entries && !Py_TYPE(children)->tp_iter && !PySequence_Check(children)) {
         bad_result(registration, keys, "(children, aux) with iterable children", children);
         goto done;
     }
-    if (ft_read_iterable(children, most, out) == 0 && (!keys || (*keys = split_pairs(registration, out, start)))) {
-        aux = Py_NewRef(PyTuple_GET_ITEM(result, 1));
+    if (ft_read_iterable(children, most, out) == 0) {
+        aux = entries ? pair_with_entries(registration, result, out->size - start)
+                      : Py_NewRef(PyTuple_GET_ITEM(result, 1));
+    }
+    if (aux && keys && !(*keys = split_pairs(registration, out, start))) {
+        Py_CLEAR(aux);
     }
 done:
     Py_DECREF(result);

@@ -99,13 +99,16 @@ int ft_read_deque(PyObject *deque, ft_refs *out);
 /* Both vectors start empty. */
 int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values);
 
+/* An OrderedDict's own attributes, as a tuple of (name, value) pairs, or None if it has none. */
+PyObject *ft_read_attributes(PyObject *dict);
+
 int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *out);
 
 /* The data fields, then the static ones. */
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out);
 
 /* Calls the flatten function, or the keyed one if `keys` is not NULL; `*keys` then gets a tuple with a key
- * for each child. Returns the aux data. */
+ * for each child. Returns the aux data, as a node stores it. */
 PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
                          PyObject **keys);
 

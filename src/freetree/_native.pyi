@@ -93,6 +93,7 @@ class Registration:
     subclasses: Final[bool]
     compare_aux: Final[bool]
     call_class: Final[bool]
+    entries: Final[bool]
     def __new__(
         _cls,
         cls: type,
@@ -119,11 +120,22 @@ class Registration:
         # `shortcut_aux`, and that rebuilds it from that very object. The node's functions must agree with it.
         shortcut: Registration | None = None,
         shortcut_aux: Any = None,
+        # `flatten` may return path entries as a third item. A node then stores (aux, a tuple of them or None).
+        entries: bool = False,
     ) -> Self: ...
 
 @final
 class Direct:
-    def __new__(cls, function: Callable[..., Any], target: Callable[..., Any], maps: bool) -> Self: ...
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        target: Callable[..., Any],
+        maps: bool,
+        registry: RegistryCore | None = None,
+        unless: list[Any] = ...,
+    ) -> Self:
+        """Calls without options go to `target`, with `registry`, while the list `unless` is empty."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 @final
@@ -161,8 +173,12 @@ class TreeDefCore:
     def children(self) -> list[Self]: ...
     def _child(self, index: int, /) -> Self: ...
     def _records(self, most: int = ..., /) -> list[Record]: ...
-    def _paths(self, wanted: tuple[int, ...] = ..., *, tree: Any = ..., of_nodes: bool = False) -> tuple[_Path, ...]:
-        """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`."""
+    def _paths(
+        self, wanted: tuple[int, ...] = ..., *, tree: Any = ..., of_nodes: bool = False, bare: bool = False
+    ) -> tuple[_Path, ...]:
+        """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`.
+
+        A `bare` key is a dict's key, a dataclass's field name, a node's own entry, or else an int."""
 
 def flatten(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> tuple[list[Any], TreeDef]: ...
 def leaves(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> list[Any]: ...
@@ -207,6 +223,7 @@ def map(
 def assemble(registry: RegistryCore | None, records: Iterable[Record | TreeDefCore], /) -> TreeDef: ...
 def reset_lock(shared: object, /) -> None: ...
 def set_record_type(cls: type[Record], /) -> None: ...
+def set_handler_check(check: Callable[[BaseException], None], /) -> None: ...
 def set_default_registry(registry: RegistryCore, /) -> RegistryCore: ...
 
 # The executor. Why a job stopped, if it was for no failure:

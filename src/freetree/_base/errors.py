@@ -5,6 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from freetree import _native
+from freetree._base.signals import reraise_from_handler
+
+_native.set_handler_check(reraise_from_handler)
+
 KeyPath: TypeAlias = tuple[Any, ...]
 
 
@@ -66,11 +71,17 @@ def clip(text: str, most: int) -> str:
 def _text_of(value: object, convert: Callable[[object], str]) -> str:
     try:
         return str.__str__(convert(value))
-    except Exception:
+    except Exception as error:
+        reraise_from_handler(error)
         return f"<{type(value).__name__} object>"
 
 
-_SHORT = reprlib.Repr()
+class _ShortRepr(reprlib.Repr):
+    def repr_instance(self, x: object, level: int) -> str:
+        return clip(_text_of(x, repr), self.maxother)  # reprlib's own would swallow an interruption
+
+
+_SHORT = _ShortRepr()
 _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 3, 80, 80
 
 

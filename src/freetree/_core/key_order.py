@@ -6,6 +6,8 @@ from itertools import pairwise
 from numbers import Number, Real
 from typing import Any
 
+from freetree._base.signals import reraise_from_handler
+
 
 def _strictly_sorted(indices: Iterable[int], key: Callable[[int], Any]) -> list[int] | None:
     """A sort that merely finishes is not enough: sets and NaNs would come out in an order that depends on the
@@ -15,7 +17,8 @@ def _strictly_sorted(indices: Iterable[int], key: Callable[[int], Any]) -> list[
         return order if all(key(a) < key(b) for a, b in pairwise(order)) else None
     except (MemoryError, RecursionError):
         raise
-    except Exception:
+    except Exception as error:
+        reraise_from_handler(error)
         return None
 
 
