@@ -11,5 +11,4 @@ static const uint64_t FT_TABLE_NO_MEMORY;
 uint64_t ft_table_lookup(ft_table *table, uintptr_t key);
 uint64_t ft_table_exchange(ft_table *table, uintptr_t key, uint64_t expected, uint64_t desired);
 size_t ft_table_snapshot(ft_table *table, ft_entry *out, size_t capacity);
-uint64_t ft_table_version(ft_table *table);
 void ft_table_touch(ft_table *table);

@@ -174,6 +174,26 @@ static PyObject *get_table_address(ft_registry *self, void *Py_UNUSED(closure))
     return PyLong_FromVoidPtr(self->table);
 }
 
+static PyObject *get_version(ft_registry *self, void *Py_UNUSED(closure))
+{
+    uint64_t version = ft_registry_version(self);
+    return version == FT_CHANGING ? Py_NewRef(Py_None) : PyLong_FromUnsignedLongLong(version);
+}
+
+static PyObject *follow(ft_registry *self, PyObject *dict)
+{
+    if (!PyDict_Check(dict)) {
+        return PyErr_Format(PyExc_TypeError, "a registry can follow only a dict, got %.100s", Py_TYPE(dict)->tp_name);
+    }
+    if (ft_dict_follow(dict) < 0) {
+        return NULL;
+    }
+    if (atomic_exchange(&self->followed, dict) != dict) {
+        Py_INCREF(dict); /* calls borrow it with no lock, so it stays for good */
+    }
+    Py_RETURN_NONE;
+}
+
 /* A thread inside cffi keeps running while another forks, so the lock is held across the fork. These are
  * pthread handlers because Python's own fork hooks would run one another under the lock. */
 static void before_fork(void)
@@ -205,10 +225,20 @@ int ft_registry_setup(PyObject *module)
         {"_pair_dicts", T_BOOL, offsetof(ft_registry, pair_dicts), READONLY, NULL},
         {0},
     };
-    static PyGetSetDef getters[] = {{"_table_address", (getter)get_table_address, NULL, NULL, NULL}, {0}};
+    static PyGetSetDef getters[] = {
+        {"_table_address", (getter)get_table_address, NULL, NULL, NULL},
+        {"_version", (getter)get_version, NULL, NULL, NULL},
+        {0},
+    };
+    static PyMethodDef methods[] = {{"_follow", FT_METHOD(follow), METH_O, NULL}, {0}};
     PyType_Slot slots[] = {
-        {Py_tp_new, registry_new},           {Py_tp_members, members},          {Py_tp_getset, getters},
-        {Py_tp_traverse, registry_traverse}, {Py_tp_dealloc, registry_dealloc}, {0},
+        {Py_tp_new, registry_new},
+        {Py_tp_members, members},
+        {Py_tp_getset, getters},
+        {Py_tp_traverse, registry_traverse},
+        {Py_tp_dealloc, registry_dealloc},
+        {Py_tp_methods, methods},
+        {0},
     };
     PyType_Spec spec = {"freetree._native.RegistryCore", sizeof(ft_registry), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_IMMUTABLETYPE,

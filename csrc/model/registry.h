@@ -3,6 +3,7 @@
 #define FT_REGISTRY_H
 
 #include "model/registration.h"
+#include "runtime/dict_changes.h"
 
 #include "core/table.h" /* after Python.h, which must come before any system header */
 
@@ -16,6 +17,7 @@ typedef struct ft_registry {
     PyObject *registrations;    /* a dict, id -> registration; ids are never reused */
     struct ft_store *store;
     PyTypeObject *treedef_type;
+    _Atomic(PyObject *) followed; /* another library's dict of node types, which a resolver reads; or NULL */
     Py_ssize_t max_depth, max_nodes;
     unsigned builtins; /* a bit for each built-in kind that is a node */
     ft_dict_order dict_order;
@@ -41,6 +43,10 @@ FT_INLINE uint64_t ft_registry_version(ft_registry *registry)
         uint64_t version = ft_table_version(registry->table);
         sum += version;
         odd |= version & 1;
+        PyObject *followed = atomic_load_explicit(&registry->followed, memory_order_acquire); /* of its watching */
+        if (FT_UNLIKELY(followed)) {
+            sum += ft_mix(0, ft_dict_stamp(followed) + 1);
+        }
     }
     return odd ? FT_CHANGING : sum;
 }

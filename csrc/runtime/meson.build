@@ -1,4 +1,5 @@
 sources += files(
+    'dict_changes.c',
     'entries.c',
     'state.c',
     'vector.c',

@@ -147,6 +147,7 @@ class RegistryCore:
     _registrations: Final[dict[int, Registration]]
     _store: Final[Store]
     _table_address: Final[int]
+    _version: Final[int | None]  # differs after any change here, in an ancestor or in a followed dict; None during one
     _max_depth: Final[int]
     _max_nodes: Final[int]
     _dict_order: Final[int]
@@ -161,6 +162,7 @@ class RegistryCore:
         max_depth: int,
         max_nodes: int,
     ) -> Self: ...
+    def _follow(self, foreign: dict[Any, Any], /) -> None: ...
 
 class TreeDefCore:
     _registry: Final[Any]

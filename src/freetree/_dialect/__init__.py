@@ -15,6 +15,7 @@ dialect that reads its library's own registry; and `helpers`, for `testing` and 
 """
 
 from freetree._base.errors import show, show_class, show_path, show_whole
+from freetree._base.forks import unlock_after_fork
 from freetree._core.mismatch import Mismatch, describe_keys, line_up, mismatches
 from freetree._core.records import CLASS_KINDS, DICT_KINDS, fold, node_class, node_data, render, walk_data
 from freetree._core.treedef import TreeDefBase, punctuate
@@ -73,6 +74,7 @@ __all__ = [
     "show_class",
     "show_path",
     "show_whole",
+    "unlock_after_fork",
     "view",
     "walk_data",
     "walks",

@@ -1,9 +1,9 @@
 """For a dialect that reads its library's own registry, where the bridge may have been at work too."""
 
-from types import NotImplementedType
+from typing import Any
 
-from freetree._bridge._connect import _is_plain_data
 from freetree._bridge._export import Export
+from freetree._core.registry import Registry
 
 
 def is_withdrawn(flatten: object) -> bool:
@@ -12,6 +12,9 @@ def is_withdrawn(flatten: object) -> bool:
     return isinstance(source, Export) and source.is_withdrawn()
 
 
-def leaf_for_now(cls: type) -> NotImplementedType | None:
-    """A resolver's answer for a class that the library lacks. It announces nothing, so each call has to ask again."""
-    return None if _is_plain_data(cls) else NotImplemented
+def follow(registry: Registry, foreign: dict[Any, Any]) -> None:
+    """Have the resolvers asked again after any change to this dict, in place of the one that was followed before.
+
+    A resolver calls it each time before it reads the dict. The dict is never freed.
+    """
+    registry._follow(foreign)

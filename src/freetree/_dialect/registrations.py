@@ -155,7 +155,7 @@ def own(registry: Registry) -> list[Registration]:
     return registry._own()
 
 
-def version(registry: Registry) -> int:
-    """A number that differs after any change to this registry's own types, for the keys of caches."""
-    number: int = lib.ft_table_version(registry._table)
-    return number
+def version(registry: Registry) -> object:
+    """A value that differs after any change to what the registry knows, for the keys of caches."""
+    number = registry._version
+    return object() if number is None else number

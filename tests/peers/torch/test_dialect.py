@@ -361,3 +361,27 @@ def test_a_registered_namedtuple_ignores_its_functions():
         return lib.tree_flatten_with_path(Pair(1, 2)), lib.treespec_dumps(lib.tree_structure(Pair(1, 2)))
 
     agree(run)
+
+
+def test_what_torch_registers_overwrites_or_drops_after_the_dialect_saw_it_counts_at_once():
+    class Late(torch.Tensor): ...
+
+    tree = [torch.ones(1).as_subclass(Late)]
+    assert ours.tree_leaves(tree)[0] is tree[0]
+    real.register_pytree_node(Late, lambda _: ([1], None), None, serialized_type_name="library.Late")
+    assert ours.tree_leaves(tree) == [1]
+    with pytest.warns(UserWarning):
+        real._private_register_pytree_node(Late, lambda _: ([2], None), None, serialized_type_name="library.Late")
+    assert ours.tree_leaves(tree) == [2]
+    real._deregister_pytree_node(Late)
+    assert ours.tree_leaves(tree)[0] is tree[0]
+
+
+def test_a_class_that_was_a_leaf_before_torch_was_imported_can_become_a_node():
+    assert run_script("""
+        import freetree.compat.torch as ours
+        print(ours.tree_leaves(slice(1)), ours.tree_leaves(slice(1)))
+        import torch.utils._pytree as real
+        real.register_pytree_node(slice, lambda x: ([x.stop], None), None)
+        print(ours.tree_leaves(slice(1)))
+    """).splitlines() == ["[slice(None, 1, None)] [slice(None, 1, None)]", "[1]"]  # fmt: skip

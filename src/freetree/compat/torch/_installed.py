@@ -5,10 +5,10 @@ libraries registered with torch, and still gets specs from `torch.export`.
 """
 
 import sys
-from types import NotImplementedType
 from typing import Any
 
-from freetree._dialect.bridged import is_withdrawn, leaf_for_now
+from freetree import Registry
+from freetree._dialect.bridged import follow, is_withdrawn
 from freetree._dialect.registrations import Registration
 from freetree.compat.torch._rules import Rule
 from freetree.compat.torch._types import NodeDef
@@ -43,9 +43,15 @@ def torch_rule(cls: object) -> Rule | None:
     )
 
 
-def resolve_with_torch(cls: type) -> Registration | NotImplementedType | None:
+def follow_torch(registry: Registry) -> None:
+    """torch announces nothing, so its types are watched; or, until it is imported, the imports."""
+    follow(registry, _from_torch("SUPPORTED_NODES", sys.modules))
+
+
+def resolve_with_torch(registry: Registry, cls: type) -> Registration | None:
+    follow_torch(registry)
     rule = torch_rule(cls)
-    return leaf_for_now(cls) if rule is None else rule.registration(derived=True)
+    return None if rule is None else rule.registration(derived=True)
 
 
 def is_torch_spec(value: object) -> bool:

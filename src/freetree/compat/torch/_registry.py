@@ -1,6 +1,7 @@
 """The dialect's kind of registry, and the translation between the engine's nodes and torch's node types."""
 
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from functools import partial
 from typing import Any, Self
 
 from freetree import TreeDef
@@ -21,7 +22,7 @@ from freetree._dialect import (
 )
 from freetree._dialect.registrations import Registration
 from freetree.compat.torch._handlers import BUILTIN_NODES
-from freetree.compat.torch._installed import resolve_with_torch, torch_rule, torch_type_named, torch_types
+from freetree.compat.torch._installed import follow_torch, resolve_with_torch, torch_rule, torch_type_named, torch_types
 from freetree.compat.torch._rules import NativeRule, Rule, own_rule
 from freetree.compat.torch._types import Context, is_namedtuple_class
 
@@ -40,7 +41,8 @@ class TorchRegistry(DialectRegistry):
         options = Options(spec_type, _CLASSES, dict_order="insertion", spelling="freetree.compat.torch.registry")
         self = new_registry(cls, options, name="freetree.compat.torch")
         self._inert, self.__module__ = {}, "freetree.compat.torch"  # where pickles look for it
-        self.add_resolver(resolve_with_torch)
+        follow_torch(self)
+        self.add_resolver(partial(resolve_with_torch, self))
         return self
 
     def __reduce__(self) -> str:
