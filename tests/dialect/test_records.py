@@ -3,7 +3,16 @@ from collections import OrderedDict, defaultdict
 import pytest
 from hypothesis import given
 
-from freetree import Registry, StructureError, default_registry, tree_flatten_with_path, tree_map, tree_structure
+from freetree import (
+    Registry,
+    StructureError,
+    TreeDef,
+    default_registry,
+    tree_flatten_with_path,
+    tree_map,
+    tree_structure,
+)
+from freetree._core.mismatch import difference
 from freetree._dialect import (
     LEAF,
     DialectRegistry,
@@ -11,9 +20,13 @@ from freetree._dialect import (
     Options,
     TreeDefBase,
     assemble,
+    aux_of,
+    bare_paths,
     child,
     close_node,
     dict_node,
+    entries_of,
+    line_up,
     make_node,
     mismatches,
     new_registry,
@@ -22,6 +35,7 @@ from freetree._dialect import (
     nodes,
     open_node,
     paths_at,
+    registrations,
     root,
 )
 from freetree.testing import pytrees
@@ -118,3 +132,24 @@ def test_a_treedef_class_words_the_mismatch_that_the_core_located(strict):
         tree_map(max, {"w": [0]}, {"w": [0]}, {"w": []}, strict=strict, registry=registry)
     assert caught.value.args == (1, 0, "w", 2)
     assert [one.kind for one in mismatches(tree_structure([0], registry=registry), [])] == ["length"]
+
+
+def test_a_custom_nodes_own_entries_are_in_its_paths_but_not_in_comparisons():
+    class Row(tuple): ...
+
+    registry = new_registry(DialectRegistry, Options(TreeDef))
+    flatten = lambda row: ([0], *row)  # noqa: E731
+    registrations.add(registry, registrations.by_functions(Row, flatten, lambda aux, _: aux, entries=True))
+    named, plain = (tree_structure(Row(row), registry=registry) for row in (["x", ["name"]], ["x"]))
+    assert [(aux_of(root(one)), entries_of(root(one))) for one in (named, plain)] == [("x", ("name",)), ("x", None)]
+    assert (bare_paths(named), bare_paths(plain)) == ((("name",),), ((0,),))
+    assert named.is_prefix(plain)
+    with pytest.raises(StructureError, match=r"with aux data 'x', the second has 'y'$"):
+        named.flatten_up_to(Row(["y", ["name"]]))
+
+
+def test_an_ordered_dicts_attributes_make_no_difference():
+    marked = OrderedDict(w=0)
+    marked.version = 2
+    a, b = (root(tree_structure(tree)) for tree in (marked, OrderedDict(w=0)))
+    assert difference(a, b) is line_up(a, b, pair_dicts=False)[1] is None

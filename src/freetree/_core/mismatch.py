@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import StructureError, show, show_apart, show_class, show_path
+from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, LEAF_RECORD, Record, child_positions, node_class
 from freetree._mappings import Shape
@@ -70,6 +71,11 @@ def _same(a: object, b: object) -> bool:
     return a is b or bool(a == b)
 
 
+def bare_aux(record: Record, aux: Any) -> Any:
+    """The aux data of such a node, without the path entries that some store beside it."""
+    return aux[0] if record.kind == _native.CUSTOM and record.detail.entries else aux
+
+
 def _some(keys: Sequence[Any]) -> str:
     return ", ".join(map(show, keys[:3])) + (f" and {len(keys) - 3} more" if len(keys) > 3 else "")
 
@@ -106,8 +112,8 @@ def describe_keys(expected: Sequence[Any], got: Sequence[Any], other: str) -> st
     return f"the first and {other} have the same keys, but in another order"
 
 
-def _aux(record: Record, got: Any, other: str) -> str:
-    kind, _, detail, expected = record
+def _aux(record: Record, expected: Any, got: Any, other: str) -> str:
+    kind, detail = record.kind, record.detail
     label = {_native.DEQUE: "maxlen ", _native.DEFAULT_DICT: "default factory "}.get(kind, "aux data ")
     if kind == _native.DATACLASS:
         for name, mine, theirs in zip(detail.static_fields, expected, got, strict=True):
@@ -132,14 +138,18 @@ def structure_error(record: Record, path: KeyPath, tree_index: int, kind: str, g
         expected = record.detail.keys
         detail = describe_keys(expected, got, other)
     else:
-        expected = record.aux
+        expected, got = bare_aux(record, record.aux), bare_aux(record, got)
         if isinstance(expected, Shape) and isinstance(got, Shape) and expected.keys != got.keys:
             kind, expected, got = "keys", expected.keys, got.keys
             detail = describe_keys(expected, got, other)
         else:
-            detail = _aux(record, got, other)
+            detail = _aux(record, expected, got, other)
     message = f"the trees differ at {show_path(path)}: {detail}"
     return StructureError(message, path=path, tree_index=tree_index, kind=kind, expected=expected, got=got)
+
+
+def _form(registration: _native.Registration) -> tuple[Any, ...]:
+    return registration.fields, registration.static_fields, registration.entries
 
 
 def difference(a: Record, b: Record) -> tuple[str, Any] | None:
@@ -150,16 +160,13 @@ def difference(a: Record, b: Record) -> tuple[str, Any] | None:
     if a.kind in DICT_KINDS:
         if a.detail.keys != b.detail.keys:
             return "keys", b.detail.keys
-    elif a.detail is not b.detail and (a.detail.fields, a.detail.static_fields) != (
-        b.detail.fields,
-        b.detail.static_fields,
-    ):
+    elif a.detail is not b.detail and _form(a.detail) != _form(b.detail):
         return "type", second
     if a.arity != b.arity:
         return "length", b.arity
-    if (a.kind != _native.CUSTOM or a.detail.compare_aux) and not _same(a.aux, b.aux):
-        return "aux", b.aux
-    return None
+    if a.kind == _native.ORDERED_DICT or (a.kind == _native.CUSTOM and not a.detail.compare_aux):
+        return None  # an OrderedDict's aux data is its attributes, which ride along
+    return None if _same(bare_aux(a, a.aux), bare_aux(b, b.aux)) else ("aux", b.aux)
 
 
 def line_up(a: Record, b: Record, pair_dicts: bool) -> tuple[Sequence[int], tuple[str, Any] | None]:
@@ -197,6 +204,7 @@ def is_prefix(prefix: _native.TreeDefCore, full: _native.TreeDefCore) -> bool:
         try:
             order, differs = line_up(a, b, prefix._registry._pair_dicts)
         except (TypeError, ValueError, RuntimeError) as cause:
+            reraise_from_handler(cause)
             raise uncomparable_error(a, prefix._paths((i,), of_nodes=True)[0], cause) from cause
         if differs:
             return False

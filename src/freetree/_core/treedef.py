@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 from freetree import _native
 from freetree._base.errors import StructureError, note_leaf
+from freetree._base.signals import reraise_from_handler
 from freetree._core import mismatch
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, Record, fold, node_class, node_data, render, walk_data
@@ -53,6 +54,7 @@ class TreeDefBase(_native.TreeDefCore):
             try:
                 found = mismatch.difference(*records)
             except (TypeError, ValueError, RuntimeError) as cause:
+                reraise_from_handler(cause)
                 return self._explain_uncomparable(position, cause)
             if found:
                 return self._explain_mismatch(position, *found, None, tree, tree_index)

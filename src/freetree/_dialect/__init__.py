@@ -16,6 +16,7 @@ dialect that reads its library's own registry; and `helpers`, for `testing` and 
 
 from freetree._base.errors import show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
+from freetree._base.signals import reraise_from_handler
 from freetree._core.mismatch import Mismatch, describe_keys, line_up, mismatches
 from freetree._core.records import CLASS_KINDS, DICT_KINDS, fold, node_class, node_data, render, walk_data
 from freetree._core.treedef import TreeDefBase, punctuate
@@ -27,9 +28,12 @@ from freetree._dialect.records import (
     Kind,
     Node,
     assemble,
+    aux_of,
+    bare_paths,
     child,
     close_node,
     dict_node,
+    entries_of,
     make_node,
     nodes,
     open_node,
@@ -51,10 +55,13 @@ __all__ = [
     "Options",
     "TreeDefBase",
     "assemble",
+    "aux_of",
+    "bare_paths",
     "child",
     "close_node",
     "describe_keys",
     "dict_node",
+    "entries_of",
     "fold",
     "line_up",
     "make_node",
@@ -69,6 +76,7 @@ __all__ = [
     "registrations",
     "registry_of",
     "render",
+    "reraise_from_handler",
     "root",
     "show",
     "show_class",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from freetree import _native
 from freetree._base.errors import show
+from freetree._core.mismatch import bare_aux
 from freetree._core.paths import KeyPath
 from freetree._core.records import BUILTIN_CLASSES, DICT_KINDS, LEAF_RECORD, Record
 from freetree._core.registry import Registry
@@ -59,6 +60,21 @@ def registry_of(treedef: TreeDefCore) -> Any:
 def paths_at(treedef: TreeDefCore, positions: Iterable[int], tree: Any = None) -> Sequence[KeyPath]:
     """The paths of ascending positions. Given the tree that was flattened, they have custom nodes' own keys."""
     return treedef._paths(tuple(positions), tree=tree, of_nodes=True)
+
+
+def bare_paths(treedef: TreeDefCore) -> Sequence[tuple[Any, ...]]:
+    """Each leaf's path, of dicts' keys, dataclasses' field names, nodes' own entries, and otherwise indices."""
+    return treedef._paths(bare=True)
+
+
+def aux_of(node: Node) -> Any:
+    """What `flatten` gave as aux data. With `entries=True` in the registration, `node.aux` is `(aux, entries)`."""
+    return bare_aux(node, node.aux)
+
+
+def entries_of(node: Node) -> tuple[Any, ...] | None:
+    """A custom node's own path entries, one for each child, if its `flatten` gave any."""
+    return node.aux[1] if node.kind == _native.CUSTOM and node.detail.entries else None
 
 
 def assemble(registry: Registry, parts: Iterable[Node | TreeDefCore]) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.signals import reraise_from_handler
 from freetree._core.register import flatten_static, unflatten_static
 from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_class, check_functions
 from freetree._core.rules import fields
@@ -68,7 +69,7 @@ def by_functions(
     owner: object = None,
     **options: Any,
 ) -> Registration:
-    """A custom node. The options are `serialized_name`, `derived`, `bad_result` and `shortcut`, as in _native.pyi."""
+    """A custom node. _native.pyi has the options: `serialized_name`, `entries`, `derived`, `bad_result`, `shortcut`."""
     return Registration(cls, _native.CUSTOM, flatten, _owned(unflatten, owner), flatten_with_keys, **options)
 
 
@@ -115,6 +116,7 @@ def has_keys(registration: Registration) -> bool:
     return (
         registration.kind != _native.CUSTOM
         or registration.flatten_with_keys is not None
+        or registration.entries
         or registration is HOLE_REGISTRATION
     )
 
@@ -124,9 +126,10 @@ def add(registry: Registry, registration: Registration, *, replace: bool = False
     cls = registration.cls
     try:
         registry._add(registration, replace)
-    except ValueError:
+    except ValueError as error:
+        reraise_from_handler(error)
         if registry._find(cls) is registration or not (id(cls) in registry._builtins or registry._find(cls)):
-            raise  # not the registry's refusal, but a listener's or a signal handler's error
+            raise  # not the registry's refusal, but a listener's error
         return False
     return replace or registry._find(cls) in (registration, None)
 

@@ -4,7 +4,6 @@ import copy
 import gc
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from freetree import (
@@ -17,7 +16,7 @@ from freetree import (
     tree_leaves,
     tree_structure,
 )
-from freetree._dialect import show, show_class, show_path
+from freetree._dialect import reraise_from_handler, show, show_class, show_path
 from freetree._dialect.helpers import BUILTIN_NODES, registry_or_default, state_of
 
 
@@ -47,8 +46,10 @@ def _first_change(a: Any, b: Any, registry: Registry) -> str | None:
 
 def _equal(a: Any, b: Any) -> bool:
     """Whether `==` plainly says so. It cannot for most classes that hold arrays."""
-    with suppress(Exception):
+    try:
         return (a == b) is True
+    except Exception as error:
+        reraise_from_handler(error)
     return False
 
 
@@ -64,7 +65,8 @@ def _aux_compares(node: Any, registry: Registry) -> None:
     _, aux = tree_structure(node, registry=registry).node_data() or (None, None)
     try:
         twin = copy.deepcopy(aux)  # the same object would pass for equal without being compared
-    except Exception:
+    except Exception as error:
+        reraise_from_handler(error)
         twin = aux
     bool(aux == twin)
 
@@ -172,8 +174,10 @@ _LAWS: list[tuple[str, Callable[[Any, Registry], None], str]] = [
 def _nested_nodes(example: Any, registry: Registry) -> list[Any]:
     """One instance of each class of custom node below the root, inner ones first, so that the culprit is named."""
     met: list[Any] = []
-    with suppress(Exception):  # the class that failed is met last, and its first law says why
+    try:
         tree_leaves(example, met.append, registry=registry)
+    except Exception as error:  # the class that failed is met last, and its first law says why
+        reraise_from_handler(error)
     innermost: dict[int, Any] = {}
     for node in reversed(met[1:]):
         innermost.setdefault(id(type(node)), node)
@@ -208,6 +212,7 @@ def check_node(example: Any, registry: Registry | None = None) -> None:
             try:
                 law(node, registry)
             except Exception as error:
+                reraise_from_handler(error)
                 cause = None if isinstance(error, _Broken) else error
                 seen = str(error) if cause is None else f"it raised {type(error).__name__}: {error}".rstrip(".")
                 raise AssertionError(f'{show_class(type(node))} breaks the law "{name}": {seen}. {remedy}') from cause

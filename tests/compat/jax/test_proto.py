@@ -92,3 +92,15 @@ def test_without_protobuf_the_error_names_the_extra():
         except ImportError as error:
             print(error)
     """)
+
+
+def test_a_protobuf_that_is_too_old_is_named_as_the_cause():
+    assert "protobuf package, 4.22 or later" in run_script("""
+        from google.protobuf import message_factory
+        del message_factory.GetMessageClass
+        from freetree.compat.jax import tree
+        try:
+            tree.structure(0).serialize_using_proto()
+        except ImportError as error:
+            print(error)
+    """)

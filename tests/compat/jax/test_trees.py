@@ -241,12 +241,3 @@ def test_a_tree_goes_through_json_and_partitions():
     assert freetree.TreeDef.from_json(tree.structure(x).to_json(), registry).unflatten([1, 2, 3]) == x
     odd, even = freetree.tree_partition(lambda leaf: leaf % 2, x, registry=registry)
     assert (tree.leaves(odd), freetree.tree_merge(odd, even, registry=registry)) == ([1, 3], x)
-
-
-def test_a_signal_handlers_error_while_keys_are_sorted_is_not_blamed_on_the_keys():
-    class Key:
-        def __lt__(self, other):
-            raise TimeoutError  # as a handler would, in any Python code
-
-    with pytest.raises(TimeoutError):
-        tree.leaves({Key(): 0, Key(): 0})

@@ -18,6 +18,7 @@ from freetree._dialect import (
     fold,
     node_class,
     nodes,
+    reraise_from_handler,
     show,
     walk_data,
 )
@@ -81,5 +82,6 @@ def load(*state: Any) -> Any:
         if [node[4:] for node in saved] != [node[4:] for node in save(treedef)]:
             raise ValueError("its counts of leaves and nodes are damaged")
     except (TypeError, ValueError, RuntimeError) as error:
+        reraise_from_handler(error)
         raise ValueError(f"cannot load the treedef: {error}") from error
     return treedef

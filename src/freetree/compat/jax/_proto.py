@@ -13,6 +13,7 @@ from freetree._dialect import (
     node_class,
     nodes,
     paths_at,
+    reraise_from_handler,
     show,
     show_class,
     show_path,
@@ -99,4 +100,5 @@ def deserialize(registry: Registry, data: bytes) -> Any:
     try:
         return from_post_order(registry, [_record(node, table) for node in message.nodes])
     except ValueError as error:
+        reraise_from_handler(error)
         raise ValueError(f"Malformed pytree proto: {error}") from error

@@ -21,6 +21,7 @@ from freetree._dialect import (
     open_node,
     registrations,
     registry_of,
+    reraise_from_handler,
     show,
     show_class,
     walk_data,
@@ -235,7 +236,8 @@ class PyTreeRegistry(DialectRegistry):
     def _order_keys(self, keys: tuple[Any, ...]) -> tuple[int, ...]:
         try:
             return tuple(sorted(range(len(keys)), key=keys.__getitem__))
-        except TypeError as error:
+        except Exception as error:
+            reraise_from_handler(error)
             raise ValueError(
                 f"Comparator raised exception while sorting the dict keys {show(keys)}; use keys of one type, or an "
                 "OrderedDict"

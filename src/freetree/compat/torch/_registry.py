@@ -22,7 +22,7 @@ from freetree._dialect import (
 )
 from freetree._dialect.registrations import Registration
 from freetree.compat.torch._handlers import BUILTIN_NODES
-from freetree.compat.torch._installed import follow_torch, resolve_with_torch, torch_rule, torch_type_named, torch_types
+from freetree.compat.torch._installed import follow_torch, resolve_with_torch, torch_rule, torch_types
 from freetree.compat.torch._rules import NativeRule, Rule, own_rule
 from freetree.compat.torch._types import Context, is_namedtuple_class
 
@@ -81,11 +81,10 @@ class TorchRegistry(DialectRegistry):
         builtins = [node.type for node in BUILTIN_NODES]
         return list(dict.fromkeys([*builtins, *torch_types(), *self.snapshot(), *self._inert.copy()]))
 
-    def _type_named(self, name: str) -> Any:
-        """The type that was last given this serialised name, or None."""
-        named = [detail.cls for detail in registrations.own(self) if detail.serialized_name == name]
-        builtin = [rule.node.type for rule in BUILTIN_RULES.values() if rule.name == name]
-        return (builtin + named)[-1] if builtin or named else torch_type_named(name)
+    def _types_by_name(self) -> dict[str | None, Any]:
+        """The type that was last given each serialised name here."""
+        builtin = {rule.name: rule.node.type for rule in BUILTIN_RULES.values()}
+        return builtin | {found.serialized_name: found.cls for found in registrations.own(self)}
 
     def _context_of(self, node: Node) -> Context:
         if node.kind in DICT_KINDS:

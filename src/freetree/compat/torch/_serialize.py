@@ -15,10 +15,12 @@ from freetree._dialect import (
     assemble,
     nodes,
     registrations,
+    reraise_from_handler,
     show,
     show_class,
 )
 from freetree._dialect.stored import find_global, parse_json
+from freetree.compat.torch._installed import torch_type_named
 from freetree.compat.torch._json_values import (
     EnumEncoder,
     enum_object_hook,
@@ -73,6 +75,7 @@ def _write_node(record: Node) -> dict[str, Any]:
         try:
             node["context"] = _encode(write_key(detail.keys) if kind in DICT_KINDS else context)
         except TypeError as error:
+            reraise_from_handler(error)
             advice = "register it with to_dumpable_context" if is_custom else "use other keys"
             raise TypeError(f"Unable to serialize the context of {show_class(cls)}: {error}; {advice}") from error
     return node
@@ -105,8 +108,8 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
     return "".join(pieces) + "]"
 
 
-def _find_named(name: str) -> tuple[Any, Rule]:
-    cls = registry._type_named(name)
+def _find_named(types: dict[str | None, Any], name: str) -> tuple[Any, Rule]:
+    cls = types[name] if name in types else torch_type_named(name)
     if cls is None or (rule := registry._rule_for(cls)) is None:
         raise NotImplementedError(
             f"the serialized type name {show(name)} is not registered; import the module that registers it first"
@@ -137,7 +140,7 @@ def _read_context(node: dict[str, Any], cls: Any, rule: Rule, find: Callable[[st
 
 def _read_nodes(root: Any) -> list[Node]:
     records, pending = [], [root]
-    find = functools.cache(_find_named)
+    find = functools.cache(functools.partial(_find_named, registry._types_by_name()))
     while pending:
         match node := pending.pop():
             case {"type": None, "context": None, "children_spec": []}:
@@ -168,6 +171,7 @@ def _load(serialized: str, version: int) -> TreeSpec:
     except json.JSONDecodeError as error:
         raise ValueError(f"cannot load the spec: it is not valid JSON: {error}") from error
     except ValueError as error:
+        reraise_from_handler(error)
         raise ValueError(f"cannot load the spec: {error}") from error
 
 

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any, TypeAlias
 
-from freetree._dialect import Kind, nodes, paths_at, registrations, show, show_class, show_path, walks
+from freetree._dialect import (
+    Kind,
+    nodes,
+    paths_at,
+    registrations,
+    reraise_from_handler,
+    show,
+    show_class,
+    show_path,
+    walks,
+)
 from freetree.compat.torch._keys import KEYS
 from freetree.compat.torch._treespec import TreeSpec, as_spec, is_spec, registry, shared, warn_deprecated
 from freetree.compat.torch._types import Classes, IsLeaf, KeyPath, PyTree, is_namedtuple_instance
@@ -239,6 +249,7 @@ def _broadcast_to_and_flatten(tree: PyTree, treespec: TreeSpec, is_leaf: IsLeaf 
     full = tree_unflatten([0] * treespec.num_leaves, treespec)
     try:
         _, columns, _ = walks.align(registry, tree, is_leaf, (full,), walks.PLAIN)
-    except ValueError:
+    except ValueError as error:
+        reraise_from_handler(error)
         return None
     return [value for value, below in zip(*columns, strict=True) for _ in tree_leaves(below, is_leaf)]
