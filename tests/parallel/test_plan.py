@@ -1,10 +1,11 @@
+import asyncio
 import typing
 from concurrent.futures import Future
 
 import numpy as np
 import pytest
 
-from freetree import DictKey, LeafErrors, TreeExecutor, parallel_tree_map
+from freetree import DictKey, LeafErrors, TreeExecutor, keystr, parallel_tree_map
 from freetree.parallel._failures import explain
 from freetree.parallel._plan import Plan
 
@@ -43,3 +44,35 @@ def test_annotations_name_the_real_classes():
     assert typing.get_type_hints(TreeExecutor.submit)["return"] == Future[typing.Any]
     (options,) = typing.get_args(typing.get_type_hints(parallel_tree_map)["options"])
     assert typing.get_type_hints(options)["dedupe"] is bool
+
+
+MIXED = {"name": "net", "layers": [{"w": -1, "b": -2}, {"w": -3, "b": -4}]}
+
+
+@pytest.mark.parametrize("where", ["**.w", ["layers.**", "!**.b"], lambda x: x in (-1, -3)])
+def test_leaves_that_are_not_chosen_pass_through(executor, where):
+    expected = {"name": "net", "layers": [{"w": 1, "b": -2}, {"w": 3, "b": -4}]}
+    assert parallel_tree_map(abs, MIXED, where=where) == expected
+    assert executor.submit(abs, MIXED, where=where).result() == expected
+    assert asyncio.run(executor.map_async(abs, MIXED, where=where)) == expected
+    arrived = sorted((keystr(path), value) for path, value in executor.as_completed(abs, MIXED, where=where))
+    assert arrived == [("['layers'][0]['w']", 1), ("['layers'][1]['w']", 3)]
+
+
+def test_a_selector_gets_the_path_where_f_does():
+    result = parallel_tree_map(lambda path, x: keystr(path), [1, 2], with_path=True, where=lambda path, x: path[0].idx)
+    assert result == [1, "[1]"]
+
+
+def test_only_chosen_leaves_are_weighed_counted_and_blamed():
+    reports, tree = [], ["text", 0, "more", 2]
+    options = {"where": int, "weight": abs, "errors": "collect", "progress": lambda *counts: reports.append(counts)}
+    with pytest.raises(LeafErrors) as caught:
+        parallel_tree_map(lambda x: 1 / x, tree, **options)
+    assert caught.value.partial == ["text", *caught.value.exceptions, "more", 0.5]
+    assert list(map(keystr, caught.value.failures)) == ["[1]"]
+    assert reports == [(1, 2), (2, 2)]
+
+
+def test_choosing_no_leaf_gives_the_tree_back():
+    assert parallel_tree_map(pytest.fail, MIXED, where=float, dedupe=True, max_bytes=1, split="rows") == MIXED

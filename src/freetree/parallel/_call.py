@@ -5,16 +5,16 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from freetree._native import CANCELLED, Job, any_instance, reraise
+from freetree._native import CANCELLED, any_instance, reraise
+from freetree.parallel._ambient import capture
+from freetree.parallel._jobs import make_job
 from freetree.parallel._plan import Plan
 from freetree.parallel._settings import check_function
 
 if TYPE_CHECKING:
-    from array import array
     from collections.abc import Callable
     from typing import Any
 
-    from freetree.parallel._backend import BackendJob
     from freetree.parallel._progress import Bar
     from freetree.parallel._settings import Progress, Settings
 
@@ -34,30 +34,36 @@ class Call:
         options: Any,
     ) -> None:
         check_function("f", f)
+        if settings.backend is not None and options.get("split") is not None:
+            raise ValueError(
+                "split cannot be used with a backend, since each result would be copied twice; leave out one of them"
+            )
         self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, **options)
         self.cancelled = False
-        self.confined = holds_tracer(plan.columns)
+        self.confined, context = capture(plan.columns, settings.context)
         self.bar: Bar | None = None
-        report = None if plan.progress is False else self._reporter()
+        function, report = self._reporting(plan.progress) if plan.progress is not False else (plan.function, None)
         self.job = make_job(
             settings,
-            plan.function,
+            function,
             plan.columns,
-            report,
-            plan.weights,
-            plan.timeout,
-            plan.collect,
-            self.confined,
-            stream,
+            progress=report,
+            weights=plan.weights,
+            timeout=plan.timeout,
+            collect=plan.collect,
+            confined=self.confined,
+            stream=stream,
+            context=context,
         )
+        if stream and plan._rows is not None:
+            self.job = _WholeLeaves(self.job, plan)  # type: ignore[assignment]
 
-    def _reporter(self) -> Progress | None:
-        progress = self.plan.progress
+    def _reporting(self, progress: bool | Progress) -> tuple[Callable[..., Any], Progress | None]:
         if progress is True:
             from freetree.parallel import _progress
 
             progress = self.bar = _progress.Bar(self.plan.total)
-        return progress if callable(progress) else None
+        return self.plan.reporting(progress) if callable(progress) else (self.plan.function, None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.plan, name)
@@ -99,6 +105,21 @@ class Call:
         return self.plan.tree(values_or_raise(*self.outcome()))
 
 
+class _WholeLeaves:
+    """A stream's job, without the rows that complete no leaf."""
+
+    def __init__(self, job: Job | BackendJob, plan: Plan) -> None:
+        self._job, self._plan = job, plan
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._job, name)
+
+    def next(self) -> tuple[Any, ...] | None:
+        while (arrived := self._job.next()) is not None and not self._plan.finished(*arrived):
+            pass
+        return arrived
+
+
 def values_or_raise(values: list[Any], error: BaseException | None) -> list[Any]:
     if error is not None:
         try:
@@ -106,38 +127,6 @@ def values_or_raise(values: list[Any], error: BaseException | None) -> list[Any]
         finally:
             del error  # The traceback holds this frame, so this would be a cycle.
     return values
-
-
-def make_job(
-    settings: Settings,
-    f: Callable[..., Any],
-    columns: list[list[Any]],
-    progress: Progress | None,
-    weights: array[float] | None,
-    timeout: float,
-    collect: bool,
-    confined: bool,
-    stream: bool,
-) -> Job | BackendJob:
-    """Make the job that calls `f` on each row of `columns`; if `confined`, on the calling thread."""
-    if settings.backend is not None and not confined:
-        from freetree.parallel import _backend
-
-        return _backend.BackendJob(settings, f, columns, progress, weights, timeout, collect, stream)
-    confined = confined or (stream and settings.workers == 1)
-    return Job(
-        settings.pool,
-        f,
-        columns,
-        settings.context,
-        progress,
-        weights,
-        settings.max_bytes,
-        timeout,
-        collect,
-        confined,
-        stream,
-    )
 
 
 def holds_tracer(columns: list[list[Any]]) -> bool:

@@ -80,13 +80,16 @@ class TreeExecutor:
         After a failure no new leaf starts. The call waits for running ones, and then raises the exception of
         the earliest leaf that failed, with a note that gives its path.
 
-        Options, besides `tree_map`'s `is_leaf`, `registry` and `strict`:
+        Options, besides `tree_map`'s `is_leaf`, `registry`, `strict` and `where`:
             with_path: Pass the leaf's path first, to `f` and to `weight`.
             progress: True for a tqdm bar, or a function of `(done, total)`.
             timeout: After this many seconds, start no more leaves and raise `TimeoutError`.
             errors: "collect" runs every leaf and raises a `LeafErrors` group, whose `partial` is the tree of
                 results and exceptions, and whose `failures` maps paths to exceptions.
             dedupe: Leaves that are the same object, or the same view of one memory, share one call and one result.
+            split: "elements" or "rows" promises that each element, or each row, of `f`'s result depends only on
+                the same one of its arguments. Large NumPy arrays are then mapped in blocks.
+            combine: With `split`, a function of two results that folds those of a leaf's blocks into one.
 
         >>> with TreeExecutor() as executor:
         ...     try:

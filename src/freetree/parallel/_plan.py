@@ -2,10 +2,15 @@
 
 A plan runs nothing. Whoever has one calls `function` on each row of `columns`, anywhere and in any order, and hands
 the results to `tree`, or what went wrong to `_failures.explain`. Only the plan knows how rows relate to leaves.
+
+Leaves become calls of `f`: one each, unless `where` passes some by or `dedupe` lets several share one.
+Calls become rows: one each, unless `split` cuts one into several.
 """
 
 from __future__ import annotations
 
+import operator
+import sys
 from typing import TYPE_CHECKING
 
 from freetree._core.trees import alignment
@@ -14,12 +19,14 @@ from freetree.parallel._settings import UNLIMITED, check_amount, check_function
 
 if TYPE_CHECKING:
     from array import array
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     from freetree._base.errors import KeyPath
     from freetree._core.registry import Registry
+    from freetree._core.selector import Selector
     from freetree.parallel._settings import Progress
+    from freetree.parallel._split import Rows
 
 
 class Plan:
@@ -36,7 +43,9 @@ class Plan:
     """
 
     __slots__ = (
+        "_passed",
         "_paths",
+        "_rows",
         "_sharers",
         "_tree",
         "collect",
@@ -62,11 +71,14 @@ class Plan:
         is_leaf: Callable[[Any], object] | None = None,
         registry: Registry | None = None,
         strict: bool = False,
+        where: Selector | None = None,
         with_path: bool = False,
         progress: bool | Progress = False,
         timeout: float | None = None,
         errors: str = "raise",
         dedupe: bool = False,
+        split: str | None = None,
+        combine: Callable[[Any, Any], Any] | None = None,
         **unknown: object,
     ) -> None:
         if unknown:
@@ -75,40 +87,84 @@ class Plan:
             raise ValueError(f"errors must be 'raise' or 'collect', not {errors!r}")
         if progress is not False and progress is not True and progress is not None:
             check_function("progress", progress)
+        if split is not None or combine is not None:
+            _check_split(split, combine)
         self.function = f
         self.progress = progress
         self.timeout = UNLIMITED if timeout is None else check_amount("timeout", timeout)
         self.collect = errors == "collect"
         self._tree = tree
-        mode = alignment(strict=strict, with_path=with_path or keep_paths)
-        self.treedef, self.columns, self._paths = align(registry, tree, is_leaf, rest, mode)
-        self._sharers: list[list[int]] | None = None  # the leaves of each row, unless each row is one leaf
+        self._paths: Sequence[KeyPath] | None
+        self._passed: list[Any] | None = None  # all the leaves, if some of them pass through
+        self._sharers: list[list[int]] | None = None  # the leaves of each call, unless each leaf is one call
+        self._rows: Rows | None = None  # unless each call is one row
         self.weights: array[float] | None = None
 
+        if where is None:
+            mode = alignment(strict=strict, with_path=with_path or keep_paths)
+            self.treedef, self.columns, self._paths = align(registry, tree, is_leaf, rest, mode)
+        else:
+            from freetree._core.where import align_where
+
+            mode = alignment(strict=strict, with_path=with_path)
+            self.treedef, self.columns, self._paths, chosen = align_where(registry, tree, is_leaf, rest, mode, where)
+            if keep_paths and self._paths is None:
+                self._paths = self.paths_of(range(self.treedef.num_leaves))
+            self._passed = self.columns[0]
+            self._keep(chosen, [[leaf] for leaf in chosen])
         if dedupe:
             self._dedupe()
         self.total = len(self.columns[0])
-        paths = [self.path_of(row) for row in range(self.total)] if with_path else None
+        paths = self._paths_of_calls(range(self.total)) if with_path else None
         if weight is not None or max_bytes != UNLIMITED:
             from freetree.parallel._weights import weigh
 
             self.weights = weigh(weight, self.columns, paths, self.path_of, registry)
         if paths is not None:
             self.columns.insert(0, paths)
+        if split is not None and sys.modules.get("numpy") is not None:
+            self._split(split, combine, registry)
 
     def _dedupe(self) -> None:
-        """Keep one of each set of rows whose arguments are the same objects, or the same views of memory."""
-        by_identity: dict[tuple[object, ...], list[int]] = {}
-        for leaf, key in enumerate(zip(*map(_identities, self.columns), strict=True)):
-            by_identity.setdefault(key, []).append(leaf)
-        self._sharers = sharers = list(by_identity.values())
-        self.columns = [[column[leaves[0]] for leaves in sharers] for column in self.columns]
+        """Keep one of each set of calls whose arguments are the same objects, or the same views of memory."""
+        first: dict[tuple[object, ...], int] = {}
+        sharers: dict[int, list[int]] = {}
+        for call, key in enumerate(zip(*map(_identities, self.columns), strict=True)):
+            sharers.setdefault(first.setdefault(key, call), []).extend(self.leaves_of(call))
+        self._keep(list(sharers), list(sharers.values()))
+
+    def _keep(self, calls: Sequence[int], sharers: list[list[int]]) -> None:
+        self.columns = [[column[call] for call in calls] for column in self.columns]
+        self._sharers = sharers
+
+    def _split(self, split: str, combine: Callable[[Any, Any], Any] | None, registry: Registry | None) -> None:
+        from freetree.parallel import _split
+
+        if cuts := _split.find_cuts(self.function, self.columns, split, combine, self._paths_of_calls, registry):
+            self._rows = rows = _split.Rows(cuts)
+            self.function, self.columns = operator.call, rows.columns(self.function, self.columns, cuts)
+            if self.weights is not None:
+                self.weights = rows.weights(self.weights)
+
+    def reporting(self, report: Progress) -> tuple[Callable[..., Any], Progress]:
+        """Return what to use as `function`, and what to tell after each row, for `report` to count calls."""
+        if self._rows is None:
+            return self.function, report
+        from freetree.parallel._split import Tally
+
+        tally = Tally(report, self.total)
+        return tally.run_row, tally.report
+
+    def _paths_of_calls(self, calls: Iterable[int]) -> list[KeyPath]:
+        sharers = self._sharers
+        return self.paths_of(calls if sharers is None else [sharers[call][0] for call in calls])
 
     def leaves_of(self, row: int) -> list[int]:
         """Return the leaves, in ascending order, whose result a row works on."""
-        return [row] if self._sharers is None else self._sharers[row]
+        call = row if self._rows is None else self._rows.call_of(row)
+        return [call] if self._sharers is None else self._sharers[call]
 
-    def paths_of(self, leaves: list[int]) -> list[KeyPath]:
+    def paths_of(self, leaves: Iterable[int]) -> list[KeyPath]:
         """Return the paths of some leaves, given in ascending order."""
         if self._paths is None:
             return self.treedef._leaf_paths(leaves, self._tree)
@@ -119,13 +175,17 @@ class Plan:
 
     def finished(self, row: int, value: Any) -> list[tuple[KeyPath, Any]]:
         """Return the path and result of each leaf that a row's value completes. There may be none."""
+        if self._rows is not None and not self._rows.is_result(value):
+            return []
         return [(path, value) for path in self.paths_of(self.leaves_of(row))]
 
     def per_leaf(self, values: list[Any]) -> list[Any]:
         """Turn one value for each row into one for each leaf."""
+        if self._rows is not None:
+            values = self._rows.per_call(values)
         if self._sharers is None:
             return values
-        spread = [None] * self.treedef.num_leaves
+        spread = [None] * self.treedef.num_leaves if self._passed is None else self._passed.copy()
         for value, leaves in zip(values, self._sharers, strict=True):
             for leaf in leaves:
                 spread[leaf] = value
@@ -147,10 +207,19 @@ def _has_graph(array: Any) -> bool:
     return getattr(array, "requires_grad", False)
 
 
+def _check_split(split: object, combine: object) -> None:
+    if split is None:
+        raise ValueError("combine folds the results of a leaf's blocks, so it needs split='elements' or split='rows'")
+    if not isinstance(split, str) or split not in ("elements", "rows"):
+        raise ValueError(f"split must be 'elements', 'rows' or None, not {split!r}")
+    if combine is not None:
+        check_function("combine", combine)
+
+
 def _describe_unknown(option: str) -> str:
     if option in ("workers", "max_bytes", "weight", "context", "backend"):
         return f"{option} belongs to the executor: write TreeExecutor({option}=...)"
     return (
-        f"unknown option {option!r}; the options are is_leaf, registry, strict, with_path, progress, "
-        "timeout, errors and dedupe, and functools.partial passes keywords to f"
+        f"unknown option {option!r}; the options are is_leaf, registry, strict, where, with_path, progress, "
+        "timeout, errors, dedupe, split and combine, and functools.partial passes keywords to f"
     )

@@ -10,6 +10,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 from freetree._core.registry import Registry
+from freetree._core.selector import Selector
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -24,11 +25,14 @@ class Options(TypedDict, total=False):
     is_leaf: Callable[[Any], object] | None
     registry: Registry | None
     strict: bool
+    where: Selector | None
     with_path: bool
     progress: bool | Progress
     timeout: float | None
     errors: Literal["raise", "collect"]
     dedupe: bool
+    split: Literal["elements", "rows"] | None
+    combine: Callable[[Any, Any], Any] | None
 
 
 UNLIMITED = float("inf")

@@ -1,0 +1,133 @@
+"""Which leaves `split` cuts, and where their blocks lie."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from freetree import _native
+from freetree._base.arrays import is_array, view_key
+from freetree._core.registry import Registry
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Index: TypeAlias = tuple[slice, ...]
+
+# A few temporaries of this size fit in a core's second-level cache.
+BLOCK_BYTES = 1 << 18
+# Narrower elements count as this wide, since their temporaries are usually float32.
+NARROWEST = 4
+# Other subclasses can hold state that a view does not share, such as a mask that is made on the first write.
+CUT_TYPES = (np.ndarray, np.memmap)
+_SCALARS = (int, float, complex, str, bytes, np.generic)
+
+
+class Blocks:
+    """Cuts an array's shape into blocks, which keep every axis, so that any layout can be viewed.
+
+    `order` lists the axes from the outermost in. A block has one index of each of the outer axes, a range of the next,
+    and all of the rest.
+    """
+
+    __slots__ = ("_axis", "_outer", "_ranges", "_step", "_whole", "count")
+
+    def __init__(self, shape: Sequence[int], order: Sequence[int], depth: int, most: int) -> None:
+        """Cut the axis `order[depth]` into ranges of at most `most` indices, and of nearly equal length."""
+        self._axis = order[depth]
+        self._outer = [(axis, shape[axis]) for axis in reversed(order[:depth])]
+        self._step = _divide_up(shape[self._axis], _divide_up(shape[self._axis], most))
+        self._ranges = _divide_up(shape[self._axis], self._step)
+        self._whole = [slice(None)] * (max(order[: depth + 1]) + 1)
+        self.count = self._ranges * math.prod(length for _, length in self._outer)
+
+    def index(self, block: int) -> Index:
+        index = self._whole.copy()
+        block, position = divmod(block, self._ranges)
+        index[self._axis] = slice(position * self._step, (position + 1) * self._step)
+        for axis, length in self._outer:
+            block, position = divmod(block, length)
+            index[axis] = slice(position, position + 1)
+        return tuple(index)
+
+
+def _divide_up(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _elements_in_block(array: Array) -> int:
+    return max(BLOCK_BYTES // max(array.itemsize, NARROWEST), 1)
+
+
+def by_rows(arrays: list[Array]) -> Blocks | None:
+    """Return blocks of whole rows, or None if the arrays must go whole."""
+    first = arrays[0]
+    if any(array.ndim < 2 or len(array) != len(first) for array in arrays):
+        return None
+    if any(_broadcast_unaligned(a.shape, b.shape) for a, b in combinations(arrays, 2)):
+        return None
+    most = min(_elements_in_block(array) // max(array.size // len(array), 1) for array in arrays)
+    return Blocks(first.shape, [0], 0, max(most, 1))
+
+
+def _broadcast_unaligned(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """Whether the shapes broadcast so that one's first axis meets another axis of the other."""
+    return len(a) != len(b) and all(m == n or 1 in (m, n) for m, n in zip(a[::-1], b[::-1], strict=False))
+
+
+def by_elements(arrays: list[Array], in_memory_order: bool) -> Blocks | None:
+    """Return blocks that follow the first array's memory, or else its indices. None if the arrays must go whole."""
+    shape, strides = arrays[0].shape, arrays[0].strides
+    if any(array.shape != shape for array in arrays):
+        return None
+    order = list(range(len(shape)))
+    if in_memory_order and all(stride or length == 1 for stride, length in zip(strides, shape, strict=True)):
+        order.sort(key=lambda axis: -abs(strides[axis]))
+    most, depth = min(map(_elements_in_block, arrays)), len(shape) - 1
+    while depth > 0 and shape[order[depth]] <= most:
+        most //= shape[order[depth]]
+        depth -= 1
+    return Blocks(shape, order, depth, most)
+
+
+def large_rows(columns: list[list[Any]]) -> list[int]:
+    """Return the rows, in ascending order, that have an array above the block size."""
+    fewest = BLOCK_BYTES // NARROWEST
+    return sorted(
+        {
+            row
+            for column in columns
+            for row, value in enumerate(column)
+            if type(value) in CUT_TYPES and (value.nbytes > BLOCK_BYTES or value.size > fewest)
+        }
+    )
+
+
+def arrays_among(arguments: Sequence[Any], registry: Registry | None) -> dict[int, Array]:
+    """Return the arrays to cut, by their positions. It is empty if cutting them could change what `f` gives."""
+    arrays = {}
+    for position, argument in enumerate(arguments):
+        if type(argument) in CUT_TYPES:
+            if argument.ndim:
+                arrays[position] = argument
+        elif not isinstance(argument, _SCALARS) and _holds_array(argument, registry):
+            return {}
+    return {} if any(_overlap(a, b) for a, b in combinations(arrays.values(), 2)) else arrays
+
+
+def _holds_array(argument: Any, registry: Registry | None) -> bool:
+    try:
+        leaves = _native.leaves(registry, argument, None)
+    except (RecursionError, TypeError, ValueError):  # is_leaf may be there because this cannot be flattened
+        return True
+    return any(
+        not isinstance(leaf, _SCALARS) and (is_array(leaf) or hasattr(type(leaf), "__array__"))
+        for leaf in (argument, *leaves)
+    )
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    """Whether writing to a block of one array could change another block of the other, as in `a += a.T`."""
+    if not (a.flags.writeable or b.flags.writeable):
+        return False
+    return np.may_share_memory(a, b, max_work=1000) and view_key(a) != view_key(b)
