@@ -108,13 +108,13 @@ class Call:
 class _WholeLeaves:
     """A stream's job, without the rows that complete no leaf."""
 
-    def __init__(self, job: Job | BackendJob, plan: Plan) -> None:
+    def __init__(self, job: Any, plan: Plan) -> None:
         self._job, self._plan = job, plan
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._job, name)
 
-    def next(self) -> tuple[Any, ...] | None:
+    def next(self) -> Any:
         while (arrived := self._job.next()) is not None and not self._plan.finished(*arrived):
             pass
         return arrived
