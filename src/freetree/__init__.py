@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from freetree._bridge import bridge
     from freetree._core.rules.mappings import resolve_mappings
     from freetree._toolkit.access import tree_get, tree_set
+    from freetree._toolkit.checkpoint import tree_load, tree_save
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
     from freetree._toolkit.parse import parse_keystr
@@ -94,11 +95,13 @@ __all__ = [
     "tree_iter",
     "tree_leaves",
     "tree_leaves_with_path",
+    "tree_load",
     "tree_map",
     "tree_map_with_path",
     "tree_merge",
     "tree_partition",
     "tree_reduce",
+    "tree_save",
     "tree_set",
     "tree_structure",
     "tree_summary",

@@ -29,6 +29,8 @@ _HOMES: dict[str, str] = {
     "tree_partition": "freetree._toolkit.partition",
     "parse_keystr": "freetree._toolkit.parse",
     "tree_get": "freetree._toolkit.access",
+    "tree_load": "freetree._toolkit.checkpoint",
+    "tree_save": "freetree._toolkit.checkpoint",
     "tree_set": "freetree._toolkit.access",
     "tree_summary": "freetree._toolkit.summary",
 }

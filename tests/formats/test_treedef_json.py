@@ -76,6 +76,12 @@ def test_a_reformatted_file_loads(encoding):
     assert TreeDef.from_json(text.replace("\n", "\r\n").encode(encoding)) == tree_structure({"é": [0]})
 
 
+def test_an_ordered_dicts_attributes_are_left_out():
+    state = OrderedDict(w=0)
+    state._metadata = {"": {"version": 1}}
+    assert dump(state) == dump(OrderedDict(w=0))
+
+
 def test_a_registry_that_would_move_the_leaves_is_refused():
     ordered = Registry(dict_order="insertion")
     assert list(reload({"b": 0, "a": 0}, ordered)) == ["b", "a"]

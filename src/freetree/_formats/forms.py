@@ -93,6 +93,7 @@ TREEDEF_FORMS = (
 class TreeDefCodec(Codec):
     forms: tuple[Form, ...] = TREEDEF_FORMS
     advice = "make it of None, bool, int, float, str, bytes, tuples and enums, or use pickle instead"
+    keeps_attributes = False  # of an OrderedDict
 
     def __init__(self, names: Names) -> None:
         self.names = names

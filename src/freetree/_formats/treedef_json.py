@@ -44,7 +44,7 @@ def _dump_node(record: Record, codec: TreeDefCodec) -> dict[str, Any] | None:
         node["children"] = arity
     if kind in CLASS_KINDS:
         node |= {"name": codec.names.name_of(detail.cls, detail.serialized_name), **_fields(detail)}
-    if aux is not None:
+    if aux is not None and (kind != _native.ORDERED_DICT or codec.keeps_attributes):
         node["aux"] = codec.write(aux)
     return node
 

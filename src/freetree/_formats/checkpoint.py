@@ -1,0 +1,102 @@
+"""A tree's named leaves into a checkpoint file, and out of one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeAlias
+
+from freetree._base.arrays import is_array, view_key
+from freetree._base.errors import show, show_path
+from freetree._base.signals import reraise_from_handler
+from freetree._core.treedef import TreeDef
+from freetree._formats import checkpoint_record, safetensors_file
+from freetree._formats.checkpoint_record import KEY, CheckpointRecord, RecordCodec, Value
+from freetree._formats.safetensors_file import File, Tensor
+from freetree._formats.shards import open_shards
+from freetree._formats.tensors import Kind, is_scalar, kind_of, to_memory
+
+Stored: TypeAlias = Tensor | Value
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Names that a file can hold: the second of two that are equal gets "#2", and a lone surrogate its escape."""
+    wanted = [name if name.isascii() else name.encode("utf-8", "backslashreplace").decode() for name in names]
+    taken, counts, result = set(wanted), {"__metadata__": 1}, []
+    for name in wanted:
+        if counts.setdefault(name, 0):
+            while (suffixed := f"{name}#{counts[name] + 1}") in taken:
+                counts[name] += 1
+            taken.add(suffixed)
+        result.append(suffixed if counts[name] else name)
+        counts[name] += 1
+    return result
+
+
+def save(
+    path: str, tree: Any, treedef: TreeDef, names: Sequence[str], leaves: Sequence[Any], metadata: Mapping[str, str]
+) -> None:
+    if KEY in metadata:
+        raise ValueError(f"the metadata key {KEY!r} is tree_save's own; leave it out")
+    codec, arrays = RecordCodec(), [i for i, leaf in enumerate(leaves) if is_array(leaf) and not is_scalar(leaf)]
+    tensor_names = dict(zip(arrays, distinct(names[index] for index in arrays), strict=True))
+    tensors: dict[str, tuple[str, Any]] = {}
+    tied: dict[Any, str] = {}
+    written = []
+    for index, leaf in enumerate(leaves):
+        try:
+            if index in tensor_names:
+                if (name := tied.setdefault(view_key(leaf), tensor_names[index])) not in tensors:
+                    tensors[name] = to_memory(leaf)
+                written.append({"tensor": name})
+            else:
+                written.append(codec.write(leaf))
+        except ValueError as error:
+            reraise_from_handler(error)
+            raise TypeError(f"at {show_path(treedef._leaf_paths([index], tree)[0])}, {error}") from None
+    record = checkpoint_record.dump(codec, treedef, distinct(names), written)
+    safetensors_file.write(path, tensors, {**metadata, KEY: record})
+
+
+class Checkpoint:
+    """A file, or an index and its shards, open until `stack` closes. Only the headers have been read."""
+
+    def __init__(self, path: str, stack: ExitStack, lazy: bool) -> None:
+        self._lazy = lazy
+        self._loaded: dict[tuple[int, Kind], Any] = {}
+        file = None if path.lower().endswith(".json") else File(path, stack)
+        tensors, metadata = (file.tensors, file.metadata) if file else (open_shards(path, stack), {})
+        self._record = CheckpointRecord(metadata[KEY], tensors) if KEY in metadata else None
+        self.leaves: dict[str, Stored] = dict(sorted(tensors.items()))
+        if self._record:
+            self.leaves = {name: tensors[at] if isinstance(at, str) else at for name, at in self._record.leaves.items()}
+        # safetensors.torch.save_model notes in this way each tied name that it leaves out.
+        self.aliases = {name: tensors[at] for name, at in metadata.items() if at in tensors and name not in self.leaves}
+
+    def builder(self) -> Callable[[list[Any]], Any] | None:
+        """What makes the saved tree from `leaves`, if the file has a structure."""
+        return self._record.builder() if self._record else None
+
+    def check(self, stored: Stored, like: Any) -> None:
+        """Raises ValueError if `like` is an array that `stored` does not fit."""
+        if not is_array(like):
+            return
+        if isinstance(stored, Value):
+            if like.shape:
+                raise ValueError(f"like has an array of shape {tuple(like.shape)}, but {show(stored.name)} is no array")
+        elif tuple(like.shape) != stored.shape:
+            raise ValueError(
+                f"like has the shape {tuple(like.shape)}, but the file's {show(stored.name)} has {show(stored.shape)}"
+            )
+
+    def load(self, stored: Stored, like: Any = None) -> Any:
+        """The leaf, as the kind of array that `like` is. A tensor that is asked for again is the same object."""
+        if isinstance(stored, Value):
+            assert self._record is not None
+            return self._record.value(stored)
+        kind = Kind() if self._lazy else kind_of(like)
+        if (key := (id(stored), kind)) not in self._loaded:
+            try:
+                self._loaded[key] = kind.make(stored.file.read(stored, self._lazy), stored.dtype, stored.shape)
+            except ValueError as error:
+                reraise_from_handler(error)
+                raise ValueError(f"the tensor {show(stored.name)} cannot be read: {error}") from None
+        return self._loaded[key]
