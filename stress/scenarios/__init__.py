@@ -3,7 +3,7 @@
 SCENARIOS = {
     name: f"stress.scenarios.{module}:{name.replace('-', '_')}"
     for module, names in {
-        "registration": ["distinct-types", "one-winner", "linearizable"],
+        "registration": ["distinct-types", "foreign-types", "one-winner", "linearizable"],
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 
 from freetree import Registry, tree_leaves, tree_map, tree_structure
+from freetree._dialect.bridged import follow
 from stress.linearizability import Call, first_violation
 from stress.trees import Box, new_registry
 from stress.trial import Step, Trial
@@ -68,6 +69,33 @@ def distinct_types(trial: Trial) -> None:
     trial.race(storm(parent, trial.mortal(Registry(parent))))
     assert parent.snapshot() == before
     assert len(parent._registrations) == len(before)
+
+
+_FOREIGN: dict[type, int] = {}  # one for all rounds, since a followed dict is never freed
+
+
+def foreign_types(trial: Trial) -> None:
+    """A change to another library's dict of types is seen by the next call, while other threads fill the caches."""
+    registry = Registry()
+
+    def resolve(cls: type) -> Any:
+        follow(registry, _FOREIGN)
+        return None if (version := _FOREIGN.get(cls)) is None else (partial(_flatten, version), _unflatten)
+
+    registry.add_resolver(resolve)
+    child, classes = trial.mortal(Registry(registry)), [new_class()]
+
+    def step(random: Random) -> None:
+        classes[0] = cls = new_class()
+        for version in None, 1, 2:
+            if version is not None:
+                _FOREIGN[cls] = version
+            assert version_of(child, cls) == version
+            version_of(child, classes[0])  # usually another thread's
+        del _FOREIGN[cls]
+        assert version_of(child, cls) is None
+
+    trial.race(step)
 
 
 def one_winner(trial: Trial) -> None:

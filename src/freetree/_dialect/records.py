@@ -5,8 +5,7 @@ A `Node` has a `kind`, an `arity`, `aux` data and a `detail`. A dict's detail ha
 """
 
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from freetree import _native
 from freetree._base.errors import show
@@ -22,21 +21,21 @@ LEAF = LEAF_RECORD
 _BUILTIN_KINDS = {id(cls): kind for kind, cls in BUILTIN_CLASSES.items()}
 
 
-class Kind(IntEnum):
-    """A node's `kind` equals one of these, but is a plain int."""
+class Kind:
+    """The values of a node's `kind`. Not an enum, whose members are slow to look up in a loop over nodes."""
 
-    LEAF = _native.LEAF
-    NONE = _native.NONE
-    TUPLE = _native.TUPLE
-    LIST = _native.LIST
-    DEQUE = _native.DEQUE
-    DICT = _native.DICT
-    ORDERED_DICT = _native.ORDERED_DICT
-    DEFAULT_DICT = _native.DEFAULT_DICT
-    FROZEN_DICT = _native.FROZEN_DICT
-    NAMEDTUPLE = _native.NAMEDTUPLE
-    DATACLASS = _native.DATACLASS
-    CUSTOM = _native.CUSTOM
+    LEAF: Final = _native.LEAF
+    NONE: Final = _native.NONE
+    TUPLE: Final = _native.TUPLE
+    LIST: Final = _native.LIST
+    DEQUE: Final = _native.DEQUE
+    DICT: Final = _native.DICT
+    ORDERED_DICT: Final = _native.ORDERED_DICT
+    DEFAULT_DICT: Final = _native.DEFAULT_DICT
+    FROZEN_DICT: Final = _native.FROZEN_DICT
+    NAMEDTUPLE: Final = _native.NAMEDTUPLE
+    DATACLASS: Final = _native.DATACLASS
+    CUSTOM: Final = _native.CUSTOM
 
 
 def nodes(treedef: TreeDefCore) -> list[Node]:
@@ -93,12 +92,12 @@ def dict_node(
     return Record(kind, arity, _native.KeyOrder(keys, order), factory)
 
 
-def make_node(registry: Registry, cls: object, arity: int, data: Any) -> Node | None:
+def make_node(registry: Registry, cls: Any, arity: int, data: Any) -> Node | None:
     """The inverse of `node_class` and `node_data`, or None if `cls` is not a node in `registry`."""
-    if (found := registry._registration_of(cls) if isinstance(cls, type) else None) is not None:
+    if id(cls) not in registry._builtins or registry._find(cls) is not None:
+        if (found := registry._registration_of(cls) if isinstance(cls, type) else None) is None:
+            return None
         return Record(found.kind, arity, found, None if found.kind == _native.NAMEDTUPLE else data)
-    if id(cls) not in registry._builtins:
-        return None
     kind = _BUILTIN_KINDS[id(cls)]
     if kind != _native.DEFAULT_DICT:
         return dict_node(kind, arity, data) if kind in DICT_KINDS else Record(kind, arity, None, data)

@@ -17,7 +17,7 @@ from freetree._dialect import (
     show_whole,
 )
 
-_LABELS: dict[int, str] = {
+_LABELS = {
     Kind.NONE: "None",
     Kind.TUPLE: "tuple",
     Kind.LIST: "list",

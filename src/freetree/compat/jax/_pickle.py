@@ -28,7 +28,7 @@ Saved: TypeAlias = tuple[int, int, Any, type | None, int, int]
 
 VERSION = 1
 _CUSTOM = 6
-_CODES: dict[int, int] = {
+_CODES = {
     Kind.LEAF: 0,
     Kind.NONE: 1,
     Kind.TUPLE: 2,

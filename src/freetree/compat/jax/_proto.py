@@ -20,7 +20,7 @@ from freetree._dialect import (
 )
 from freetree.compat.jax._nodes import JaxRuntimeError, from_post_order
 
-_CODES: dict[int, int] = {Kind.LEAF: 1, Kind.LIST: 2, Kind.NONE: 3, Kind.TUPLE: 4, Kind.DICT: 5}
+_CODES = {Kind.LEAF: 1, Kind.LIST: 2, Kind.NONE: 3, Kind.TUPLE: 4, Kind.DICT: 5}
 _KINDS = {code: kind for kind, code in _CODES.items()}
 
 
