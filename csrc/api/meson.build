@@ -3,6 +3,7 @@ sources += files(
     'functions.c',
     'iterator.c',
     'labels.c',
+    'join.c',
     'methods.c',
     'module.c',
     'records.c',

@@ -2,6 +2,7 @@
 #include "api/direct.h"
 #include "api/functions.h"
 #include "api/iterator.h"
+#include "api/join.h"
 #include "api/methods.h"
 #include "cache/store.h"
 #include "executor/job.h"
@@ -45,7 +46,7 @@ PyMODINIT_FUNC PyInit__native(void)
                    ft_keys_setup(module) < 0 || ft_key_order_setup(module) < 0 || ft_registration_setup(module) < 0 ||
                    ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
                    ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_direct_setup(module) < 0 ||
-                   ft_job_setup(module) < 0)) {
+                   ft_job_setup(module) < 0 || PyModule_AddFunctions(module, ft_join_functions) < 0)) {
         Py_CLEAR(module);
     }
     return module;

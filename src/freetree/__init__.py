@@ -40,11 +40,14 @@ if TYPE_CHECKING:
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
     from freetree._toolkit.parse import parse_keystr
     from freetree._toolkit.partition import tree_merge, tree_partition
+    from freetree._toolkit.ravel import tree_ravel
     from freetree._toolkit.reductions import tree_all, tree_any, tree_reduce
     from freetree._toolkit.reshape import tree_broadcast, tree_transpose, tree_unzip
+    from freetree._toolkit.stack import tree_stack
     from freetree._toolkit.summary import tree_summary
     from freetree.classes import FrozenPyTree, PyTree, auto_pytree, field
     from freetree.parallel import TreeExecutor, parallel_tree_map
+    from freetree.parallel._coroutines import async_tree_map
     from freetree.parallel._failures import LeafErrors
 else:
     from freetree._lazy import load as __getattr__  # noqa: F401
@@ -71,6 +74,7 @@ __all__ = [
     "StructureError",
     "TreeDef",
     "TreeExecutor",
+    "async_tree_map",
     "auto_pytree",
     "bridge",
     "default_registry",
@@ -100,9 +104,11 @@ __all__ = [
     "tree_map_with_path",
     "tree_merge",
     "tree_partition",
+    "tree_ravel",
     "tree_reduce",
     "tree_save",
     "tree_set",
+    "tree_stack",
     "tree_structure",
     "tree_summary",
     "tree_to_flat",

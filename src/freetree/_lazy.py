@@ -32,6 +32,9 @@ _HOMES: dict[str, str] = {
     "tree_load": "freetree._toolkit.checkpoint",
     "tree_save": "freetree._toolkit.checkpoint",
     "tree_set": "freetree._toolkit.access",
+    "tree_ravel": "freetree._toolkit.ravel",
+    "tree_stack": "freetree._toolkit.stack",
+    "async_tree_map": "freetree.parallel._coroutines",
     "tree_summary": "freetree._toolkit.summary",
 }
 

@@ -1,0 +1,23 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from freetree import tree_ravel, tree_stack
+from freetree.testing import assert_trees_equal
+
+
+def test_jax_stacks_its_own_arrays_under_jit_too():
+    samples = [{"x": np.zeros(2, "f4")}, {"x": jnp.ones(2)}]
+    for stack in tree_stack, jax.jit(tree_stack):
+        batch = stack(samples)
+        assert isinstance(batch["x"], jax.Array)
+        assert batch["x"].tolist() == [[0, 0], [1, 1]]
+
+
+def test_ravel_agrees_with_jax_and_can_be_differentiated():
+    tree = {"w": jnp.eye(2, dtype=jnp.bfloat16), "b": jnp.ones(2), "steps": jnp.array(3)}
+    vector, unravel = tree_ravel(tree)
+    assert_trees_equal(vector, ravel_pytree(tree)[0])
+    assert_trees_equal(unravel(vector), tree)
+    assert jax.jit(jax.grad(lambda v: unravel(v)["b"].sum()))(vector).tolist() == [1, 1, 0, 0, 0, 0, 0]

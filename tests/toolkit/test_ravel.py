@@ -1,0 +1,71 @@
+import gc
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from freetree import tree_leaves, tree_ravel
+from freetree.testing import assert_trees_equal
+
+
+def arrays(dtypes):
+    shapes = hnp.array_shapes(min_dims=0, min_side=0, max_side=3)
+    plain = hnp.arrays(st.sampled_from(dtypes), shapes, elements=st.integers(0, 1))
+    return st.lists(plain | plain.map(np.transpose), min_size=1, max_size=5)
+
+
+@given(arrays(["f4"]) | arrays(["f2", "f8", "i4", "u1", "c8", ">f4"]))
+def test_the_vector_is_the_leaves_end_to_end_and_unravels_to_the_tree(leaves):
+    tree = {"b": leaves, "a": None}
+    vector, unravel = tree_ravel(tree)
+    assert_trees_equal(vector, np.concatenate([leaf.ravel() for leaf in leaves]))
+    assert_trees_equal(unravel(vector), tree)
+    assert not any(np.shares_memory(vector, leaf) for leaf in leaves)
+
+
+def test_leaves_of_the_vectors_dtype_are_views_of_it():
+    vector, unravel = tree_ravel({"steps": np.array([3]), "w": np.ones((2, 2))})
+    tree = unravel(vector)
+    vector *= 2
+    assert_trees_equal(tree, {"steps": np.array([3]), "w": np.full((2, 2), 2.0)})
+
+
+def test_an_optimisers_own_vector_gets_the_leaves_dtypes():
+    _, unravel = tree_ravel([np.zeros(2, ml_dtypes.bfloat16)])
+    for vector in np.array([1.0, 2.0]), [1, 2]:
+        assert_trees_equal(unravel(vector), [np.array([1, 2], ml_dtypes.bfloat16)])
+
+
+def test_numbers_come_back_as_arrays_with_no_axes():
+    vector, unravel = tree_ravel((2, 0.5, True))
+    assert_trees_equal(unravel(vector), (np.array(2), np.array(0.5), np.array(True)))
+
+
+def test_a_tree_without_leaves_is_an_empty_vector():
+    vector, unravel = tree_ravel({"a": None})
+    assert (vector.shape, unravel(vector)) == ((0,), {"a": None})
+
+
+def test_unravel_holds_no_leaf_and_ignores_later_changes_to_them():
+    tree = [np.zeros((2, 3))]
+    leaf = weakref.ref(tree[0])
+    vector, unravel = tree_ravel(tree)
+    tree.clear()
+    gc.collect()
+    assert (leaf(), tree_leaves(unravel(vector))[0].shape) == (None, (2, 3))
+
+
+@pytest.mark.parametrize("shape", [(2,), (4,), (1, 3), ()])
+def test_a_vector_of_another_shape_is_refused(shape):
+    with pytest.raises(ValueError, match=r"a vector of shape \(3,\), got the shape"):
+        tree_ravel([np.ones(3)])[1](np.ones(shape))
+
+
+@pytest.mark.parametrize(("leaf", "what"), [("relu", "str"), (np.array(["relu"]), "array of <U4")])
+def test_a_leaf_that_holds_no_numbers_is_refused_by_path(leaf, what):
+    with pytest.raises(TypeError, match=rf"cannot ravel the {what} at \['act'\]"):
+        tree_ravel({"act": leaf})
