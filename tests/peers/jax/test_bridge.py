@@ -171,7 +171,7 @@ def test_context_carries_enable_x64_to_every_thread():
         return jnp.asarray(x).dtype.name
 
     with jax.enable_x64():
-        assert sorted(parallel_tree_map(dtype, [1.0] * 3, workers=3)) == ["float32", "float32", "float64"]
+        assert parallel_tree_map(dtype, [1.0] * 3, workers=3) == ["float64"] * 3
     assert parallel_tree_map(dtype, [1.0] * 3, workers=3, context=jax.enable_x64) == ["float64"] * 3
     assert parallel_tree_map(dtype, [1.0] * 3, workers=3) == ["float32"] * 3
 

@@ -45,9 +45,7 @@ def read() -> list[Setting] | None:
     settings: list[Setting] = [torch.inference_mode] if inference else []
     for getter, setter, usual in _SWITCHES:
         get = getattr(core, getter, None)
-        if get is not None and (
-            get() != usual or inference
-        ):  # inference mode flips these, and they can be flipped back
+        if get is not None and (get() != usual or inference):  # inference mode sets these too
             settings.append(partial(switch, get, getattr(core, setter), get()))
     for device in autocasting:
         dtype, cached = torch.get_autocast_dtype(device), torch.is_autocast_cache_enabled()
