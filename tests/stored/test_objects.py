@@ -35,7 +35,8 @@ def test_stored_pickles_open_whole(group, protocol):
 
 def test_a_pickle_that_refers_to_a_public_function_or_class_finds_it():
     # As in `partial(tree_map, f)`. Each line is a public name, and the path that pickles give for it.
-    lines = [line.split() for line in (FOLDER / "references.v1.txt").read_text("ascii").splitlines()]
+    # The files after the first list the paths that have changed since.
+    lines = [line.split() for path in FOLDER.glob("references.*.txt") for line in path.read_text("ascii").splitlines()]
     assert len(lines) > 150
     for name, module, qualname in lines:
         assert pickle.loads(f"c{module}\n{qualname}\n.".encode()) is pkgutil.resolve_name(name), name

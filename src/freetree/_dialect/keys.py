@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from freetree._core.paths import KeyPath, key_value
+from freetree._core.paths import KeyPath
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
 _Make = Callable[[Any], Any]
@@ -17,13 +17,18 @@ class KeyClasses:
     """
 
     def __init__(self, *, index: _Make, key: _Make, field: _Make, flat_index: _Make = FlattenedIndexKey) -> None:
-        self._makers = {id(SequenceKey): index, id(DictKey): key, id(GetAttrKey): field}
-        self._makers[id(FlattenedIndexKey)] = flat_index
+        self._index, self._key, self._field, self._flat_index = index, key, field, flat_index
 
     def key(self, key: Any) -> Any:
         """A custom node's own kind of key stands for itself."""
-        make = self._makers.get(id(type(key)))
-        return key if make is None else make(key_value(key))
+        cls = type(key)
+        if cls is SequenceKey:
+            return self._index(key.idx)
+        if cls is DictKey:
+            return self._key(key.key)
+        if cls is GetAttrKey:
+            return self._field(key.name)
+        return self._flat_index(key.key) if cls is FlattenedIndexKey else key
 
     def paths(self, paths: Sequence[KeyPath]) -> list[KeyPath]:
         """The engine's paths share their keys, so each is translated once."""

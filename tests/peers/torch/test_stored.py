@@ -1,0 +1,19 @@
+"""torch's own specs hold freetree's aux data once a class is bridged, and users pickle those."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+PROGRAM = """
+import pickle, pathlib, freetree, torch.utils._pytree as real
+from tests.stored.objects import RUN
+
+freetree.bridge("torch")
+stored = pickle.loads(pathlib.Path("tests/stored/bridged-torch.v1.protocol5.pickle").read_bytes())
+assert stored == real.tree_structure({"optimizer": RUN.optimizer})
+assert stored.unflatten([0.5, 0.9, 0.999]) == {"optimizer": RUN.optimizer}
+"""
+
+
+def test_a_torch_spec_that_was_stored_with_a_bridged_class_opens():
+    subprocess.run([sys.executable, "-c", PROGRAM], cwd=Path(__file__).parents[3], check=True)
