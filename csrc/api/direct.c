@@ -1,12 +1,12 @@
 #include "api/direct.h"
 
-#include "runtime/vector.h"
+#include "api/methods.h"
 
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *function; /* takes every call that has options */
-    PyObject *target;   /* the function of this module that it ends in */
+    PyObject *target;   /* the function of this module that it ends in, or the class whose unflatten it is */
     PyObject *registry; /* or None */
     PyObject *unless;   /* NULL, or a list: while it has items, the function takes every call */
     PyObject *dict, *weakrefs;
@@ -41,18 +41,29 @@ static PyObject *call_map(PyObject *callable, PyObject *const *args, size_t flag
     return result;
 }
 
+/* function(treedef, leaves) is treedef.unflatten(leaves), which another class of treedef may have overridden. */
+static PyObject *call_unflatten(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
+{
+    Direct *self = (Direct *)callable;
+    if (names || PyVectorcall_NARGS(flags) != 2 || !Py_IS_TYPE(args[0], (PyTypeObject *)self->target)) {
+        return PyObject_Vectorcall(self->function, args, flags, names);
+    }
+    return ft_unflatten((ft_treedef *)args[0], args[1]);
+}
+
 static PyObject *direct_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     static char *names[] = {"function", "target", "maps", "registry", "unless", NULL};
     PyObject *function, *target, *registry = Py_None, *unless = NULL;
     int maps;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!p|OO!:Direct", names, &PyFunction_Type, &function,
-                                     &PyCFunction_Type, &target, &maps, &registry, &PyList_Type, &unless)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!Op|OO!:Direct", names, &PyFunction_Type, &function, &target,
+                                     &maps, &registry, &PyList_Type, &unless)) {
         return NULL;
     }
+    bool unflattens = PyType_Check(target) && PyType_IsSubtype((PyTypeObject *)target, ft.treedef_type);
     Direct *self = (Direct *)type->tp_alloc(type, 0);
     if (self) {
-        self->vectorcall = maps ? call_map : call_walk;
+        self->vectorcall = unflattens ? call_unflatten : maps ? call_map : call_walk;
         self->function = Py_NewRef(function);
         self->target = Py_NewRef(target);
         self->registry = Py_NewRef(registry);

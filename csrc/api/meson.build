@@ -1,5 +1,6 @@
 sources += files(
     'direct.c',
+    'export.c',
     'functions.c',
     'iterator.c',
     'labels.c',

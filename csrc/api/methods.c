@@ -18,12 +18,8 @@ FT_INLINE PyObject *only_argument(const char *method, const char *keyword, PyObj
     return args[0];
 }
 
-static PyObject *unflatten(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+PyObject *ft_unflatten(ft_treedef *self, PyObject *iterable)
 {
-    PyObject *iterable = only_argument("unflatten", "leaves", args, count, names);
-    if (!iterable) {
-        return NULL;
-    }
     ft_refs leaves;
     FT_VECTOR_INIT(&leaves);
     PyObject *tree = NULL;
@@ -40,6 +36,12 @@ static PyObject *unflatten(ft_treedef *self, PyObject *const *args, Py_ssize_t c
     }
     ft_refs_free(&leaves);
     return tree;
+}
+
+static PyObject *unflatten(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *iterable = only_argument("unflatten", "leaves", args, count, names);
+    return iterable ? ft_unflatten(self, iterable) : NULL;
 }
 
 static PyObject *flatten_up_to(ft_treedef *self, PyObject *const *args, Py_ssize_t count, PyObject *names)

@@ -2,8 +2,10 @@
 #ifndef FT_METHODS_H
 #define FT_METHODS_H
 
-#include "runtime/state.h"
+#include "model/treedef.h"
 
 extern PyMethodDef ft_treedef_methods[];
+
+PyObject *ft_unflatten(ft_treedef *treedef, PyObject *leaves);
 
 #endif

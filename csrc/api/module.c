@@ -1,5 +1,6 @@
 /* freetree._native: puts the module together. */
 #include "api/direct.h"
+#include "api/export.h"
 #include "api/functions.h"
 #include "api/iterator.h"
 #include "api/join.h"
@@ -7,9 +8,14 @@
 #include "cache/store.h"
 #include "executor/job.h"
 #include "model/keys.h"
+#include "runtime/fast_paths.h"
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "freetree._native", .m_size = -1,
-                                 .m_methods = ft_functions};
+static PyObject *fast_paths(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return ft_fast_paths_report();
+}
+
+static PyMethodDef own_functions[] = {{"fast_paths", fast_paths, METH_NOARGS, NULL}, {0}};
 
 static int add_constants(PyObject *module)
 {
@@ -36,18 +42,51 @@ static int add_constants(PyObject *module)
     return 0;
 }
 
-PyMODINIT_FUNC PyInit__native(void)
+/* Why the module cannot be loaded here, or NULL. */
+static const char *find_objection(void)
 {
     if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
-        return PyErr_Format(PyExc_ImportError, "freetree does not support subinterpreters; use threads");
+        return "freetree does not support subinterpreters; use threads";
     }
-    PyObject *module = PyModule_Create(&definition);
-    if (module && (FT_DECLARE_GIL_UNUSED(module) < 0 || ft_state_setup() < 0 || add_constants(module) < 0 ||
-                   ft_keys_setup(module) < 0 || ft_key_order_setup(module) < 0 || ft_registration_setup(module) < 0 ||
-                   ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
-                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_direct_setup(module) < 0 ||
-                   ft_job_setup(module) < 0 || PyModule_AddFunctions(module, ft_join_functions) < 0)) {
-        Py_CLEAR(module);
+    if (FT_FREE_THREADED && Py_Version >= 0x030E0000 && Py_Version < 0x030E0200) {
+        return "freetree does not support free-threaded Python 3.14.0 or 3.14.1, where reading an OrderedDict that "
+               "another thread changes can crash; use 3.14.2 or later";
     }
-    return module;
+    if (ft.iterator_type) { /* a second copy of the package would register where no call looks */
+        return "freetree cannot be loaded twice in one process; do not reload its modules or remove them from "
+               "sys.modules";
+    }
+    return NULL;
+}
+
+static int execute(PyObject *module)
+{
+    const char *objection = find_objection();
+    if (objection) {
+        PyErr_SetString(PyExc_ImportError, objection);
+        return -1;
+    }
+    bool failed = ft_state_setup() < 0 || ft_fast_paths_setup() < 0 ||
+                  PyModule_AddFunctions(module, own_functions) < 0 || add_constants(module) < 0 ||
+                  ft_keys_setup(module) < 0 || ft_key_order_setup(module) < 0 || ft_registration_setup(module) < 0 ||
+                  ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
+                  ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_direct_setup(module) < 0 ||
+                  ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
+                  PyModule_AddFunctions(module, ft_join_functions) < 0;
+    return failed ? -1 : 0;
+}
+
+/* In two phases, because from 3.13 on a single one runs in the main interpreter, whichever asked for it. */
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef_Slot slots[] = {
+        {Py_mod_exec, execute},
+#ifdef Py_mod_gil
+        {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+        {0},
+    };
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "freetree._native", .m_methods = ft_functions,
+                                     .m_slots = slots};
+    return PyModuleDef_Init(&definition);
 }

@@ -2,7 +2,7 @@
  * first and releases afterwards. */
 #include "cache/cache.h"
 
-enum { FIRST_CAPACITY = 32, MOST_TYPES = 1 << 13 };
+enum { FIRST_CAPACITY = 32, MOST_TYPES = 1 << 13, FEWEST_FOR_HINT = 64 };
 
 size_t ft_cache_bytes(ft_cache *cache)
 {
@@ -43,6 +43,13 @@ static void forget_paths(ft_cache *cache, ft_paths_entry *entry)
     Py_XDECREF(old.keys);
 }
 
+static void forget_hint(ft_cache *cache, ft_hint *hint)
+{
+    set_cache_bytes(cache, ft_cache_bytes(cache) - hint->count * sizeof *hint->order);
+    PyMem_Free(hint->order);
+    *hint = (ft_hint){0};
+}
+
 /* Structures and paths go with the key orders, which they would otherwise keep alive uncounted. */
 static void flush(ft_cache *cache)
 {
@@ -51,6 +58,9 @@ static void flush(ft_cache *cache)
     }
     for (size_t i = 0; i < FT_PATH_SETS; i++) {
         forget_paths(cache, &cache->paths[i]);
+    }
+    for (size_t i = 0; i < FT_HINTS; i++) {
+        forget_hint(cache, &cache->hints[i]);
     }
     for (size_t i = 0; i <= cache->key_order_mask; i++) {
         Py_CLEAR(cache->key_orders[i].key_order);
@@ -163,11 +173,12 @@ static int grow_key_orders(ft_cache *cache)
     return 0;
 }
 
-/* An upper estimate, with the keys, the table entry, and the template and path keys that may come later. */
+/* An upper estimate, with the keys, the table entry, and the template and path keys that may come later. It
+ * stops counting once no cache could hold that much. */
 static size_t key_order_bytes(ft_key_order *key_order)
 {
     size_t bytes = 512;
-    for (Py_ssize_t i = 0; i < Py_SIZE(key_order); i++) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(key_order) && bytes <= FT_CACHE_BYTES; i++) {
         PyObject *key = key_order->keys[i];
         bytes += 224 + (PyUnicode_CheckExact(key) ? (size_t)PyUnicode_GET_LENGTH(key) * PyUnicode_KIND(key)
                         : PyBytes_CheckExact(key) ? (size_t)PyBytes_GET_SIZE(key)
@@ -187,17 +198,52 @@ static bool deserves_room(ft_cache *cache, uint64_t hash, size_t bytes)
     return repeated || cache->refused_bytes / 16 > FT_CACHE_BYTES;
 }
 
+static bool make_room(ft_cache *cache, uint64_t hash, size_t bytes)
+{
+    if (ft_cache_bytes(cache) + bytes > FT_CACHE_BYTES && deserves_room(cache, hash, bytes)) {
+        flush(cache);
+    }
+    return ft_cache_bytes(cache) + bytes <= FT_CACHE_BYTES;
+}
+
+const uint32_t *ft_cache_find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count)
+{
+    for (const ft_hint *hint = cache->hints; count > FEWEST_FOR_HINT && hint < cache->hints + FT_HINTS; hint++) {
+        if (hint->hash == hash && hint->count == count) {
+            return hint->order;
+        }
+    }
+    return NULL;
+}
+
+static int add_hint(ft_cache *cache, ft_key_order *key_order, uint64_t hash)
+{
+    Py_ssize_t count = Py_SIZE(key_order);
+    size_t bytes = count * sizeof(uint32_t);
+    if (key_order->dict_order == FT_ORDER_INSERTION || count <= FEWEST_FOR_HINT || bytes > FT_CACHE_BYTES ||
+        ft_cache_find_hint(cache, hash, count) || !make_room(cache, hash, bytes)) {
+        return 0;
+    }
+    uint32_t *order = PyMem_Malloc(bytes);
+    if (!order) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    ft_hint *hint = &cache->hints[cache->next_hint++ % FT_HINTS];
+    forget_hint(cache, hint);
+    *hint = (ft_hint){hash, count, memcpy(order, key_order->order, bytes)};
+    set_cache_bytes(cache, ft_cache_bytes(cache) + bytes);
+    return 0;
+}
+
 int ft_cache_add_key_order(ft_cache *cache, ft_key_order *key_order, uint64_t hash, uint32_t ref)
 {
     size_t bytes = key_order_bytes(key_order);
     if (bytes > FT_CACHE_BYTES) {
-        return 0;
+        return add_hint(cache, key_order, hash);
     }
-    if (ft_cache_bytes(cache) + bytes > FT_CACHE_BYTES) {
-        if (!deserves_room(cache, hash, bytes)) {
-            return 0;
-        }
-        flush(cache);
+    if (!make_room(cache, hash, bytes)) {
+        return 0;
     }
     if (2 * cache->key_order_count > cache->key_order_mask && grow_key_orders(cache) < 0) {
         return -1;

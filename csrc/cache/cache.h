@@ -5,7 +5,14 @@
 
 #include "model/treedef.h"
 
-enum { FT_CACHE_BYTES = 8 << 20, FT_STRUCTURES = 256, FT_PATH_SETS = 32, FT_REFUSALS = 64, FT_GUESSES = 512 };
+enum {
+    FT_CACHE_BYTES = 8 << 20,
+    FT_STRUCTURES = 256,
+    FT_PATH_SETS = 32,
+    FT_REFUSALS = 64,
+    FT_GUESSES = 512,
+    FT_HINTS = 8
+};
 
 /* `call` and `ref` let one call add a key order or registration to its draft only once. */
 typedef struct {
@@ -39,6 +46,14 @@ typedef struct {
     size_t bytes;
 } ft_paths_entry;
 
+/* How the keys of a dict were sorted, if they were too many to keep. It needs no trust: they are sorted again from
+ * there, which takes one comparison each if it was right. */
+typedef struct {
+    uint64_t hash; /* of the keys in insertion order */
+    Py_ssize_t count;
+    uint32_t *order;
+} ft_hint;
+
 typedef struct {
     char padding_before[64];
     atomic_bool busy;
@@ -57,6 +72,8 @@ typedef struct {
     /* Once the cache is full: hashes of recently refused key orders, and the size of all that were refused. */
     uint64_t refused[FT_REFUSALS];
     size_t refused_bytes;
+    ft_hint hints[FT_HINTS]; /* replaced in turn */
+    size_t next_hint;
     ft_structure_entry *structures;     /* direct-mapped, made on demand */
     size_t last_structure;              /* tried first, which spares a repeated tree its hashing */
     ft_paths_entry paths[FT_PATH_SETS]; /* direct-mapped */
@@ -126,7 +143,11 @@ FT_INLINE ft_key_order_entry *ft_cache_guess_key_order(ft_cache *cache, ft_items
                                                                                                               : NULL;
 }
 
-/* Remembers a key order of plain keys, if it fits, as `ref` of this call. Returns whether it did, or -1. */
+/* The hint for `count` plain keys with this hash, or NULL. It lasts until something is added. */
+const uint32_t *ft_cache_find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count);
+
+/* Remembers a key order of plain keys, if it fits, as `ref` of this call. Returns whether it did, or -1. Of one that
+ * would never fit, it keeps a hint. */
 int ft_cache_add_key_order(ft_cache *cache, ft_key_order *key_order, uint64_t hash, uint32_t ref);
 
 /* The treedef for a draft whose references are all key orders of this cache: a remembered one, or else a new one.

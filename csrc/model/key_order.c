@@ -29,6 +29,8 @@ static ft_key_order *allocate(PyObject *const *keys, Py_ssize_t count, ft_dict_o
         return NULL;
     }
     self->dict_order = dict_order;
+    self->plain = false;
+    atomic_init(&self->has_built, false);
     atomic_init(&self->template, NULL);
     atomic_init(&self->path_keys, NULL);
     self->order = (uint32_t *)(self->keys + count);
@@ -56,6 +58,7 @@ static ft_key_order *finish(ft_key_order *self)
         hash = ft_mix(hash, (uint64_t)key_hash);
     }
     self->base.hash = hash;
+    self->plain = plain;
     if (!plain) {
         PyObject_GC_Track(self);
     }
@@ -95,9 +98,13 @@ static int sort(ft_key_order *self, PyObject *registry)
     return status;
 }
 
-ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry)
+ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry,
+                               const uint32_t *hint)
 {
     ft_key_order *self = allocate(keys, count, dict_order);
+    if (self && hint) {
+        memcpy(self->order, hint, count * sizeof *hint);
+    }
     if (self && dict_order != FT_ORDER_INSERTION && count > 1 && sort(self, registry) < 0) {
         Py_CLEAR(self);
     }
@@ -143,7 +150,7 @@ PyObject *ft_key_order_fill(ft_key_order *self, PyObject *dict, PyObject *const 
     return check_size(self, dict);
 }
 
-PyObject *ft_key_order_dict(ft_key_order *self, PyObject *const *values)
+static PyObject *insert_items(ft_key_order *self, PyObject *const *values)
 {
     if (!_PyDict_FromItems) {
         /* Up to five keys fit a new dict; for more, copying the template saves the resizes. */
@@ -164,6 +171,28 @@ PyObject *ft_key_order_dict(ft_key_order *self, PyObject *const *values)
     PyObject *dict = _PyDict_FromItems(items.at, 2, items.at + 1, 2, Py_SIZE(self));
     FT_VECTOR_FREE(&items);
     return check_size(self, dict);
+}
+
+/* Copying the template's table is the quickest way, but making the template pays only from the second dict on. */
+FT_INLINE_ACROSS_FILES PyObject *ft_key_order_dict(ft_key_order *self, PyObject *const *values)
+{
+    PyObject *dict, *template = atomic_load(&self->template);
+    /* Relaxed, since either answer leads to the same dict. */
+    if (FT_LIKELY(self->plain && ft_fast.copy_dicts && Py_SIZE(self)) &&
+        (FT_LIKELY(template) || atomic_exchange_explicit(&self->has_built, true, memory_order_relaxed))) {
+        template = template ? template : ft_key_order_template(self);
+        dict = template ? ft_dict_like(template, values, self->dict_order == FT_ORDER_SORTED_ALWAYS ? NULL : self->rank)
+                        : NULL;
+        if (FT_LIKELY(dict)) {
+            return dict;
+        }
+    } else {
+        dict = insert_items(self, values);
+    }
+    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+        Py_DECREF(values[i]);
+    }
+    return dict;
 }
 
 /* Publishes `made` unless another thread was first, and returns the winner, borrowed. Steals `made`. */
@@ -189,6 +218,9 @@ PyObject *ft_key_order_template(ft_key_order *self)
     }
     template = positions.size == Py_SIZE(self) ? ft_key_order_fill(self, PyDict_New(), positions.at) : NULL;
     ft_refs_free(&positions);
+    if (template && self->plain) {
+        PyObject_GC_UnTrack(template); /* it is in no cycle, and what the gc module cannot find, nobody can change */
+    }
     return publish(&self->template, template);
 }
 
@@ -258,7 +290,9 @@ static int key_order_traverse(ft_key_order *self, visitproc visit, void *arg)
 {
     PyObject *template = atomic_load(&self->template), *path_keys = atomic_load(&self->path_keys);
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(template);
+    if (!self->plain) {
+        Py_VISIT(template);
+    }
     Py_VISIT(path_keys);
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         Py_VISIT(self->keys[i]);

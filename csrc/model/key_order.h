@@ -20,6 +20,8 @@ typedef enum {
 typedef struct {
     ft_detail base; /* its size is the number of keys */
     ft_dict_order dict_order;
+    bool plain;                    /* all its keys are */
+    atomic_bool has_built;         /* a dict */
     _Atomic(PyObject *) template;  /* made on demand */
     _Atomic(PyObject *) path_keys; /* made on demand */
     uint32_t *order;               /* leaf position -> index in `keys` */
@@ -55,8 +57,10 @@ FT_INLINE bool ft_items_fit(ft_items items, ft_key_order *key_order)
     return true;
 }
 
-/* `registry._order_keys` decides the order of keys that do not simply sort. */
-ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry);
+/* `registry._order_keys` decides the order of keys that do not simply sort. `hint` is NULL, or a permutation that
+ * is likely to sort them. */
+ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry,
+                               const uint32_t *hint);
 
 /* Whether the keys are equal in leaf order, or -1. */
 int ft_key_order_equal(ft_key_order *a, ft_key_order *b);
@@ -64,7 +68,7 @@ int ft_key_order_equal(ft_key_order *a, ft_key_order *b);
 /* Sets `dict[key]` for every key, given the values in leaf order. Steals and returns `dict`, which may be NULL. */
 PyObject *ft_key_order_fill(ft_key_order *key_order, PyObject *dict, PyObject *const *values);
 
-/* A new dict, given the values in leaf order. */
+/* A new dict, given the values in leaf order. Steals them, on failure too. */
 PyObject *ft_key_order_dict(ft_key_order *key_order, PyObject *const *values);
 
 /* A dict from each key to its leaf position, in the order of a rebuilt dict. Borrowed. */

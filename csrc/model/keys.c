@@ -16,17 +16,15 @@ typedef struct {
 static const struct {
     const char *name, *doc, *repr, *str;
     PyMemberDef *members;
-    PyTypeObject *value_type;
     Py_hash_t hash_offset;
 } KINDS[] = {
     {"freetree.SequenceKey", "SequenceKey(idx)\n--\n\nA position in a list, tuple or deque.", "SequenceKey(idx=%R)",
-     "[%R]", VALUE_NAMED("idx"), &PyLong_Type, 1},
-    {"freetree.DictKey", "DictKey(key)\n--\n\nA key of a mapping.", "DictKey(key=%R)", "[%R]", VALUE_NAMED("key"),
-     &PyBaseObject_Type, 0},
+     "[%R]", VALUE_NAMED("idx"), 1},
+    {"freetree.DictKey", "DictKey(key)\n--\n\nA key of a mapping.", "DictKey(key=%R)", "[%R]", VALUE_NAMED("key"), 0},
     {"freetree.GetAttrKey", "GetAttrKey(name)\n--\n\nA field of a namedtuple or dataclass.", "GetAttrKey(name=%R)",
-     ".%S", VALUE_NAMED("name"), &PyUnicode_Type, 0},
+     ".%S", VALUE_NAMED("name"), 0},
     {"freetree.FlattenedIndexKey", "FlattenedIndexKey(key)\n--\n\nA child of a custom node that has no keys.",
-     "FlattenedIndexKey(key=%R)", "[<flat index %R>]", VALUE_NAMED("key"), &PyLong_Type, 42},
+     "FlattenedIndexKey(key=%R)", "[<flat index %R>]", VALUE_NAMED("key"), 42},
 };
 
 PyObject *ft_key_new(ft_key_kind kind, PyObject *value)
@@ -61,7 +59,9 @@ static PyObject *key_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O", names, &value)) {
         return NULL;
     }
-    PyTypeObject *wanted = KINDS[kind].value_type;
+    PyTypeObject *wanted = kind == FT_DICT_KEY        ? &PyBaseObject_Type
+                           : kind == FT_ATTRIBUTE_KEY ? &PyUnicode_Type
+                                                      : &PyLong_Type;
     if (wanted != &PyLong_Type && !PyObject_TypeCheck(value, wanted)) {
         return PyErr_Format(PyExc_TypeError, "%s takes a %s, got %.100s", type->tp_name, wanted->tp_name,
                             Py_TYPE(value)->tp_name);

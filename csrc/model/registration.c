@@ -15,10 +15,12 @@ static PyMemberDef members[] = {
     OBJECT(storage),
     OBJECT(init_names),
     OBJECT(guard),
+    OBJECT(watch),
     OBJECT(serialized_name),
     OBJECT(bad_result),
     OBJECT(shortcut),
     OBJECT(shortcut_aux),
+    OBJECT(shortcut_unless),
     OBJECT(path_keys),
     FLAG(subclasses),
     FLAG(compare_aux),
@@ -58,21 +60,66 @@ static bool allocated_by(PyTypeObject *cls, PyTypeObject *base)
     return cls->tp_new == base->tp_new;
 }
 
+/* Where the field of this exact str is listed, or would be. By text, since a name that was written through a __dict__
+ * need not be interned, and the class's later instances share it. */
+static uint32_t *probe_name(ft_registration *self, PyObject *name)
+{
+    for (size_t i = (size_t)PyObject_Hash(name);; i++) {
+        uint32_t *entry = &self->by_name[i & self->name_mask];
+        if (!*entry || ft_same_key(self->declared[*entry - 1].name, name)) {
+            return entry;
+        }
+    }
+}
+
+FT_OUT_OF_LINE const ft_field *ft_find_field(ft_registration *self, PyObject *name)
+{
+    uint32_t entry = PyUnicode_CheckExact(name) ? *probe_name(self, name) : 0;
+    return entry ? &self->declared[entry - 1] : NULL;
+}
+
+FT_COLD bool ft_check_fields(ft_registration *self)
+{
+    /* The tag is read first, so that a change to the class during the check voids it. */
+    uint64_t tag = ft_assign_type_tag(self->cls, ft.maxlen_name);
+    PyObject *getattribute = _PyType_LookupRef(self->cls, ft.getattribute_name);
+    bool direct = self->direct && getattribute == self->getattribute;
+    Py_XDECREF(getattribute);
+    for (Py_ssize_t i = 0; direct && i < Py_SIZE(self); i++) {
+        PyObject *found = _PyType_LookupRef(self->cls, self->declared[i].name);
+        direct = self->declared[i].offset ? found == PyTuple_GET_ITEM(PyTuple_GET_ITEM(self->storage, i), 2)
+                                          : !found || !Py_TYPE(found)->tp_descr_set;
+        Py_XDECREF(found);
+    }
+    atomic_store_explicit(&self->checked, tag << 1 | direct, memory_order_relaxed);
+    return direct;
+}
+
 static int read_storage(ft_registration *self)
 {
+    size_t capacity = 2;
+    while (capacity < 2 * (size_t)Py_SIZE(self)) {
+        capacity *= 2;
+    }
+    self->name_mask = capacity - 1;
+    self->getattribute = _PyType_LookupRef(self->cls, ft.getattribute_name);
+    if (!(self->by_name = PyMem_Calloc(capacity * sizeof(uint32_t) + Py_SIZE(self), 1))) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    char *position_taken = (char *)(self->by_name + capacity);
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         ft_field *field = &self->declared[i];
         PyObject *entry = PyTuple_GET_ITEM(self->storage, i), *slot;
-        if (!PyTuple_Check(entry) || !PyArg_ParseTuple(entry, "UnO", &field->name, &field->position, &slot)) {
+        if (!PyTuple_Check(entry) || !PyArg_ParseTuple(entry, "UnO", &field->name, &field->position, &slot) ||
+            !PyUnicode_CheckExact(field->name)) {
             return refuse(self, "a field's storage must be (name, position, slot)");
         }
-        bool repeated = false;
-        for (Py_ssize_t j = 0; j < i; j++) {
-            repeated |= self->declared[j].position == field->position;
+        if (field->position < 0 || field->position >= Py_SIZE(self) || position_taken[field->position]++ ||
+            ft_find_field(self, field->name)) {
+            return refuse(self, "each field needs a position of its own, and a name");
         }
-        if (repeated || field->position < 0 || field->position >= Py_SIZE(self)) {
-            return refuse(self, "each field needs a position of its own");
-        }
+        *probe_name(self, field->name) = (uint32_t)i + 1;
         if (slot != Py_None) {
             PyMemberDef *member =
                 Py_IS_TYPE(slot, &PyMemberDescr_Type) ? ((PyMemberDescrObject *)slot)->d_member : NULL;
@@ -100,8 +147,9 @@ static int validate(ft_registration *self)
     ft_registration *shortcut = (ft_registration *)self->shortcut;
     if (self->shortcut != Py_None &&
         (!Py_IS_TYPE(self->shortcut, ft.registration_type) || shortcut->kind != FT_DATACLASS ||
-         shortcut->cls != self->cls || PyTuple_GET_SIZE(shortcut->static_fields))) {
-        return refuse(self, "a shortcut must register the same class as a dataclass with no static fields");
+         shortcut->cls != self->cls ||
+         (PyTuple_GET_SIZE(shortcut->static_fields) && !PyTuple_CheckExact(self->shortcut_aux)))) {
+        return refuse(self, "a shortcut must register the same class as a dataclass, with a tuple as its aux data");
     }
     if (self->entries && (self->kind != FT_CUSTOM || self->shortcut != Py_None)) {
         return refuse(self, "only a custom node without a shortcut can have entries");
@@ -146,11 +194,30 @@ static PyObject *attribute_keys(PyObject *names)
 
 static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {
-        "cls",           "kind",         "flatten",    "unflatten", "flatten_with_keys", "fields",
-        "static_fields", "storage",      "init_names", "guard",     "serialized_name",   "bad_result",
-        "subclasses",    "compare_aux",  "call_class", "direct",    "always_guard",      "derived",
-        "shortcut",      "shortcut_aux", "entries",    NULL};
+    static char *names[] = {"cls",
+                            "kind",
+                            "flatten",
+                            "unflatten",
+                            "flatten_with_keys",
+                            "fields",
+                            "static_fields",
+                            "storage",
+                            "init_names",
+                            "guard",
+                            "serialized_name",
+                            "bad_result",
+                            "subclasses",
+                            "compare_aux",
+                            "call_class",
+                            "direct",
+                            "always_guard",
+                            "derived",
+                            "shortcut",
+                            "shortcut_aux",
+                            "entries",
+                            "shortcut_unless",
+                            "watch",
+                            NULL};
     ft_registration given = {
         .flatten = Py_None,
         .unflatten = Py_None,
@@ -160,19 +227,21 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
         .storage = ft.empty_tuple,
         .init_names = ft.empty_tuple,
         .guard = Py_None,
+        .watch = Py_None,
         .serialized_name = Py_None,
         .bad_result = PyExc_TypeError,
         .shortcut = Py_None,
         .shortcut_aux = Py_None,
+        .shortcut_unless = Py_None,
     };
     int subclasses = 0, compare_aux = 1, call_class = 0, direct = 0, always_guard = 0, derived = 0, entries = 0;
     PyTypeObject *tuple = &PyTuple_Type;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOOp:Registration", names, &PyType_Type,
-                                     &given.cls, &given.kind, &given.flatten, &given.unflatten,
-                                     &given.flatten_with_keys, tuple, &given.fields, tuple, &given.static_fields, tuple,
-                                     &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
-                                     &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard,
-                                     &derived, &given.shortcut, &given.shortcut_aux, &entries)) {
+    if (!PyArg_ParseTupleAndKeywords(
+            args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOOpOO:Registration", names, &PyType_Type, &given.cls, &given.kind,
+            &given.flatten, &given.unflatten, &given.flatten_with_keys, tuple, &given.fields, tuple,
+            &given.static_fields, tuple, &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
+            &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard, &derived,
+            &given.shortcut, &given.shortcut_aux, &entries, &given.shortcut_unless, &given.watch)) {
         return NULL;
     }
     ft_registration *self = (ft_registration *)type->tp_alloc(type, PyTuple_GET_SIZE(given.storage));
@@ -214,6 +283,7 @@ static int registration_traverse(ft_registration *self, visitproc visit, void *a
         Py_VISIT(object);
     }
     Py_VISIT(self->itself);
+    Py_VISIT(self->getattribute);
     Py_VISIT(Py_TYPE(self));
     return 0;
 }
@@ -234,6 +304,8 @@ static void registration_dealloc(ft_registration *self)
     {
         Py_XDECREF(object);
     }
+    Py_XDECREF(self->getattribute);
+    PyMem_Free(self->by_name);
     ft_free_instance((PyObject *)self);
 }
 

@@ -26,6 +26,15 @@ static int find_exact(ft_registry *self, PyTypeObject *type, ft_registration **f
     return 0;
 }
 
+int ft_registry_find(ft_registry *self, PyTypeObject *type, ft_registration **found)
+{
+    int status = 0;
+    for (; self && !status; self = self->parent) {
+        status = find_exact(self, type, found);
+    }
+    return status;
+}
+
 static ft_kind builtin_kind(PyObject *type)
 {
     for (ft_kind kind = FT_NONE; kind <= FT_FROZEN_DICT; kind++) {
@@ -60,12 +69,10 @@ static int resolve(ft_registry *self, PyTypeObject *type, ft_classification *cla
 int ft_registry_classify(ft_registry *self, PyTypeObject *type, ft_classification *classification)
 {
     *classification = (ft_classification){FT_LEAF, NULL, true};
-    for (ft_registry *registry = self; registry; registry = registry->parent) {
-        int found = find_exact(registry, type, &classification->registration);
-        if (found) {
-            classification->kind = found > 0 ? classification->registration->kind : FT_LEAF;
-            return found > 0 ? 0 : -1;
-        }
+    int found = ft_registry_find(self, type, &classification->registration);
+    if (found) {
+        classification->kind = found > 0 ? classification->registration->kind : FT_LEAF;
+        return found > 0 ? 0 : -1;
     }
     ft_kind kind = builtin_kind((PyObject *)type);
     if (kind == FT_LEAF) {

@@ -30,6 +30,9 @@ typedef struct {
     bool lasting;                  /* it holds beyond this call, until the registry or the class changes */
 } ft_classification;
 
+/* A strong reference to the registration of exactly `type`, here or in an ancestor: 1 if there is one, 0 or -1. */
+int ft_registry_find(ft_registry *registry, PyTypeObject *type, ft_registration **found);
+
 /* Decides what instances of `type` are. May run Python code. */
 int ft_registry_classify(ft_registry *registry, PyTypeObject *type, ft_classification *classification);
 

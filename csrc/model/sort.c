@@ -101,7 +101,7 @@ int ft_sort_keys(PyObject *const *keys, Py_ssize_t count, uint32_t *order)
     if (FT_RESERVE(&buffer, 2 * count) < 0) {
         return -1;
     }
-    Item *items = buffer.at;
+    Item *items = buffer.at, *spare = items + count;
     Sorter sorter = {keys, .ascii = count > 0};
     bool integers = true;
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -110,8 +110,10 @@ int ft_sort_keys(PyObject *const *keys, Py_ssize_t count, uint32_t *order)
     }
     Py_ssize_t skip = sorter.ascii ? common_prefix(keys, count) : 0;
     for (Py_ssize_t i = 0; i < count; i++) {
-        uint64_t digest = sorter.ascii ? digest_text(keys[i], skip) : integers ? digest_integer(keys[i]) : 0;
-        items[i] = (Item){digest, (uint32_t)i};
+        spare[i].digest = sorter.ascii ? digest_text(keys[i], skip) : integers ? digest_integer(keys[i]) : 0;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) { /* apart, so that the keys are read in the order they lie in memory */
+        items[i] = (Item){spare[order[i]].digest, order[i]};
     }
 
     for (Py_ssize_t start = 0; start < count; start += RUN) {
@@ -119,7 +121,7 @@ int ft_sort_keys(PyObject *const *keys, Py_ssize_t count, uint32_t *order)
     }
     for (Py_ssize_t width = RUN; width < count; width *= 2) {
         for (Py_ssize_t start = 0; start + width < count && !sorter.failed; start += 2 * width) {
-            merge(&sorter, items + start, width, Py_MIN(2 * width, count - start), items + count);
+            merge(&sorter, items + start, width, Py_MIN(2 * width, count - start), spare);
             if (!sorter.failed && start % FT_SIGNAL_INTERVAL == 0 && count > FT_SIGNAL_INTERVAL &&
                 ft_check_signals() < 0) {
                 FT_VECTOR_FREE(&buffer);

@@ -48,6 +48,7 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 #define Py_END_CRITICAL_SECTION2() }
 
 #define Py_IsFinalizing _Py_IsFinalizing
+#define _PyType_LookupRef(type, name) Py_XNewRef(_PyType_Lookup(type, name))
 
 static inline int PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **value)
 {
@@ -63,14 +64,35 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 }
 #endif
 
+/* What is assumed about CPython beyond its public API. Each is set only if its test passes at import, on the running
+ * interpreter: see fast_paths.h. */
+typedef struct {
+    bool read_dicts, copy_dicts, read_attributes, write_attributes; /* entries.h */
+    bool traverse_deques, traverse_ordered_dicts;                   /* tp_traverse lists their items in order */
+    bool object_locks;                                              /* an object's lock is its ob_mutex */
+} ft_fast_paths;
+
+extern ft_fast_paths ft_fast;
+
 #ifdef Py_GIL_DISABLED
 #define FT_FREE_THREADED 1
-#define FT_DECLARE_GIL_UNUSED(module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)
-#define FT_RESET_LOCK(object) ((object)->ob_mutex = (PyMutex){0})
 #else
 #define FT_FREE_THREADED 0
-#define FT_DECLARE_GIL_UNUSED(module) 0
+#endif
+
+#if FT_FREE_THREADED && PY_MINOR_VERSION <= 15
+#define FT_LOCK_BITS(object) ((object)->ob_mutex._bits)
+#define FT_RESET_LOCK(object) ((void)(ft_fast.object_locks && (FT_LOCK_BITS(object) = 0)))
+#else
+#define FT_LOCK_BITS(object) ((void)(object), 0)
 #define FT_RESET_LOCK(object) ((void)(object))
+#endif
+
+/* A debug build's total includes dicts' tables, which only CPython itself can add to it. */
+#ifdef Py_REF_DEBUG
+#define FT_COUNTS_ALL_REFERENCES 1
+#else
+#define FT_COUNTS_ALL_REFERENCES 0
 #endif
 
 #if PY_VERSION_HEX >= 0x030F0000
@@ -79,7 +101,7 @@ static inline int PyWeakref_GetRef(PyObject *reference, PyObject **object)
 #define FT_FROZENDICT_TYPE ((PyTypeObject *)NULL)
 #endif
 
-/* The builds whose private layouts and locking entries.c has been tested against: 3.14, 3.14t and 3.15. */
+/* The builds whose private headers and locking entries.c is written for: 3.14, 3.14t and 3.15. */
 #define FT_KNOWN_INTERNALS (PY_MINOR_VERSION == 14 || (PY_MINOR_VERSION == 15 && !FT_FREE_THREADED))
 
 /* Lets the interpreter load a long-lived object on any thread without counting the reference, as it does a function.

@@ -27,6 +27,7 @@ int ft_state_setup(void)
         !(ft.builtins[FT_DEFAULT_DICT] = (PyTypeObject *)PyDict_GetItemString(globals, "defaultdict")) ||
         !(ft.do_nothing = PyDict_GetItemString(globals, "do_nothing")) || !(ft.empty_tuple = PyTuple_New(0)) ||
         !(ft.default_factory_name = PyUnicode_InternFromString("default_factory")) ||
+        !(ft.getattribute_name = PyUnicode_InternFromString("__getattribute__")) ||
         !(ft.maxlen_name = PyUnicode_InternFromString("maxlen"))) {
         PyErr_NoMemory();
         return -1;

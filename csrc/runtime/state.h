@@ -36,7 +36,7 @@ typedef struct {
     PyObject *empty_tuple;
     PyObject *do_nothing; /* a Python function */
     newfunc python_new;   /* the tp_new of a class that defines __new__ in Python */
-    PyObject *default_factory_name, *maxlen_name;
+    PyObject *default_factory_name, *getattribute_name, *maxlen_name;
 } ft_state;
 
 extern ft_state ft;

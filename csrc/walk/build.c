@@ -1,5 +1,7 @@
 #include "walk/build.h"
 
+#include "walk/shortcut.h"
+
 FT_INLINE void release(PyObject **items, Py_ssize_t count)
 {
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -34,32 +36,32 @@ static PyObject *set_attributes(PyObject *dict, PyObject *pairs)
     return dict;
 }
 
-FT_INLINE PyObject *make_mapping(ft_kind kind, ft_key_order *key_order, PyObject *aux, PyObject **values)
+static PyObject *make_dict_subclass(ft_kind kind, ft_key_order *key_order, PyObject *aux, PyObject **values)
 {
-    PyObject *type = (PyObject *)ft.builtins[kind];
     if (kind == FT_ORDERED_DICT) {
         return set_attributes(ft_key_order_fill(key_order, PyODict_New(), values), aux);
     }
-    if (kind == FT_DEFAULT_DICT) {
-        return ft_key_order_fill(key_order, PyObject_CallOneArg(type, aux), values);
-    }
-    PyObject *dict = ft_key_order_dict(key_order, values);
-    if (dict && kind == FT_FROZEN_DICT) {
-        Py_SETREF(dict, PyObject_CallOneArg(type, dict));
-    }
-    return dict;
+    return ft_key_order_fill(key_order, PyObject_CallOneArg((PyObject *)ft.builtins[kind], aux), values);
 }
 
-static PyObject *call_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
-                                Py_ssize_t count)
+/* Steals `dict`, which may be NULL. */
+static PyObject *freeze(PyObject *dict)
 {
+    PyObject *frozen = dict ? PyObject_CallOneArg((PyObject *)ft.builtins[FT_FROZEN_DICT], dict) : NULL;
+    Py_XDECREF(dict);
+    return frozen;
+}
+
+static PyObject *call_dataclass(ft_registration *registration, PyObject *const *children, PyObject *const *statics)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(registration->fields);
     FT_VECTOR(PyObject *, 16) args;
     FT_VECTOR_INIT(&args);
     if (FT_RESERVE(&args, Py_SIZE(registration)) < 0) {
         return NULL;
     }
     for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
-        args.at[i] = i < count ? children[i] : ft_static_values(registration, aux)[i - count];
+        args.at[i] = i < count ? children[i] : statics[i - count];
     }
     PyObject *names = Py_SIZE(registration) ? registration->init_names : NULL;
     PyObject *object = PyObject_Vectorcall((PyObject *)registration->cls, args.at, 0, names);
@@ -67,22 +69,46 @@ static PyObject *call_dataclass(ft_registration *registration, PyObject *const *
     return object;
 }
 
-/* Sets the fields as object.__setattr__ would, so that no hook of the class runs. */
-FT_INLINE PyObject *make_dataclass(ft_registration *registration, PyObject *const *aux, PyObject **children,
-                                   Py_ssize_t count)
+/* Borrowed. */
+FT_INLINE PyObject *field_value(const ft_field *field, PyObject *const *children, Py_ssize_t count,
+                                PyObject *const *statics)
 {
+    return field->position < count ? children[field->position] : statics[field->position - count];
+}
+
+/* Sets the fields as object.__setattr__ would, so that no hook of the class runs. */
+FT_OUT_OF_LINE static PyObject *make_dataclass(ft_registration *registration, PyObject *const *children,
+                                               PyObject *const *statics)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(registration->fields);
+    const ft_field *fields = registration->declared;
+    bool direct = ft_fields_are_direct(registration);
     PyObject *object = PyBaseObject_Type.tp_new(registration->cls, ft.empty_tuple, NULL);
+    if (object && direct && !registration->has_slots && Py_SIZE(registration) <= FT_MOST_INLINE) {
+        PyObject *names[FT_MOST_INLINE], *values[FT_MOST_INLINE];
+        for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
+            names[i] = fields[i].name;
+            values[i] = field_value(&fields[i], children, count, statics);
+        }
+        if (FT_LIKELY(ft_set_inline_attributes(object, names, values, (int)Py_SIZE(registration)))) {
+            return object;
+        }
+    }
     for (Py_ssize_t i = 0; object && i < Py_SIZE(registration); i++) {
-        const ft_field *field = &registration->declared[i];
-        PyObject *value = field->position < count ? children[field->position]
-                                                  : ft_static_values(registration, aux)[field->position - count];
-        if (field->offset && registration->direct) {
-            Py_XSETREF(*(PyObject **)((char *)object + field->offset), Py_NewRef(value));
-        } else if (PyObject_GenericSetAttr(object, field->name, value) < 0) {
+        PyObject *value = field_value(&fields[i], children, count, statics);
+        if (fields[i].offset && direct) {
+            Py_XSETREF(*(PyObject **)((char *)object + fields[i].offset), Py_NewRef(value));
+        } else if (PyObject_GenericSetAttr(object, fields[i].name, value) < 0) {
             Py_CLEAR(object);
         }
     }
     return object;
+}
+
+PyObject *ft_build_dataclass(ft_registration *registration, PyObject *const *children, PyObject *const *statics)
+{
+    return registration->call_class ? call_dataclass(registration, children, statics)
+                                    : make_dataclass(registration, children, statics);
 }
 
 /* Steals `children`, a tuple or NULL. */
@@ -100,7 +126,7 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
 {
     Py_ssize_t count = node->arity;
     ft_registration *registration = (ft_registration *)refs[node->detail];
-    PyObject *aux = refs[node->aux], *result;
+    PyObject *aux = refs[node->aux], *result, *const * statics;
     switch (node->kind) {
     case FT_NONE:
         Py_RETURN_NONE;
@@ -108,6 +134,10 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
         return fill(PyTuple_New(count), children, count);
     case FT_LIST:
         return fill(ft_list_new(count), children, count);
+    case FT_DICT:
+        return ft_key_order_dict((ft_key_order *)refs[node->detail], children);
+    case FT_FROZEN_DICT:
+        return freeze(ft_key_order_dict((ft_key_order *)refs[node->detail], children));
     case FT_DEQUE:
         result = fill(PyTuple_New(count), children, count);
         return call_with((PyObject *)ft.builtins[FT_DEQUE], result, aux, result);
@@ -118,20 +148,18 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
         result = PyObject_Vectorcall((PyObject *)registration->cls, children, count, NULL);
         break;
     case FT_CUSTOM:
-        if (registration->shortcut == Py_None || aux != registration->shortcut_aux ||
-            count != Py_SIZE(registration->shortcut)) {
+        if (registration->shortcut == Py_None || !(statics = ft_shortcut_statics(registration, aux, children, count))) {
             result = fill(PyTuple_New(count), children, count);
             return call_with(registration->unflatten, registration->entries ? PyTuple_GET_ITEM(aux, 0) : aux, result,
                              result);
         }
-        registration = (ft_registration *)registration->shortcut; /* it has no static fields to read from `aux` */
-        /* fall through */
+        result = ft_build_dataclass((ft_registration *)registration->shortcut, children, statics);
+        break;
     case FT_DATACLASS:
-        result = registration->call_class ? call_dataclass(registration, refs + node->aux, children, count)
-                                          : make_dataclass(registration, refs + node->aux, children, count);
+        result = ft_build_dataclass(registration, children, ft_static_values(registration, refs + node->aux));
         break;
     default:
-        result = make_mapping(node->kind, (ft_key_order *)refs[node->detail], aux, children);
+        result = make_dict_subclass(node->kind, (ft_key_order *)refs[node->detail], aux, children);
     }
     release(children, count);
     return result;

@@ -61,7 +61,9 @@ static Py_ssize_t make_key_order(ft_walk *walk, ft_dict_order order, const Searc
         memcmp(key_order->keys, keys, count * sizeof(PyObject *)) == 0) {
         return walk->unstored_key_order;
     }
-    key_order = ft_key_order_new(keys, count, order, (PyObject *)walk->registry);
+    bool sorts = search->plain && order != FT_ORDER_INSERTION;
+    const uint32_t *hint = sorts ? ft_cache_find_hint(walk->cache, search->hash, count) : NULL;
+    key_order = ft_key_order_new(keys, count, order, (PyObject *)walk->registry, hint);
     Py_ssize_t ref = ft_draft_keep(&walk->draft, (PyObject *)key_order);
     int stored = ref < 0         ? -1
                  : search->plain ? ft_cache_add_key_order(walk->cache, key_order, search->hash, (uint32_t)ref)

@@ -6,4 +6,5 @@ sources += files(
     'match.c',
     'paths.c',
     'read.c',
+    'shortcut.c',
 )

@@ -1,5 +1,7 @@
 #include "walk/read.h"
 
+#include "walk/shortcut.h"
+
 int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out)
 {
     if (PyTuple_CheckExact(iterable)) {
@@ -41,7 +43,8 @@ static int changed(PyObject *container)
 
 /* Deques and OrderedDicts are read through their tp_traverse. Their iterators lock once per item, and
  * OrderedDict's calls the keys' __hash__ and __eq__, which can crash it by clearing the dict. tp_traverse
- * lists the items in order, runs no user code, and is valid whenever another thread could see the object. */
+ * lists the items in order, runs no user code, and is valid whenever another thread could see the object. The iterators
+ * serve only where that order has failed its test; they raise RuntimeError if the container changes. */
 typedef struct {
     ft_refs *out;
     Py_ssize_t room;
@@ -56,6 +59,9 @@ static int collect(PyObject *item, void *arg)
 
 int ft_read_deque(PyObject *deque, ft_refs *out)
 {
+    if (FT_UNLIKELY(!ft_fast.traverse_deques)) {
+        return ft_read_iterable(deque, FT_MOST_NODES, out);
+    }
     Py_ssize_t start = out->size, count;
     int status = 0;
     Py_BEGIN_CRITICAL_SECTION(deque);
@@ -118,7 +124,7 @@ static int follow_keys(PyObject *dict, ft_refs *keys, ft_refs *stored, ft_refs *
         Py_XDECREF(pairs[i].value);
     }
     PyMem_Free(pairs);
-    return found == count ? 0 : changed(dict);
+    return found == count && keys->size == count ? 0 : changed(dict);
 }
 
 int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values)
@@ -133,11 +139,14 @@ int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values)
         ft_keep_items(items, &stored, values);
         if (FT_RESERVE(keys, count) < 0) {
             count = -1;
-        } else {
+        } else if (FT_LIKELY(ft_fast.traverse_ordered_dicts)) {
             PyODict_Type.tp_traverse(dict, collect_key, &(Collector){keys, count});
         }
     }
     Py_END_CRITICAL_SECTION();
+    if (count > 0 && !ft_fast.traverse_ordered_dicts && ft_read_iterable(dict, count, keys) < 0) {
+        count = -1;
+    }
     int status = count < 0 ? -1 : 0;
     if (count > 0 && (keys->size != count || memcmp(keys->at, stored.at, count * sizeof(PyObject *)) != 0)) {
         status = follow_keys(dict, keys, &stored, values);
@@ -183,25 +192,13 @@ FT_INLINE void copy_slots(ft_registration *registration, PyObject *object, PyObj
     }
 }
 
-/* By text, since a name that was written through a __dict__ need not be interned, and the class's later instances
- * share it. */
-FT_OUT_OF_LINE static const ft_field *find_field(ft_registration *registration, PyObject *name)
-{
-    for (Py_ssize_t i = 0; i < Py_SIZE(registration); i++) {
-        if (ft_same_key(registration->declared[i].name, name)) {
-            return &registration->declared[i];
-        }
-    }
-    return NULL;
-}
-
 /* Copies an instance's `index`th attribute, and returns whether it is a field. Attribute names are usually
  * interned, and in the order of declaration. */
 FT_INLINE bool copy_attribute(ft_registration *registration, Py_ssize_t index, PyObject *name, PyObject *value,
                               PyObject **to)
 {
     bool in_order = index < Py_SIZE(registration) && registration->declared[index].name == name;
-    const ft_field *field = FT_LIKELY(in_order) ? &registration->declared[index] : find_field(registration, name);
+    const ft_field *field = FT_LIKELY(in_order) ? &registration->declared[index] : ft_find_field(registration, name);
     if (FT_UNLIKELY(!field || field->offset)) {
         return false;
     }
@@ -271,9 +268,36 @@ static int get_missing_fields(ft_registration *registration, PyObject *object, P
     return 0;
 }
 
+/* Shows `watch` the static values, except those of classes that it has approved. The tags are only hints, so relaxed
+ * order will do. */
+FT_OUT_OF_LINE static int watch_statics(ft_registration *registration, PyObject *const *values)
+{
+    for (ft_field *field = registration->declared; field < registration->declared + Py_SIZE(registration); field++) {
+        PyObject *value = values[field->position];
+        if (field->position < PyTuple_GET_SIZE(registration->fields) || !Py_TYPE(value)->tp_call) {
+            continue;
+        }
+        unsigned tag = ft_type_tag(Py_TYPE(value));
+        tag = tag ? tag : ft_assign_type_tag(Py_TYPE(value), field->name);
+        _Atomic(unsigned) *approved = &field->approved[tag % Py_ARRAY_LENGTH(field->approved)];
+        if (!tag || atomic_load_explicit(approved, memory_order_relaxed) != tag) {
+            PyObject *answer = PyObject_CallFunctionObjArgs(registration->watch, field->name, value, NULL);
+            if (!answer) {
+                return -1;
+            }
+            if (answer == Py_True) {
+                atomic_store_explicit(approved, tag, memory_order_relaxed);
+            }
+            Py_DECREF(answer);
+        }
+    }
+    return 0;
+}
+
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out)
 {
     Py_ssize_t count = Py_SIZE(registration);
+    bool direct = ft_fields_are_direct(registration);
     if (FT_RESERVE(out, count) < 0) {
         return -1;
     }
@@ -283,7 +307,7 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
     }
     out->size += count;
 
-    Py_ssize_t others = registration->direct ? copy_inline_fields(registration, object, to) : 0;
+    Py_ssize_t others = direct ? copy_inline_fields(registration, object, to) : 0;
     if (others < 0 && (others = copy_dict_fields(registration, object, to)) < 0) {
         return -1;
     }
@@ -292,8 +316,29 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
             return -1;
         }
     }
-    bool suspect = others || registration->always_guard || !registration->direct;
+    if (FT_UNLIKELY(registration->watch != Py_None) && watch_statics(registration, to) < 0) {
+        return -1;
+    }
+    bool suspect = others || registration->always_guard || !direct;
     return registration->guard != Py_None && suspect ? call_guard(registration, object) : 0;
+}
+
+int ft_read_own_fields(ft_registration *registration, PyObject *object, ft_refs *out)
+{
+    Py_ssize_t count = Py_SIZE(registration), found = 0;
+    if (FT_RESERVE(out, count) < 0) {
+        return -1;
+    }
+    PyObject **to = memset(out->at + out->size, 0, count * sizeof(PyObject *));
+    out->size += count;
+    Py_ssize_t others = copy_inline_fields(registration, object, to);
+    if (others < 0 && (others = copy_dict_fields(registration, object, to)) < 0) {
+        return -1;
+    }
+    while (found < count && to[found]) {
+        found++;
+    }
+    return found == count && !others;
 }
 
 static int bad_result(ft_registration *registration, bool keyed, const char *expected, PyObject *got)
@@ -327,22 +372,6 @@ static PyObject *split_pairs(ft_registration *registration, ft_refs *out, Py_ssi
     return result;
 }
 
-/* Reads a custom node's fields and returns 1, unless one of them is None. */
-static int take_shortcut(ft_registration *shortcut, PyObject *object, ft_refs *out)
-{
-    Py_ssize_t start = out->size;
-    if (ft_read_dataclass(shortcut, object, out) < 0) {
-        return -1;
-    }
-    for (Py_ssize_t i = start; i < out->size; i++) {
-        if (out->at[i] == Py_None) {
-            ft_refs_truncate(out, start);
-            return 0;
-        }
-    }
-    return 1;
-}
-
 /* The pair of ft_has_entries, from a flatten function's tuple. */
 static PyObject *pair_with_entries(ft_registration *registration, PyObject *result, Py_ssize_t arity)
 {
@@ -362,10 +391,13 @@ static PyObject *pair_with_entries(ft_registration *registration, PyObject *resu
 PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,
                          PyObject **keys)
 {
-    if (registration->shortcut != Py_None && !keys) {
-        int taken = take_shortcut((ft_registration *)registration->shortcut, object, out);
-        if (taken) {
-            return taken < 0 ? NULL : Py_NewRef(registration->shortcut_aux);
+    if (registration->shortcut != Py_None) {
+        PyObject *aux = ft_shortcut_read(registration, object, out);
+        if (aux && keys) {
+            *keys = Py_NewRef(((ft_registration *)registration->shortcut)->path_keys);
+        }
+        if (aux || PyErr_Occurred()) {
+            return aux;
         }
     }
     PyObject *result = PyObject_CallOneArg(keys ? registration->flatten_with_keys : registration->flatten, object);

@@ -107,6 +107,10 @@ int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *
 /* The data fields, then the static ones. */
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out);
 
+/* The same from what the instance itself holds, running no code of its class. Returns 1 if it holds each field and
+ * nothing else; otherwise 0 or -1, and some of what it appended may be NULL. The registration has a guard. */
+int ft_read_own_fields(ft_registration *registration, PyObject *object, ft_refs *out);
+
 /* Calls the flatten function, or the keyed one if `keys` is not NULL; `*keys` then gets a tuple with a key
  * for each child. Returns the aux data, as a node stores it. */
 PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssize_t most, ft_refs *out,

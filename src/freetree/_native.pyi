@@ -85,10 +85,12 @@ class Registration:
     storage: Final[tuple[tuple[str, int, Any], ...]]
     init_names: Final[tuple[str, ...]]
     guard: Final[Callable[[Any], None] | None]
+    watch: Final[Callable[[str, Any], bool] | None]
     serialized_name: Final[str | None]
     bad_result: Final[type[Exception]]
     shortcut: Final[Registration | None]
     shortcut_aux: Final[Any]
+    shortcut_unless: Final[Any]
     path_keys: Final[tuple[GetAttrKey, ...]]
     subclasses: Final[bool]
     compare_aux: Final[bool]
@@ -116,13 +118,28 @@ class Registration:
         direct: bool = False,  # no descriptor or __getattribute__ stands before the fields
         always_guard: bool = False,  # not only when __dict__ holds something else
         derived: bool = False,  # no registry owns it
-        # For a custom node: a dataclass registration that reads it while no field holds None, giving the aux data
-        # `shortcut_aux`, and that rebuilds it from that very object. The node's functions must agree with it.
+        # For a custom node: a dataclass registration that reads and rebuilds it in place of its functions, which
+        # must agree with it, keys included. If that has a guard, it reads only instances that hold exactly its fields.
         shortcut: Registration | None = None,
-        shortcut_aux: Any = None,
+        shortcut_aux: Any = None,  # the aux data; if the shortcut has static fields, a tuple that their values extend
+        shortcut_unless: Any = None,  # the functions are called whenever a field holds this object
+        # Sees the name and value of a static field that holds a callable, until it returns True for its class.
+        watch: Callable[[str, Any], bool] | None = None,
         # `flatten` may return path entries as a third item. A node then stores (aux, a tuple of them or None).
         entries: bool = False,
     ) -> Self: ...
+
+def export_functions(
+    registry: RegistryCore,
+    aux_type: type[tuple[Any, ...]],
+    flatten: Callable[[Any], Any],
+    unflatten: Callable[[Any, Any], Any],
+    /,
+) -> tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]:
+    """Stand-ins for two functions, which they call only for what is not a dataclass node in `registry`.
+
+    Such a node's aux data is `aux_type((registry, registration, *static_values))`.
+    """
 
 @final
 class Direct:
@@ -227,6 +244,9 @@ def join_arrays(
     arrays: tuple[Any, ...], cls: type, dtype: Any, item_size: int, empty: Callable[[int, Any], Any], /
 ) -> tuple[Any, bytes] | None:
     """Small contiguous NumPy arrays of one dtype end to end, with each one's ndim and shape packed; else None."""
+
+def fast_paths() -> dict[str, bool]:
+    """Which of the paths that rest on CPython's internals passed their tests at import."""
 
 def reset_lock(shared: object, /) -> None: ...
 def set_record_type(cls: type[Record], /) -> None: ...

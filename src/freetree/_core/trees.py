@@ -53,6 +53,7 @@ def tree_flatten(tree: Any, is_leaf: IsLeaf = None, *, registry: Registry | None
     return _native.flatten(registry, tree, is_leaf)
 
 
+@_direct(TreeDef)
 def tree_unflatten(treedef: TreeDef, leaves: Iterable[Any]) -> Any:
     """Build a tree from a structure and its leaves.
 

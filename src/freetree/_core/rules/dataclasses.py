@@ -1,6 +1,6 @@
 """Which fields of a dataclass or attrs class are data, and which are static."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from freetree import _native
@@ -81,6 +81,7 @@ def dataclass_registration(
     *,
     serialized_name: str | None = None,
     derived: bool = False,
+    watch: Callable[[str, Any], bool] | None = None,
 ) -> Registration:
     if rebuild not in ("fields", "init"):
         raise ValueError(f'rebuild must be "fields" or "init", got {show(rebuild)}')
@@ -121,6 +122,7 @@ def dataclass_registration(
         init_names=[keywords[name] for name in data + static] if by_init else None,
         serialized_name=serialized_name,
         derived=derived,
+        watch=watch,
     )
     return _resetting_hash(registration, derived) if caches_hash(cls) and not by_init else registration
 

@@ -1,7 +1,7 @@
 """Registrations for classes that are taken apart field by field: dataclasses, namedtuples and structseqs."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, WrapperDescriptorType
 from typing import Any, NamedTuple, cast
 
@@ -126,6 +126,7 @@ def fields_registration(
     init_names: Sequence[str] | None = None,
     serialized_name: str | None = None,
     derived: bool = False,
+    watch: Callable[[str, Any], bool] | None = None,
 ) -> Registration:
     """Registers `data` as children and `static` as aux data. With `init_names`, the constructor's keywords for
     the two, the class is rebuilt by calling it; otherwise the fields are set in the order `declared`."""
@@ -154,6 +155,7 @@ def fields_registration(
         call_class=init_names is not None,
         direct=direct,
         guard=cast("Any", guard),
+        watch=watch,
         always_guard=bool(guard and guard.slots),
         serialized_name=serialized_name,
         derived=derived,

@@ -1,0 +1,11 @@
+/* The functions by which another library takes one of our dataclasses apart and rebuilds it, with no Python between.
+ *
+ * The library cannot change or forget a registration, so the rule is looked up on each call. */
+#ifndef FT_EXPORT_H
+#define FT_EXPORT_H
+
+#include "runtime/state.h"
+
+int ft_export_setup(PyObject *module);
+
+#endif
