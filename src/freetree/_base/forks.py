@@ -30,4 +30,5 @@ def _unlock_all() -> None:
                 reset_lock(getattr(owner, name))
 
 
-os.register_at_fork(after_in_child=_unlock_all)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_unlock_all)
