@@ -55,6 +55,8 @@ else:
 
     del TYPE_CHECKING
 
+__version__ = "0.2.0"
+
 __all__ = [
     "HOLE",
     "CycleError",
