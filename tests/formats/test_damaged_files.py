@@ -1,0 +1,145 @@
+"""A file that is damaged, foreign or hostile raises ValueError with its name and the cause."""
+
+import gzip
+import json
+import os
+import pickle
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from freetree import tree_load, tree_save
+from tests.formats.files import entry, join, refusal, split
+from tests.stored.checkpoint import TREE
+
+WHOLE = join({"w": entry()}, b"1234")
+
+
+def with_record(nodes=(None,), leaves=(("", 0),), **changes):
+    record = {"format": "freetree.checkpoint", "version": 1, "nodes": nodes, "leaves": leaves, **changes}
+    return join({"__metadata__": {"freetree": json.dumps(record)}})
+
+
+def with_leaf(written):
+    return with_record(leaves=[["", written]])
+
+
+DAMAGE = [
+    (b"", "it is empty"),
+    (b"PK\x03\x04" + bytes(60), "zip archive"),
+    (pickle.dumps({"w": 1}), "it is a pickle"),
+    (gzip.compress(WHOLE), "gzip"),
+    (b"version https://git-lfs.example/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
+    (b"<!DOCTYPE html><title>404</title>", "web page"),
+    (b'{\n  "weight_map": {}}', "it is JSON"),
+    (b"\xff" * 100, "not a safetensors file"),
+    (WHOLE[:20], "truncated or damaged: its 20 bytes"),
+    (WHOLE[:-1], "truncated or damaged"),
+    (WHOLE + b"\n", "truncated or damaged"),
+    ((2**63).to_bytes(8, "little") + WHOLE[8:], "truncated or damaged"),
+    (join({"w": entry([2**48], 0, 2**50)}), "truncated or damaged"),
+    (join({"w": entry([2**40] * 3)}, b"1234"), "header is damaged: overflow"),
+    (join({"a": entry(), "b": entry()}, b"1234"), "header is damaged: invalid offset"),
+    (join({"w": entry(dtype="F33")}, b"1234"), "header is damaged: .*F33"),
+    (join(b'{"w":' + b"[" * 10**6), "header is damaged: .*recursion"),
+    (join({"w": entry([0, 2**62, 2**62], 0, 0)}), "the tensor 'w' cannot be read"),
+    (join({"w": entry([1] * 1000)}, b"1234"), "the tensor 'w' cannot be read"),
+    (join({"w": entry([8], dtype="F4")}, b"1234"), "F4 is packed"),
+    (join({"a." * 10**5: entry()}, b"1234"), "too many to nest"),
+    (join({f"{n}" + ".a" * 98: entry([0], 0, 0) for n in range(21_000)}), "too many to nest"),
+    (join({"__metadata__": {"freetree": "mine"}}), "metadata 'freetree' cannot be read: it is not valid JSON"),
+    (join({"__metadata__": {"freetree": "[" * 10**6}}), "nested too deeply"),
+    (with_record(version=2), "format version is 2, .* upgrade"),
+    (with_record(format="other"), "not written by tree_save"),
+    (with_record(leaves=[]), "structure has 1 leaves, but its metadata has 0"),
+    (with_record(leaves=[["a", 0], ["a", 1]]), "repeated leaf"),
+    (with_record([{"kind": "list", "children": 2**31 - 1}]), "too few"),
+    (with_record([{"kind": "dict", "keys": [{"$list": []}]}, None]), "unhashable"),
+    (with_record([{"kind": "OrderedDict", "keys": [], "aux": 1}], []), "structure cannot be rebuilt"),
+    (with_record([{"kind": "custom", "name": "subprocess.Popen", "children": 1}, None]), "nothing is named"),
+    (with_record([{"kind": "defaultdict", "keys": [], "aux": {"named": "os.abort"}}], []), "nothing is named"),
+    (with_leaf({"named": "pathlib.Path"}), "nothing is named"),
+    (with_leaf({"tensor": "w"}), "'w' has been removed"),
+    (with_leaf({"$set": [{"int": f"{n * sys.hash_info.modulus:x}"} for n in range(300)]}), "the same hash"),
+    (with_leaf({"$array": {"dtype": "<f8", "shape": [2**40], "data": ""}}), "do not fit the shape"),
+    (with_leaf({"fractions.Fraction": "1e999999999"}), "expected a fractions.Fraction"),
+]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(("content", "cause"), DAMAGE, ids=[cause for _, cause in DAMAGE])
+def test_the_cause_is_named(tmp_path, content, cause, lazy):
+    (path := tmp_path / "model.safetensors").write_bytes(content)
+    assert re.search(cause, refusal(path, lazy=lazy))
+
+
+def test_a_tensor_that_another_tool_added_is_not_passed_over(tmp_path):
+    header, _ = split(with_record())
+    (path := tmp_path / "model.safetensors").write_bytes(join({**header, "w": entry()}, b"1234"))
+    assert "'w' has been added" in refusal(path)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "model.index.json"])
+def test_what_is_not_a_file_is_refused_without_waiting(tmp_path, name):
+    with pytest.raises(FileNotFoundError, match=name):
+        tree_load(tmp_path / name)
+    os.mkfifo(tmp_path / name)
+    assert refusal(tmp_path / name) == "it is not a regular file"
+    assert refusal(tmp_path).startswith("it is a folder")
+
+
+def test_a_file_that_is_cut_short_while_it_is_read_is_an_error(tmp_path):
+    tree_save(path := tmp_path / "model.safetensors", {"w": np.ones(10_000)})
+    assert "truncated while it was being read" in refusal(path, rename=lambda name: os.truncate(path, 5000) or name)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz") / "model.safetensors"
+
+
+def check_loads_or_is_refused(path, content):
+    path.write_bytes(content)
+    for options in {}, {"like": TREE, "lazy": True}, {"rename": str}:
+        try:
+            tree_load(path, **options)
+        except ValueError as error:
+            assert str(error).startswith(f"cannot load {str(path)!r}: ")
+            assert len(str(error)) < 1500
+
+
+def places(data):
+    for key in data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ():
+        yield data, key
+        yield from places(data[key])
+
+
+SAMPLE = (Path(__file__).parent.parent / "stored/checkpoint.v1.safetensors").read_bytes()
+HEADER, DATA = split(SAMPLE)
+RECORD = HEADER["__metadata__"]["freetree"]
+PARTS = [container[key] for container, key in places(json.loads(RECORD))]
+
+
+@settings(max_examples=max(400, settings().max_examples))
+@given(st.lists(st.tuples(st.integers(0, len(PARTS) - 1), st.sampled_from([..., -1, {}, *PARTS])), max_size=2))
+def test_a_record_with_any_parts_swapped_or_dropped_loads_or_is_refused(scratch, edits):
+    record = json.loads(RECORD)
+    for index, part in edits:
+        spots = list(places(record))
+        container, key = spots[index % len(spots)]
+        if part is ...:
+            del container[key]
+        else:
+            container[key] = json.loads(json.dumps(part))
+    check_loads_or_is_refused(scratch, join({**HEADER, "__metadata__": {"freetree": json.dumps(record)}}, DATA))
+
+
+@settings(max_examples=max(300, settings().max_examples))
+@given(st.integers(0, len(SAMPLE)), st.binary(max_size=3) | st.text("0123456789", max_size=3).map(str.encode))
+def test_a_file_with_any_bytes_changed_loads_or_is_refused(scratch, start, noise):
+    check_loads_or_is_refused(scratch, SAMPLE[:start] + noise + SAMPLE[start + len(noise) :])
