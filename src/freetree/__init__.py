@@ -34,6 +34,7 @@ from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 if TYPE_CHECKING:
     from freetree._bridge import bridge
     from freetree._core.rules.mappings import resolve_mappings
+    from freetree._core.rules.models import resolve_models
     from freetree._toolkit.access import tree_get, tree_set
     from freetree._toolkit.checkpoint import tree_load, tree_save
     from freetree._toolkit.diff import Difference, tree_diff
@@ -90,6 +91,7 @@ __all__ = [
     "register_static",
     "resolve_dataclasses",
     "resolve_mappings",
+    "resolve_models",
     "tree_all",
     "tree_any",
     "tree_broadcast",

@@ -11,6 +11,7 @@ _HOMES: dict[str, str] = {
     "auto_pytree": "freetree.classes",
     "field": "freetree.classes",
     "resolve_mappings": "freetree._core.rules.mappings",
+    "resolve_models": "freetree._core.rules.models",
     "LeafErrors": "freetree.parallel._failures",
     "TreeExecutor": "freetree.parallel",
     "bridge": "freetree._bridge",

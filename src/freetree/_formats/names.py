@@ -8,6 +8,7 @@ from typing import Any
 
 from freetree._base.errors import show
 from freetree._core.registry import Registry
+from freetree._core.rules.model_state import ModelState
 
 # Every registry knows these. Stored treedefs hold the names, so none can ever change.
 _STANDARD = {
@@ -16,6 +17,7 @@ _STANDARD = {
         for cls in (bool, bytearray, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
     },
     **{f"collections.{cls.__name__}": cls for cls in (Counter, OrderedDict, defaultdict, deque)},
+    "freetree.ModelState": ModelState,
 }
 
 
