@@ -222,6 +222,12 @@ def test_an_unnamed_registry_is_its_own_copy():
     assert copy.copy(registry) is copy.deepcopy(registry) is registry
 
 
+def test_an_ordered_dicts_attributes_are_pickled_if_they_can_be():
+    state = OrderedDict(w=0)
+    state._metadata, state.hook = {"version": 1}, lambda: None
+    assert vars(pickle.loads(pickle.dumps(ft.tree_structure(state))).unflatten([0])) == {"_metadata": {"version": 1}}
+
+
 def test_a_treedef_of_an_unnamed_registry_copies_but_does_not_pickle():
     treedef = ft.tree_structure([0], registry=ft.Registry())
     assert copy.copy(treedef) == copy.deepcopy(treedef) == treedef
