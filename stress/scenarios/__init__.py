@@ -7,7 +7,7 @@ SCENARIOS = {
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],
-        "formats": ["classes", "loaders"],
+        "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],
     }.items()
     for name in names

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -91,9 +92,11 @@ class File:
         """The tensor's bytes, as an array of their own or as a read-only map."""
         if lazy:
             return self._map[tensor.start : tensor.end]
-        data = np.empty(tensor.end - tensor.start, np.uint8)
-        done = 0
-        while done < len(data):
+        # Page faults cost more than the copy. A free-threaded Python's allocator reuses pages that were just freed;
+        # elsewhere NumPy's, which asks for huge pages, is the quicker.
+        size, done = tensor.end - tensor.start, 0
+        data = np.frombuffer(bytearray(size), np.uint8) if "t" in sys.abiflags else np.empty(size, np.uint8)
+        while done < size:
             if not (count := os.preadv(self._file.fileno(), [data[done:].data], tensor.start + done)):
                 raise ValueError("the file was truncated while it was being read")
             done += count
