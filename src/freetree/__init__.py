@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from freetree._toolkit.reshape import tree_broadcast, tree_transpose, tree_unzip
     from freetree._toolkit.stack import tree_stack
     from freetree._toolkit.summary import tree_summary
+    from freetree._toolkit.update import tree_prune, tree_update
     from freetree.classes import FrozenPyTree, PyTree, auto_pytree, field
     from freetree.parallel import TreeExecutor, parallel_tree_map
     from freetree.parallel._coroutines import async_tree_map
@@ -108,6 +109,7 @@ __all__ = [
     "tree_map_with_path",
     "tree_merge",
     "tree_partition",
+    "tree_prune",
     "tree_ravel",
     "tree_reduce",
     "tree_save",
@@ -119,5 +121,6 @@ __all__ = [
     "tree_transpose",
     "tree_unflatten",
     "tree_unzip",
+    "tree_update",
     "unregister_pytree_node",
 ]

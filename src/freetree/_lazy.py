@@ -36,6 +36,8 @@ _HOMES: dict[str, str] = {
     "tree_ravel": "freetree._toolkit.ravel",
     "tree_stack": "freetree._toolkit.stack",
     "async_tree_map": "freetree.parallel._coroutines",
+    "tree_prune": "freetree._toolkit.update",
+    "tree_update": "freetree._toolkit.update",
     "tree_summary": "freetree._toolkit.summary",
 }
 

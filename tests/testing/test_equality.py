@@ -31,7 +31,7 @@ def test_each_difference_is_reported_by_path():
         "  ['dtype']: dtype float32 != float64",
         "  ['gone']: only in the first: 1",
         "  ['shape']: shape (2,) != (1, 2)",
-        "  ['value'][0]: float64[3] differs in 2 of 3 elements",
+        "  ['value'][0]: float64[3] differs in 2 of 3 elements; largest absolute error 1 at [0], relative 1 at [0]",
     ]
 
 
@@ -50,3 +50,9 @@ def test_is_leaf_and_registry_are_used():
     assert_trees_equal(Box(1), Box(1), registry=registry)
     assert "the root" in failure(Box(1), Box(1))
     assert "[1] != [2]" in failure([1], [2], is_leaf=lambda _: True)
+
+
+def test_a_tolerance_excuses_small_differences_and_sizes_the_others():
+    a, b = {"w": np.array([1.0, 2.0])}, {"w": np.array([1.001, 2.5])}
+    assert_trees_equal(a, b, rtol=0.25)
+    assert "beyond the tolerance in 1 of 2 elements; largest absolute error 0.5 at [1]" in failure(a, b, atol=0.01)

@@ -113,3 +113,15 @@ def test_a_result_that_later_calls_overwrite_does_not_pass(f):
 def test_swapped_arguments_are_explained():
     with pytest.raises(TypeError, match="the function comes first, then the tree, but got list"):
         check_parallel([1, 2], abs)
+
+
+@pytest.mark.parametrize("tolerance", [{"rtol": 1e-6}, {"atol": 1e-6}])
+def test_a_tolerance_excuses_rounding(tolerance):
+    calls = itertools.count()
+
+    def noisy(x):
+        return 1 + x + next(calls) * 1e-12
+
+    check_parallel(noisy, TREE, repeats=2, **tolerance)
+    with pytest.raises(AssertionError, match="two serial runs of f differ"):
+        check_parallel(noisy, TREE, repeats=2)

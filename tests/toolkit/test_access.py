@@ -130,3 +130,19 @@ def test_a_single_key_is_not_a_path():
 
 def test_deep_trees_work():
     assert tree_get(tree_set(nested(1), "[0]" * DEPTH, 2), [0] * DEPTH) == 2
+
+
+@pytest.mark.parametrize("path", [("a", 0, "x", 1), "['a'][0]['x'][1]"])
+def test_create_makes_missing_dict_keys(path):
+    tree = {"a": [defaultdict(list, y=0)]}
+    result = tree_set(tree, path, 5, create=True)
+    assert result == {"a": [{"y": 0, "x": {1: 5}}]}
+    assert result["a"][0].default_factory is list
+    assert tree == {"a": [{"y": 0}]}
+    assert tree_set(result, path, 6, create=True) == tree_set(result, path, 6)
+
+
+@pytest.mark.parametrize("path", [("list", 1), ("point", "z"), ("leaf", "x"), "['new'].x", "['new']x", "new"])
+def test_create_makes_nothing_but_dict_keys(path):
+    with pytest.raises(KeyError, match="has no child"):
+        tree_set({"list": [0], "point": Point(1, 2), "leaf": 0}, path, 5, create=True)

@@ -1,11 +1,16 @@
 import copy
+import operator
 import pickle
+import signal
 import tracemalloc
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from freetree import HOLE, CycleError, DictKey, Difference, keystr, tree_diff
 from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Keyed, Layer, Point, comb, loop
@@ -84,7 +89,7 @@ def test_arrays_are_compared_by_shape_dtype_and_elements():
 )
 def test_unusual_arrays_are_compared_exactly(a, b):
     assert kinds(a, copy.deepcopy(a)) == []
-    assert str(tree_diff(a, b)).endswith("differs in 1 of 2 elements")
+    assert "differs in 1 of 2 elements" in str(tree_diff(a, b))
 
 
 def test_descriptions_of_arrays_are_compared_without_elements():
@@ -110,7 +115,8 @@ def test_differences_print_one_short_line_each():
         "['gone']: only in the first: float64[2, 3]",
         "['s']: shape (2,) != (3,)",
         "['t']: type list != tuple",
-        "['v']: float64[2000] differs in 1,999 of 2,000 elements",
+        "['v']: float64[2000] differs in 1,999 of 2,000 elements; largest absolute error 2e+03 at [1999], "
+        "relative 1 at [1]",
         "['x']: 'a' != 'b'",
     ]
 
@@ -144,3 +150,115 @@ def test_deep_trees_take_linear_memory():
 def test_a_cycle_is_an_error():
     with pytest.raises(CycleError):
         tree_diff([], loop())
+
+
+def test_equal_structures_give_what_the_general_walk_gives():
+    a = [Keyed([("k", 1)]), Layer(np.zeros(2)), {"x": (1.0, np.zeros(2), "s")}]
+    b = [Keyed([("k", 2)]), Layer(np.zeros(3, "f4")), {"x": (1, np.ones(2), "s")}]
+    lines = str(tree_diff(a, b, registry=REGISTRY)).splitlines()
+    assert len(lines) == 5
+    assert lines == str(tree_diff([*a, 0], b, registry=REGISTRY)).splitlines()[:-1]
+
+
+def test_arrays_with_the_same_bytes_may_differ_and_others_be_equal():
+    assert kinds(np.zeros((2, 3)), np.zeros((3, 2))) == ["shape"]
+    assert kinds(np.zeros(2, "i8"), np.zeros(2, "f8")) == ["dtype"]
+    square = np.arange(4).reshape(2, 2)
+    assert kinds(square, square.T) == ["value"]
+    assert kinds(np.array([0.0, NAN]), np.array([-0.0, -NAN])) == kinds(square, np.asfortranarray(square)) == []
+
+
+@given(st.floats(), st.floats(), st.floats(0, 2), st.floats(0, 2))
+def test_with_a_tolerance_numbers_compare_as_isclose_does(a, b, rtol, atol):
+    with np.errstate(all="ignore"):
+        close = np.isclose(a, b, rtol, atol, equal_nan=True)
+    for wrap in [float, np.float64, lambda x: np.array([x, 1]), lambda x: np.array([x, None])]:
+        assert (tree_diff(wrap(a), wrap(b), rtol=rtol, atol=atol) == []) == close
+
+
+@pytest.mark.parametrize("dtype", ["f2", "u1", "c8", ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
+def test_a_difference_prints_what_exceeds_the_tolerance(dtype):
+    a, b = np.array([[1, 2], [40, 4]], dtype), np.array([[2, 6], [48, 4]], dtype)
+    (found,) = tree_diff({"w": a}, {"w": b, "more": None}, atol=1)[:1]
+    assert str(found) == str(pickle.loads(pickle.dumps(found)))
+    assert str(found) == (
+        f"['w']: {a.dtype}[2, 2] differs beyond the tolerance in 2 of 4 elements; largest absolute error 8 at [1, 0], "
+        "relative 0.667 at [0, 1]"
+    )
+    assert isinstance(found, Difference)
+    assert len(found) == 4
+    assert tree_diff(a, b, atol=8) == []
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ending"),
+    [
+        ([2**62, -(2**63)], [2**62 + 1, -(2**63)], "absolute error 1 at [0], relative 2.17e-19 at [0]"),
+        ([NAN, 1.0, 5.0], [1.0, 0.0, 1.0], "absolute error 4 at [2], relative inf at [1]"),
+        ([1.0], [np.inf], "absolute error inf at [0], relative inf at [0]"),
+        ([NAN, 1.0], [1.0, 1.0], "differs in 1 of 2 elements"),
+    ],
+)
+def test_errors_are_sized_without_overflow_and_without_nan(a, b, ending):
+    assert str(tree_diff(np.array(a), np.array(b))).endswith(ending)
+
+
+def test_a_tolerance_excuses_only_numbers():
+    assert [
+        found.kind for found in tree_diff([1, "a", np.ones(1), 10**400], [1.0, "b", np.ones(1, "f4"), 1], atol=9)
+    ] == [
+        "type",
+        "value",
+        "dtype",
+        "value",
+    ]
+    with pytest.raises(ValueError, match="rtol must be 0 or more"):
+        tree_diff(1, 1, rtol=NAN)
+    with pytest.raises(TypeError, match="atol must be a number"):
+        tree_diff(1, 1, atol="1e-3")
+
+
+def test_whatever_offers_the_array_protocol_compares_by_content():
+    class Wrapped:
+        def __init__(self, *values):
+            self.values = values
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array(self.values)
+
+    pairs = [Wrapped(1, 2), Wrapped(1, 3), Wrapped(1), Wrapped(1.0, 2.0)]
+    assert [kinds(Wrapped(1, 2), other) for other in pairs] == [[], ["value"], ["shape"], ["dtype"]]
+
+
+def test_an_equality_that_gives_no_answer_is_never_taken_for_yes():
+    class Symbol:
+        def __eq__(self, other):
+            return [self, other]
+
+    class Holder:
+        def __init__(self, *values):
+            self.values = values
+
+        def __eq__(self, other):
+            return all(map(operator.eq, self.values, other.values))
+
+    with pytest.raises(ValueError, match="neither true nor false"):
+        tree_diff(Symbol(), Symbol())
+    assert kinds(Holder(NAN, 1), Holder(NAN, 2)) == ["value"]
+
+
+@pytest.mark.parametrize("hook", ["shape", "__eq__"])
+def test_a_signal_handlers_exception_passes_through(hook):
+    def interrupt(*_):
+        signal.raise_signal(signal.SIGUSR1)
+
+    def handler(number, frame):
+        raise RuntimeError("alarm")
+
+    cls = type("Slow", (), {hook: property(interrupt) if hook == "shape" else interrupt})
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(RuntimeError, match=r"^alarm$"):
+            tree_diff(cls(), cls())
+    finally:
+        signal.signal(signal.SIGUSR1, previous)

@@ -77,7 +77,7 @@ def test_is_leaf_keeps_a_subtree_on_one_row():
 
 
 def test_a_shortened_table_still_counts_everything():
-    assert rows([np.zeros(1, "i1")] * 1000, max_rows=4) == [
+    assert rows([np.zeros(1, "i1") for _ in range(1000)], max_rows=4) == [
         "tree list 1,000 leaves 1,000 1000 B",
         "[0] int8 (1,) 1 1 B",
         "[1] int8 (1,) 1 1 B",
@@ -146,3 +146,10 @@ def test_the_toolkit_loads_lazily_and_imports_no_array_library():
         print(sorted({"numpy", "jax", "torch"} & set(sys.modules)))
     """
     assert run_script(script) == "[]\n[]"
+
+
+def test_tied_arrays_count_once_and_are_marked():
+    weight, scalar = np.zeros((2, 3), "i1"), np.int8(0)
+    lines = str(tree_summary({"a": [weight], "b": weight.view(), "c": weight[:1], "d": [scalar, scalar]})).splitlines()
+    assert lines[1].split()[-3:] == ["11", "11", "B"]
+    assert [line.split() for line in lines if "tied" in line] == [["['b']", "int8", "tied", "to", "['a'][0]"]]

@@ -1,16 +1,19 @@
 """Reading and replacing what is at one path. Only the containers along it are looked at."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 from freetree._base.errors import show, show_class, show_path
+from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.trees import IsLeaf
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree._toolkit.edits import with_items
 from freetree._toolkit.outline import Level, check_is_leaf, open_level
 from freetree._toolkit.parse import read_key
 
+T = TypeVar("T")
 _SUBSCRIPTS = SequenceKey, DictKey
 _KEYS = *_SUBSCRIPTS, GetAttrKey, FlattenedIndexKey
 _NOTHING: Any = object()
@@ -25,7 +28,8 @@ def _look_up(node: Any, key: Any, registry: Registry) -> Any:
         if isinstance(node, dict):
             return node.get(value, _NOTHING)
         return node[value] if isinstance(node, list | tuple) and type(value) is int else _NOTHING
-    except (IndexError, TypeError):
+    except (IndexError, TypeError) as error:
+        reraise_from_handler(error)
         return _NOTHING
 
 
@@ -63,7 +67,9 @@ def _find_text(level: Level, text: str, offset: int) -> tuple[list[int], int]:
 class _Descent:
     """The way down a path."""
 
-    def __init__(self, tree: Any, path: Any, is_leaf: IsLeaf, registry: Registry | None, *, rebuild: bool) -> None:
+    def __init__(
+        self, tree: Any, path: Any, is_leaf: IsLeaf, registry: Registry | None, *, rebuild: bool, create: bool = False
+    ) -> None:
         check_is_leaf(is_leaf)
         if not isinstance(path, Iterable):
             raise TypeError(f"a path is a tuple of keys or its keystr, got {show(path)}; put a single key in a tuple")
@@ -72,6 +78,8 @@ class _Descent:
         self.node = tree
         self.keys: list[Any] = []
         self.levels: list[tuple[Level, int]] = []  # with the child taken; complete only for a rebuild
+        self.create = create
+        self.missing: tuple[Level, list[Any]] | None = None  # of the mapping that lacks a key: it, and the keys to make
         registry = registry_or_default(registry)
         while self.offset < len(self.path):
             key, end = self._next_key()
@@ -96,11 +104,27 @@ class _Descent:
             found, text_end = _find_text(level, self.path, self.offset)
             # A well-formed key is not cut short: ".bias" does not mean a child ".b".
             found, end = found if text_end >= end else [], text_end
+        if level is not None and not found and self.create and (keys := self._keys_to_make()):
+            self.missing = level, keys
+            return self.node, key, len(self.path)
         if level is None or len(found) != 1:
             raise self._error(key, level, found)
         (index,) = found
         self.levels.append((level, index))
         return level.children[index], level.keys[index], end
+
+    def _keys_to_make(self) -> list[Any]:
+        """The rest of the path as dict keys, if it is all such and starts with one that the mapping here lacks."""
+        start = self.offset
+        keys: list[Any] = []
+        while isinstance(self.node, Mapping) and self.offset < len(self.path):
+            key, self.offset = self._next_key()
+            if key is _NOTHING or type(key).__name__ in ("GetAttrKey", "FlattenedIndexKey"):
+                keys.clear()
+                break
+            keys.append(key_value(key))
+        self.offset = start
+        return keys if keys and keys[0] not in self.node else []
 
     def _error(self, key: Any, level: Level | None, found: list[int]) -> KeyError:
         wanted = show(self.path[self.offset : self.offset + 80] if key is _NOTHING else key_value(key))
@@ -112,6 +136,8 @@ class _Descent:
         some = [show_path((own,), 80) for own in level.keys[:5]] + ["..."] * (len(level.keys) > 5)
         bare = isinstance(self.path, str) and not self.path.startswith(("[", "."))
         hint = "; a str is read as a keystr, so put bare keys in a tuple" if bare else ""
+        if self.create and not bare:
+            hint = "; create=True makes only keys of dicts"
         return KeyError(f"{where} has no child {wanted}; it has {', '.join(some) or 'none'}{hint}")
 
 
@@ -126,14 +152,30 @@ def tree_get(tree: Any, path: str | Iterable[Any], *, is_leaf: IsLeaf = None, re
 
 
 def tree_set(
-    tree: Any, path: str | Iterable[Any], value: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
-) -> Any:
-    """A new tree with `value` at a path that exists. The containers along the path are new; the rest is shared.
+    tree: T,
+    path: str | Iterable[Any],
+    value: Any,
+    *,
+    create: bool = False,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> T:
+    """A new tree with `value` at a path. The containers along the path are new; the rest is shared.
+
+    The path must exist, except that with `create` a missing dict key is made, and a dict for each key after it.
 
     >>> tree_set({"layers": [{"w": 1}, {"w": 2}]}, "['layers'][1]['w']", 5)
     {'layers': [{'w': 1}, {'w': 5}]}
+    >>> tree_set({"lr": 0.1}, ("schedule", "warmup"), 100, create=True)
+    {'lr': 0.1, 'schedule': {'warmup': 100}}
     """
-    for level, index in reversed(_Descent(tree, path, is_leaf, registry, rebuild=True).levels):
+    descent = _Descent(tree, path, is_leaf, registry, rebuild=True, create=create)
+    if descent.missing:
+        level, (first, *others) = descent.missing
+        for key in reversed(others):
+            value = {key: value}
+        value = with_items(descent.node, level, {first: value})
+    for level, index in reversed(descent.levels):
         level.children[index] = value
         value = level.treedef.unflatten(level.children)
-    return value
+    return cast("T", value)

@@ -1,11 +1,14 @@
 """Every difference between two trees."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from numbers import Real
+from typing import Any, NamedTuple
 
 from freetree import _native
-from freetree._base.arrays import count_elements, dtype_name, has_elements, is_array, unequal_elements
-from freetree._base.errors import show, show_apart, show_class, show_path
+from freetree._base.elements import Tolerance
+from freetree._base.equality import compare_leaves, suspects
+from freetree._base.errors import show, show_class, show_path
+from freetree._base.signals import reraise_from_handler
 from freetree._core.mismatch import uncomparable_error
 from freetree._core.paths import KeyPath, key_value
 from freetree._core.records import DICT_KINDS, Record
@@ -13,12 +16,13 @@ from freetree._core.registry import Registry
 from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
+from freetree._toolkit.difference import Kind, explain
 from freetree._toolkit.outline import Outline, Trail, path_of
-from freetree._toolkit.text import describe, inert
+from freetree._toolkit.text import inert
 
-Kind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
 _ABSENT = -1
 _SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})
+_NO_ANSWER = AttributeError, TypeError, ValueError, RuntimeError
 
 
 class Difference(NamedTuple):
@@ -36,7 +40,27 @@ class Difference(NamedTuple):
     b: Any
 
     def __str__(self) -> str:
-        return inert(f"{show_path(self.path)}: {_explain(self.kind, self.a, self.b)}")
+        return inert(f"{show_path(self.path)}: {explain(self.kind, self.a, self.b, None)}")
+
+
+class _Beyond(Difference):
+    """A difference that was found with a tolerance, and so prints only what exceeds that."""
+
+    tolerance: Tolerance | None = None
+
+    def __str__(self) -> str:
+        return inert(f"{show_path(self.path)}: {explain(self.kind, self.a, self.b, self.tolerance)}")
+
+    def __repr__(self) -> str:
+        return repr(Difference(*self))
+
+
+def _difference(path: KeyPath, kind: Kind, a: Any, b: Any, tolerance: Tolerance | None) -> Difference:
+    if tolerance is None or kind != "value":
+        return Difference(path, kind, a, b)
+    difference = _Beyond(path, kind, a, b)
+    difference.tolerance = tolerance
+    return difference
 
 
 class Differences(list[Difference]):
@@ -46,47 +70,6 @@ class Differences(list[Difference]):
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self)) or "[]"
-
-
-def _explain(kind: Kind, a: Any, b: Any) -> str:
-    match kind:
-        case "removed":
-            return f"only in the first: {describe(a)}"
-        case "added":
-            return f"only in the second: {describe(b)}"
-        case "type":
-            first, second = show_class(type(a)), show_class(type(b))
-            if type(a) is type(b):
-                return f"a {first} that is taken apart in different ways"
-            return f"type {first} != {second}" + (" (two classes share this name)" if first == second else "")
-        case "shape":
-            return f"shape {tuple(a.shape)} != {tuple(b.shape)}"
-        case "dtype":
-            return f"dtype {dtype_name(a)} != {dtype_name(b)}"
-        case "value" if is_array(a) and a.shape and is_array(unequal := unequal_elements(a, b)):
-            return f"{describe(a)} differs in {int(unequal.sum()):,} of {count_elements(a):,} elements"
-    label = {"order": "key order ", "aux": "static data "}.get(kind, "")
-    return label + " != ".join(show_apart(a, b))
-
-
-def _compare_leaves(a: Any, b: Any) -> list[Kind]:
-    if a is b:
-        return []
-    if not (is_array(a) and is_array(b)):
-        if type(a) is not type(b):
-            return ["type"]
-        return [] if a == b or (a != a and b != b) else ["value"]
-    kinds: list[Kind] = []
-    if tuple(a.shape) != tuple(b.shape):
-        kinds.append("shape")
-    if dtype_name(a) != dtype_name(b):
-        kinds.append("dtype")
-    if kinds:
-        return kinds
-    if has_elements(a) != has_elements(b):
-        return ["type"]
-    unequal = unequal_elements(a, b)
-    return ["value"] if (unequal.any() if is_array(unequal) else unequal) else []
 
 
 def _same_rules(a: Record, b: Record) -> bool:
@@ -99,6 +82,8 @@ def _same_rules(a: Record, b: Record) -> bool:
 def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
     """The static data of two like containers, if it differs; for a dataclass, just the fields that do."""
     kind, _, detail, aux = a
+    if kind == _native.ORDERED_DICT:  # its attributes are carried along, but are no part of its structure
+        return None
     if kind == _native.DATACLASS:
         fields = [(name, x, y) for name, x, y in zip(detail.static_fields, aux, b.aux, strict=True) if [x] != [y]]
         return ({name: x for name, x, _ in fields}, {name: y for name, _, y in fields}) if fields else None
@@ -114,7 +99,8 @@ def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int, int]]:
     try:
         places = _places(theirs)
         pairs = [(index, places.pop(key, _ABSENT)) for key, index in _places(ours).items()]
-    except TypeError:  # a custom node's own keys need not hash
+    except TypeError as error:  # a custom node's own keys need not hash
+        reraise_from_handler(error)
         return _pair(list(map(str, ours)), list(map(str, theirs)))
     return pairs + [(_ABSENT, index) for index in places.values()]
 
@@ -129,26 +115,35 @@ def _places(keys: list[Any]) -> dict[tuple[Any, int], int]:
     return places
 
 
-def _compare(first: Outline, i: int, second: Outline, j: int, trail: Trail) -> list[tuple[Kind, Any, Any]]:
+def _uncomparable(leaf: Any, path: KeyPath, cause: Exception) -> ValueError:
+    return ValueError(
+        f"cannot compare the {show_class(type(leaf))} leaves at {show_path(path)}: == raised {show(cause)}; register "
+        "the class as a node, or map such leaves to something comparable first"
+    )
+
+
+def _compare(
+    first: Outline, i: int, second: Outline, j: int, trail: Trail, tolerance: Tolerance | None
+) -> list[tuple[Kind, Any, Any]]:
     """How two places differ, leaving their children aside."""
     a, b, ours, theirs = first.objects[i], second.objects[j], first.records[i], second.records[j]
     try:
         if first.is_leaf(i) and second.is_leaf(j):
-            return [(kind, a, b) for kind in _compare_leaves(a, b)]
+            return [(kind, a, b) for kind in compare_leaves(a, b, tolerance)]
         if type(a) is not type(b) or not _same_rules(ours, theirs):
             return [("type", a, b)]
         aux = _unequal_aux(ours, theirs)
         return [("aux", *aux)] if aux else []
-    except (AttributeError, TypeError, ValueError, RuntimeError) as cause:
+    except _NO_ANSWER as cause:
+        reraise_from_handler(cause)
         if not first.is_leaf(i):
             raise uncomparable_error(ours, path_of(trail), cause) from cause
-        raise ValueError(
-            f"cannot compare the {show_class(type(a))} leaves at {show_path(path_of(trail))}: == raised "
-            f"{show(cause)}; register the class as a node, or map such leaves to something comparable first"
-        ) from cause
+        raise _uncomparable(a, path_of(trail), cause) from cause
 
 
-def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind, Any, Any]]:
+def _differences(
+    first: Outline, second: Outline, tolerance: Tolerance | None
+) -> Iterator[tuple[Trail, Kind, Any, Any]]:
     pending: list[tuple[Trail, int, int]] = [(None, 0, 0)]
     while pending:
         trail, i, j = pending.pop()
@@ -158,7 +153,7 @@ def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind,
         if j == _ABSENT:
             yield trail, "removed", first.objects[i], HOLE
             continue
-        found = _compare(first, i, second, j, trail)
+        found = _compare(first, i, second, j, trail, tolerance)
         for difference in found:
             yield trail, *difference
         if first.is_leaf(i):
@@ -178,15 +173,57 @@ def _differences(first: Outline, second: Outline) -> Iterator[tuple[Trail, Kind,
             pending.append(((trail, their_keys[y] if x == _ABSENT else our_keys[x]), ours[x], theirs[y]))
 
 
-def tree_diff(a: Any, b: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> list[Difference]:
+def _leaf_differences(
+    a: Any, b: Any, is_leaf: IsLeaf, registry: Registry | None, tolerance: Tolerance | None
+) -> list[Difference] | None:
+    """The differences between trees of one structure, whose leaves pair up without a walk. None for other trees."""
+    (treedef, (ours,), _, labels), (other, (theirs,), _, other_labels) = (
+        _native.align_labelled(registry, tree, is_leaf, (), _native.KEYS_ONLY, key_value) for tree in (a, b)
+    )
+    if labels != other_labels or treedef != other:
+        return None
+    found = {}
+    for index in suspects(ours, theirs):
+        try:
+            if kinds := compare_leaves(ours[index], theirs[index], tolerance):
+                found[index] = kinds
+        except _NO_ANSWER as cause:
+            reraise_from_handler(cause)
+            raise _uncomparable(ours[index], treedef._leaf_paths([index], a)[0], cause) from cause
+    paths = treedef._leaf_paths(found, a) if found else []
+    return [
+        _difference(path, kind, ours[index], theirs[index], tolerance)
+        for path, (index, kinds) in zip(paths, found.items(), strict=True)
+        for kind in kinds
+    ]
+
+
+def _tolerance(rtol: float, atol: float) -> Tolerance | None:
+    for name, value in ("rtol", rtol), ("atol", atol):
+        if not isinstance(value, int | float | Real):
+            raise TypeError(f"{name} must be a number, got {show(value)}")
+        if not value >= 0:
+            raise ValueError(f"{name} must be 0 or more, got {show(value)}")
+    return Tolerance(float(rtol), float(atol)) if rtol or atol else None
+
+
+def tree_diff(
+    a: Any, b: Any, *, rtol: float = 0, atol: float = 0, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> list[Difference]:
     """List every difference in structure or value between two trees; the list prints a line for each.
 
-    Arrays are compared by shape, dtype and elements, and other leaves by class and `==`. NaN equals NaN.
+    Arrays are compared by shape, dtype and elements, and other leaves by class and `==`. NaN equals NaN. With a
+    tolerance, numbers are equal if `abs(a - b) <= atol + rtol * abs(b)`, as for `numpy.isclose`.
 
     >>> tree_diff({"lr": 0.1, "sizes": [1, 2]}, {"lr": 0.2, "sizes": [1], "seed": 7})
     ['lr']: 0.1 != 0.2
     ['sizes'][1]: only in the first: 2
     ['seed']: only in the second: 7
+    >>> tree_diff({"loss": 0.3}, {"loss": 0.1 + 0.2}, rtol=1e-9)
+    []
     """
-    found = _differences(Outline(a, is_leaf, registry), Outline(b, is_leaf, registry))
-    return Differences(Difference(path_of(trail), kind, x, y) for trail, kind, x, y in found)
+    tolerance = _tolerance(rtol, atol)
+    if (differences := _leaf_differences(a, b, is_leaf, registry, tolerance)) is not None:
+        return Differences(differences)
+    found = _differences(Outline(a, is_leaf, registry), Outline(b, is_leaf, registry), tolerance)
+    return Differences(_difference(path_of(trail), kind, x, y, tolerance) for trail, kind, x, y in found)

@@ -54,12 +54,18 @@ class Outline:
             return is_leaf is not None and is_leaf(node)
 
         self.registry = registry
-        self.records = _native.structure(registry, tree, watch)._records()
+        self.treedef = _native.structure(registry, tree, watch)
+        self.records = self.treedef._records()
         self.objects = objects
         self.children = child_positions(self.records)
 
     def is_leaf(self, position: int) -> bool:
         return self.records[position].kind == _native.LEAF
+
+    def paths(self, positions: list[int]) -> dict[int, KeyPath]:
+        wanted = tuple(sorted(set(positions)))
+        paths = self.treedef._paths(wanted, tree=self.objects[0], of_nodes=True) if wanted else ()
+        return dict(zip(wanted, paths, strict=True))
 
     def keys(self, position: int) -> list[Any]:
         """The path keys of a container's children."""

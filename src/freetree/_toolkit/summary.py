@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from freetree._base.arrays import count_bytes, count_elements, dtype_name, is_array
+from freetree._base.arrays import count_bytes, count_elements, dtype_name, has_elements, is_array, view_key
 from freetree._base.errors import show, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.trees import IsLeaf
@@ -31,12 +31,23 @@ def _add(parts: list[_Totals]) -> _Totals:
     )
 
 
-def _all_totals(outline: Outline) -> list[_Totals]:
+def _ties(outline: Outline) -> dict[int, int]:
+    """For each array that came up before, as the same object or the same view of one memory: where it first did."""
+    first: dict[Hashable, int] = {}
+    ties = {}
+    for position, leaf in enumerate(outline.objects):
+        # Scalars and descriptions of arrays are shared by chance.
+        if outline.is_leaf(position) and is_array(leaf) and leaf.shape and has_elements(leaf):
+            ties[position] = first.setdefault(view_key(leaf), position)
+    return {position: earlier for position, earlier in ties.items() if earlier != position}
+
+
+def _all_totals(outline: Outline, ties: dict[int, int]) -> list[_Totals]:
     totals = [_Totals(1, None, None)] * len(outline.objects)
     for position in reversed(range(len(totals))):
         if not outline.is_leaf(position):
             totals[position] = _add([totals[child] for child in outline.children[position]])
-        elif is_array(leaf := outline.objects[position]):
+        elif position not in ties and is_array(leaf := outline.objects[position]):
             totals[position] = _Totals(1, count_elements(leaf), count_bytes(leaf))
     return totals
 
@@ -67,7 +78,12 @@ def _choose(outline: Outline, max_rows: int) -> dict[int, int]:
 
 
 def _rows(outline: Outline, shown: dict[int, int]) -> Iterator[Row]:
-    totals = _all_totals(outline)
+    ties = _ties(outline)
+    totals = _all_totals(outline, ties)
+    visible_ties = [
+        ties[at] for parent, width in shown.items() for at in outline.children[parent][:width] if at in ties
+    ]
+    paths = outline.paths(visible_ties)
     pending: list[Row | tuple[int, int, str]] = [(0, 0, "tree")]
     while pending:
         if isinstance(item := pending.pop(), Row):
@@ -75,7 +91,9 @@ def _rows(outline: Outline, shown: dict[int, int]) -> Iterator[Row]:
             continue
         position, depth, label = item
         node, total, children = outline.objects[position], totals[position], outline.children[position]
-        if outline.is_leaf(position):
+        if position in ties:
+            kind, detail = dtype_name(node), f"tied to {show_path(paths[ties[position]])}"
+        elif outline.is_leaf(position):
             kind, detail = (dtype_name(node), str(tuple(node.shape))) if is_array(node) else ("", show(node))
         else:
             kind, detail = "", count(total.leaves, "leaf", "leaves") if children else "empty"
@@ -94,7 +112,8 @@ def tree_summary(
 ) -> Summary:
     """A table of each leaf's dtype, shape and size, with totals for each subtree. A notebook shows it as HTML.
 
-    A tree that needs more than `max_rows` rows is shortened; the totals still cover all of it.
+    A tree that needs more than `max_rows` rows is shortened; the totals still cover all of it. An array that is in
+    several places counts at the first, and the others are marked as tied to it.
 
     >>> tree_summary({"sizes": [3, 4], "name": "mlp"})
     path         type  contents  elements  size

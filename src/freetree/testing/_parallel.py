@@ -63,12 +63,15 @@ def check_parallel(
     *rest: Any,
     workers: int = 4,
     repeats: int = 20,
+    rtol: float = 0,
+    atol: float = 0,
     is_leaf: IsLeaf = None,
     registry: Registry | None = None,
 ) -> None:
     """Raise AssertionError if mapping `f` in parallel, `repeats` times, ever differs from mapping it serially.
 
     Give leaves that differ, so that a mix-up between them shows. Passing is evidence of thread safety, not proof.
+    Results are compared as by `tree_diff`, with `rtol` and `atol`.
 
     >>> scratch = [None]
     >>> def double(x):
@@ -100,7 +103,7 @@ def check_parallel(
             "f overwrote an array that an earlier call had returned, so its results cannot be compared; have it "
             "return a new array, and not its argument or a shared buffer"
         )
-    if differences := tree_diff(expected, again, registry=registry):
+    if differences := tree_diff(expected, again, rtol=rtol, atol=atol, registry=registry):
         raise AssertionError(
             "two serial runs of f differ, so a parallel run has nothing to be compared with; f must depend only on "
             f"its arguments, leave them unchanged, and return what compares by value:{report(differences)}"
@@ -117,7 +120,7 @@ def check_parallel(
                     f"f is not thread-safe: parallel run {run} raised {type(error).__name__}, and the serial runs "
                     f"did not. {advice}"
                 ) from error
-            if differences := tree_diff(expected, result, registry=registry):
+            if differences := tree_diff(expected, result, rtol=rtol, atol=atol, registry=registry):
                 raise AssertionError(
                     f"f is not thread-safe: parallel run {run} differs from the serial run, which is shown "
                     f"first:{report(differences)}\n{advice}"

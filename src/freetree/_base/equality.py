@@ -1,0 +1,195 @@
+"""Whether two leaves are equal. Where that cannot be decided, these functions raise or find a difference."""
+
+import cmath
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+from numbers import Number
+from typing import Any, Literal, TypeAlias
+
+from freetree._base.arrays import dtype_name, has_elements, is_array
+from freetree._base.elements import Elements, Tolerance, compare_elements, to_numpy
+
+LeafKind: TypeAlias = Literal["type", "shape", "dtype", "value"]
+
+_SCALARS = frozenset({bool, int, float, complex, str, bytes})
+_PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
+_LABELS = "columns", "dims", "categories"
+_SMALL = 1 << 14  # bytes: above this, copying two arrays to compare them costs more than it saves
+
+
+def _offers_elements(value: Any) -> bool:
+    """Whether NumPy can read it as an array, though it may lack a `shape` or a `dtype`."""
+    return any(hasattr(type(value), protocol) for protocol in _PROTOCOLS)
+
+
+def _is_readable(value: Any) -> bool:
+    return _offers_elements(value) or (is_array(value) and has_elements(value))
+
+
+def _is_labelled(value: Any) -> bool:
+    """Whether it is a table or a column, such as pandas has: these have labels and missing values, and `equals`."""
+    return hasattr(type(value), "equals") and _offers_elements(value)
+
+
+def is_batch(value: Any) -> bool:
+    """Whether it is a collection of named arrays that poses as one array, as a TensorDict or an xarray Dataset does."""
+    cls = type(value)
+    return (hasattr(cls, "batch_size") and hasattr(cls, "to_dict") and hasattr(cls, "shape")) or (
+        isinstance(value, Mapping) and _is_labelled(value)
+    )
+
+
+def _entries(batch: Any) -> dict[Any, Any]:
+    return dict(batch if type(batch) is dict or _is_labelled(batch) else batch.to_dict())
+
+
+def unequal_entries(a: Any, b: Any, tolerance: Tolerance | None) -> list[Any]:
+    """The names under which two batches differ."""
+
+    def differ(x: Any, y: Any) -> object:
+        return (unequal_entries if type(x) is type(y) is dict else compare_leaves)(x, y, tolerance)
+
+    ours, theirs = _entries(a), _entries(b)
+    return [key for key in ours | theirs if key not in ours or key not in theirs or differ(ours[key], theirs[key])]
+
+
+def shape_of(array: Any) -> tuple[Any, ...]:
+    return tuple(array.shape if hasattr(array, "shape") else to_numpy(array).shape)
+
+
+def dtype_of(array: Any) -> str:
+    """The name of an array's dtype, or the names of a table's."""
+    if hasattr(type(array), "dtypes") and not hasattr(type(array), "dtype"):
+        return ", ".join(map(str, array.dtypes))
+    return dtype_name(array if getattr(array, "dtype", None) is not None else to_numpy(array))
+
+
+def _labels(array: Any) -> list[Any]:
+    """What a labelled array holds beside its elements."""
+    cls = type(array)
+    if hasattr(cls, "column_names"):  # pyarrow's `columns` are the columns themselves
+        return [array.column_names, [to_numpy(column.is_null()) for column in array.columns]]
+    labels = [list(getattr(array, name)) for name in _LABELS if hasattr(cls, name)]
+    if hasattr(cls, "axes"):
+        labels.append(array.axes[:1])
+    if hasattr(cls, "coords"):
+        labels += (
+            sorted(map(str, array.coords)),
+            [array.coords[name].variable for name in sorted(array.coords, key=str)],
+        )
+    if hasattr(cls, "is_null"):  # NumPy would make NaN of them
+        labels.append([to_numpy(array.is_null())])
+    elif hasattr(cls, "null_count"):  # a table that is made of such columns
+        labels.append([to_numpy(column.is_null()) for column in array])
+    return labels
+
+
+def _same_labels(a: Any, b: Any) -> bool:
+    ours, theirs = _labels(a), _labels(b)
+    return list(map(len, ours)) == list(map(len, theirs)) and all(
+        all(map(leaves_equal, x, y)) for x, y in zip(ours, theirs, strict=True)
+    )
+
+
+def elements_of(a: Any, b: Any, tolerance: Tolerance | None) -> Elements | None:
+    """For two leaves that differ in "value", their elements side by side; None unless they are arrays."""
+    if not _is_readable(a):
+        return None
+    plain = _is_labelled(a) or _is_labelled(b)
+    return compare_elements(a, b, tolerance, partial(_same_element, tolerance=tolerance), plain=plain)
+
+
+def _same_element(a: Any, b: Any, tolerance: Tolerance | None) -> bool:
+    """In an array of objects, numbers of different classes may be equal, as NumPy has it."""
+    if isinstance(a, Number) and isinstance(b, Number):
+        return _same_value(a, b, tolerance)
+    return not compare_leaves(a, b, tolerance)
+
+
+def _truth(answer: Any) -> bool:
+    if not hasattr(type(answer), "__bool__"):
+        raise TypeError(f"== gives a {type(answer).__name__}, which is neither true nor false")
+    return bool(answer)
+
+
+def _same_value(a: Any, b: Any, tolerance: Tolerance | None) -> bool:
+    if _truth(a == b):
+        return True
+    if not isinstance(a, Number):  # an object that is unequal to itself for holding a NaN may differ in more
+        return False
+    if (a != a and b != b) or tolerance is None:
+        return bool(a != a and b != b)
+    try:
+        x, y = complex(a), complex(b)  # type: ignore[call-overload]
+        return cmath.isfinite(y) and abs(x - y) <= tolerance.atol + tolerance.rtol * abs(y)
+    except OverflowError:
+        return False
+
+
+def _compare_arrays(a: Any, b: Any, tolerance: Tolerance | None) -> list[LeafKind]:
+    kinds: list[LeafKind] = ["shape"] if shape_of(a) != shape_of(b) else []
+    if dtype_of(a) != dtype_of(b):
+        kinds.append("dtype")
+    if kinds:
+        return kinds
+    if _is_labelled(a) and _is_labelled(b):
+        if type(a) is not type(b) and _labels(a) + _labels(b):
+            return ["type"]
+        if type(a) is type(b) and a.equals(b):
+            return []
+        # Its own verdict stands, since NumPy's copy may be rounded; but not if it takes NaN for unequal to NaN.
+        if (type(a) is type(b) and tolerance is None and a.equals(a)) or not _same_labels(a, b):
+            return ["value"]
+    readable = _is_readable(a), _is_readable(b)
+    if not all(readable):
+        return ["type"] if any(readable) else [] if _same_value(a, b, None) else ["value"]
+    elements = elements_of(a, b, tolerance)
+    return ["value"] if elements is None or elements.unequal.any() else []
+
+
+def compare_leaves(a: Any, b: Any, tolerance: Tolerance | None = None) -> list[LeafKind]:
+    """The ways in which two leaves differ. Arrays go by shape, dtype and elements, and other leaves by class and `==`.
+
+    NaN equals NaN. Whatever a leaf's `==` raises passes through, and TypeError means that it gave no answer.
+    """
+    if a is b:
+        return []
+    if type(a) not in _SCALARS and not is_batch(a) and not is_batch(b) and is_array(a) and is_array(b):
+        return _compare_arrays(a, b, tolerance)
+    if type(a) is not type(b):
+        return ["type"]
+    if type(a) in _SCALARS:
+        return [] if _same_value(a, b, tolerance) else ["value"]
+    if is_batch(a):
+        if hasattr(type(a), "shape") and shape_of(a) != shape_of(b):
+            return ["shape"]
+        return ["value"] if unequal_entries(a, b, tolerance) or (_is_labelled(a) and not _same_labels(a, b)) else []
+    if _offers_elements(a):
+        kinds = _compare_arrays(a, b, tolerance)
+        # An image has a palette as well as pixels, which only its own == knows of.
+        by_value = any("__eq__" in vars(base) for base in type(a).__mro__[:-1])
+        overruled = by_value and not (kinds or tolerance or _is_labelled(a)) and (a == b) is False
+        return ["value"] if overruled else kinds
+    return [] if _same_value(a, b, tolerance) else ["value"]
+
+
+def leaves_equal(a: Any, b: Any) -> bool:
+    return not compare_leaves(a, b)
+
+
+def suspects(ours: Sequence[Any], theirs: Sequence[Any]) -> list[int]:
+    """The indices of the pairs that need `compare_leaves`. The others are seen at a glance to be equal."""
+    ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
+    found = []
+    for index, a, b in zip(count(), ours, theirs):
+        cls = type(a)
+        if cls is type(b):
+            if cls is ndarray:
+                if a.dtype is b.dtype and a.nbytes < _SMALL and a.shape == b.shape and a.tobytes() == b.tobytes():
+                    continue
+            elif a is b or (cls in _SCALARS and a == b):
+                continue
+        found.append(index)
+    return found

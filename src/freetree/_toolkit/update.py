@@ -1,0 +1,188 @@
+"""Laying one tree over another, and dropping holes."""
+
+from collections.abc import Generator, Mapping, MutableSequence
+from dataclasses import is_dataclass
+from functools import cache
+from typing import Any, TypeAlias, TypeVar, cast
+
+from freetree import _native
+from freetree._base.errors import StructureError, show, show_class, show_path
+from freetree._core.paths import key_value
+from freetree._core.records import LEAF_RECORD
+from freetree._core.registry import Registry, registry_or_default
+from freetree._core.rules.dataclasses import resolve_dataclasses
+from freetree._core.rules.mappings import resolve_mappings
+from freetree._core.trees import IsLeaf
+from freetree._hole import HOLE, HOLE_REGISTRATION
+from freetree._native import DictKey, GetAttrKey
+from freetree._toolkit.edits import add_fields, fields_of, items_of, with_fields, with_items
+from freetree._toolkit.outline import Level, Outline, Trail, check_is_leaf, open_level, path_of
+
+T = TypeVar("T")
+
+# Recursion without the C stack: a step yields each step whose result it needs, and returns its own.
+Step: TypeAlias = Generator["Step", Any, Any]
+
+
+def _run(step: Step, max_depth: int) -> Any:
+    stack, result = [step], None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as done:
+            stack.pop()
+            result = done.value
+        if len(stack) > 2 * max_depth + 2:  # a level may take two steps
+            raise RecursionError(f"the update contains itself, or is nested deeper than max_depth={max_depth}")
+    return result
+
+
+@cache
+def _opener() -> Registry:
+    """For mappings and dataclasses that are leaves to the caller's registry: replacing one would lose its contents."""
+    registry = Registry()
+    registry.add_resolver(resolve_mappings)
+    registry.add_resolver(resolve_dataclasses)
+    return registry
+
+
+class _Overlay:
+    """Applies one update."""
+
+    def __init__(self, tree_index: int, strict: bool, is_leaf: IsLeaf, registry: Registry) -> None:
+        self.tree_index, self.strict, self.is_leaf, self.registry = tree_index, strict, is_leaf, registry
+
+    def _is_whole(self, node: Any) -> bool:
+        return self.is_leaf is not None and bool(self.is_leaf(node))
+
+    def _open(self, node: Any) -> Level | None:
+        return (
+            None if not _native.opens(self.registry, node) or self._is_whole(node) else open_level(node, self.registry)
+        )
+
+    def merge(self, base: Any, update: Any, trail: Trail) -> Step:
+        if update is HOLE:
+            return base
+        by_key = isinstance(update, Mapping) and not self._is_whole(update)
+        level = self._open(base) if by_key or type(update) is type(base) else None
+        if level is None and by_key and (isinstance(base, Mapping) or is_dataclass(type(base))):
+            level = None if self._is_whole(base) else open_level(base, _opener())
+        if level is not None and isinstance(base, Mapping):
+            if by_key:
+                changes, new = yield from self._merge_items(base, items_of(base, level), update, DictKey, trail)
+                return with_items(base, level, changes | new)
+        elif level is not None and (fields := fields_of(level)) is not None:
+            theirs = None if by_key else self._open(update)
+            if (given := update if by_key else theirs and fields_of(theirs)) is not None:
+                changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
+                # A custom node's aux data is the update's, as a static field would be.
+                copy = with_fields(theirs if theirs and given.keys() == fields.keys() else level, fields | changes)
+                if new and (refused := add_fields(copy, level, new)):
+                    raise self._refusal(base, fields, given, refused[0], trail)
+                return copy
+        return (yield self._fill(base, update)) if self._has_holes(update) else update
+
+    def _merge_items(self, base: Any, items: dict[Any, Any], update: Any, wrap: Any, trail: Trail) -> Step:
+        changes, new = {}, {}
+        for key, value in list(update.items()):
+            if key in items:
+                changes[key] = yield self.merge(items[key], value, (trail, wrap(key)))
+            elif self.strict:
+                raise self._refusal(base, items, update, key, trail)
+            elif value is not HOLE:
+                new[key] = value
+        return changes, new
+
+    def _has_holes(self, tree: Any) -> bool:
+        if not _native.opens(self.registry, tree):
+            return False
+        records = _native.structure(self.registry, tree, self.is_leaf)._records()
+        return any(record.detail is HOLE_REGISTRATION for record in records)
+
+    def _fill(self, base: Any, update: Any) -> Step:
+        """`update`, with each HOLE replaced by what `base` has at the same path, if anything."""
+        theirs = self._open(update)
+        if update is HOLE or theirs is None or (ours := self._open(base)) is None:
+            return base if update is HOLE else update
+        places = {_identity(key): child for key, child in zip(ours.keys, ours.children, strict=True)}
+        children = []
+        for key, child in zip(theirs.keys, theirs.children, strict=True):
+            children.append((yield self._fill(places.get(_identity(key), HOLE), child)))
+        return theirs.treedef.unflatten(children)
+
+    def _refusal(self, base: Any, items: dict[Any, Any], update: Any, key: Any, trail: Trail) -> StructureError:
+        path, mapping = path_of(trail), isinstance(base, Mapping)
+        step = DictKey(key) if mapping or not isinstance(key, str) else GetAttrKey(key)
+        some = ", ".join([*map(show, list(items)[:8]), *["..."] * (len(items) > 8)]) or "none"
+        return StructureError(
+            f"update {self.tree_index} sets {show_path((*path, step))}, but the {show_class(type(base))} at "
+            f"{show_path(path)} has no such {'key' if mapping else 'field'}; it has {some}"
+            + "; pass strict=False to add it"
+            * mapping,
+            path=path,
+            tree_index=self.tree_index,
+            kind="keys",
+            expected=tuple(items),
+            got=tuple(update),
+        )
+
+
+def _identity(key: Any) -> Any:
+    value = key_value(key)
+    return str(key) if type(value).__hash__ is None else value  # a custom node's own keys need not hash
+
+
+def tree_update(
+    base: T, *updates: Any, strict: bool = False, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> T:
+    """Lay each update over `base` in turn. No input is changed, and what no update touches is shared.
+
+    Mappings are merged by key, and objects with fields by name, from a mapping or from their own class. Anything else
+    is replaced whole. HOLE keeps the base's value. A new key is added, or with `strict` raises StructureError.
+
+    >>> tree_update({"lr": 0.1, "model": {"depth": 2, "sizes": [8, 8]}}, {"model": {"sizes": [4]}}, {"seed": 7})
+    {'lr': 0.1, 'model': {'depth': 2, 'sizes': [4]}, 'seed': 7}
+    """
+    check_is_leaf(is_leaf)
+    registry = registry_or_default(registry)
+    for tree_index, update in enumerate(updates, 1):
+        _native.leaves(registry, update, is_leaf)  # refuses cycles, and trees past the registry's limits
+        base = _run(_Overlay(tree_index, strict, is_leaf, registry).merge(base, update, None), registry._max_depth)
+    return base
+
+
+def _without_holes(node: Any, level: Level) -> tuple[Any, bool]:
+    """A container rebuilt from `level`, less the HOLEs that it can drop; and whether that emptied it."""
+    copy = level.treedef.unflatten(level.children)
+    if isinstance(node, Mapping):
+        copy = with_items(copy, level, {}, [key for key, value in items_of(copy, level).items() if value is HOLE])
+    elif type(node) is tuple:
+        copy = tuple(value for value in copy if value is not HOLE)
+    elif isinstance(node, MutableSequence):
+        kept = [value for value in copy if value is not HOLE]
+        copy.clear()
+        copy.extend(kept)
+    else:
+        return copy, False
+    return copy, len(copy) == 0 < len(node)
+
+
+def tree_prune(tree: T, *, is_leaf: IsLeaf = None, registry: Registry | None = None) -> T:
+    """Drop each HOLE from its mapping or sequence, and each container that this empties.
+
+    A class cannot lose a field, so there the HOLE stays. So do the root, and containers that were empty already.
+
+    >>> tree_prune({"w": [HOLE, 2], "optimizer": {"m": HOLE}, "tags": []})
+    {'w': [2], 'tags': []}
+    """
+    outline = Outline(tree, is_leaf, registry)
+    values = outline.objects.copy()
+    for position in reversed(range(len(values))):
+        places = outline.children[position]
+        if any(values[child] is HOLE or values[child] is not outline.objects[child] for child in places):
+            records = [outline.records[position], *[LEAF_RECORD] * len(places)]
+            level = Level(_native.assemble(registry, records), outline.keys(position), [values[at] for at in places])
+            value, emptied = _without_holes(values[position], level)
+            values[position] = HOLE if emptied and position else value
+    return cast("T", values[0])

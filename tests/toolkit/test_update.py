@@ -1,0 +1,209 @@
+import copy
+from argparse import Namespace
+from collections import OrderedDict, UserDict, defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freetree import (
+    HOLE,
+    CycleError,
+    DictKey,
+    GetAttrKey,
+    Registry,
+    StructureError,
+    resolve_mappings,
+    tree_diff,
+    tree_leaves,
+    tree_map,
+    tree_partition,
+    tree_prune,
+    tree_set,
+    tree_update,
+)
+from freetree.testing import pytrees
+from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Layer, Point, loop, nested
+
+OPEN = Registry()
+OPEN.add_resolver(resolve_mappings)
+OPEN.register(
+    Namespace,
+    lambda node: (list(vars(node).values()), tuple(vars(node))),
+    lambda names, values: Namespace(**dict(zip(names, values, strict=True))),
+    flatten_with_keys=lambda node: ([(GetAttrKey(name), x) for name, x in vars(node).items()], tuple(vars(node))),
+)
+
+
+@dataclass
+class Plain:
+    a: object
+    b: object
+
+
+class Frozen(Mapping):
+    """An immutable mapping that is registered without keys."""
+
+    def __init__(self, items, note=None):
+        self._items, self.note = dict(items), note
+
+    def __getitem__(self, key):
+        return self._items[key]
+
+    def __iter__(self):
+        return iter(self._items)
+
+    def __len__(self):
+        return len(self._items)
+
+
+OPEN.register(
+    Frozen,
+    lambda node: (list(node.values()), (tuple(node), node.note)),
+    lambda aux, values: Frozen(zip(aux[0], values, strict=True), aux[1]),
+)
+
+
+@pytest.mark.parametrize(
+    ("base", "update", "expected"),
+    [
+        ({"a": {"x": 1, "y": 2}}, {"a": {"y": 3, "z": 4}}, {"a": {"x": 1, "y": 3, "z": 4}}),
+        ({"a": [1, {"x": 2}]}, {"a": [{"y": 3}]}, {"a": [{"y": 3}]}),
+        ({"a": {"x": 1}, "b": None}, {"a": None, "b": {"x": 1}}, {"a": None, "b": {"x": 1}}),
+        ({"a": {"x": 1}}, {"a": {}}, {"a": {"x": 1}}),
+        ({"a": 1}, {"a": HOLE, "new": HOLE}, {"a": 1}),
+        ({"a": 1}, HOLE, {"a": 1}),
+        ({"a": HOLE}, {"a": 1}, {"a": 1}),
+        ([1, [2, 3], 4], (HOLE, [5, HOLE]), (1, [5, 3])),
+        ([1], [HOLE, HOLE], [1, HOLE]),
+        (OrderedDict(b=1, a=2), {"c": 3, "a": 4}, OrderedDict(b=1, a=4, c=3)),
+        (defaultdict(list, a=1), MappingProxyType({"b": 2}), defaultdict(list, a=1, b=2)),
+        (Point(1, {"x": 2}), {"y": {"z": 3}}, Point(1, {"x": 2, "z": 3})),
+        (Point(1, {"x": 2}), Point(HOLE, {"z": 3}), Point(1, {"x": 2, "z": 3})),
+        (Point(1, 2), (3, 4), (3, 4)),
+        (Layer(1, "a", 2), {"name": "b"}, Layer(1, "b", 2)),
+        (Layer(1, "a", 2), Layer(HOLE, "b", HOLE), Layer(1, "b", 2)),
+        ({"w": 1}, Layer(2), Layer(2)),
+        (Box([1, 2], "a"), Box([HOLE, 3], "b"), Box([1, 3], "b")),
+    ],
+)
+def test_an_update_is_laid_over_the_base(base, update, expected):
+    before = repr((base, update))
+    assert repr(tree_update(base, update, registry=REGISTRY)) == repr(expected)
+    assert repr((base, update)) == before
+
+
+def test_later_updates_win_and_the_rest_is_shared():
+    base = {"a": 1, "b": 1, "big": [0]}
+    result = tree_update(base, {"a": 2, "b": 2}, {"b": 3})
+    assert result == {"a": 2, "b": 3, "big": [0]}
+    assert result["big"] is base["big"]
+    assert tree_update(base) == base
+
+
+@given(pytrees(st.integers()))
+def test_either_part_of_a_partition_is_an_update(tree):
+    odd, _ = tree_partition(lambda x: x % 2, tree)
+    updated = tree_update(tree, tree_map(lambda x: -x, odd))
+    assert tree_diff(updated, tree_map(lambda x: -x if x % 2 else x, tree)) == []
+
+
+def test_a_mapping_or_dataclass_that_is_not_registered_is_merged_unless_is_leaf_takes_it():
+    base, update = {"d": UserDict(a=1, b=2), "p": Plain(1, 2)}, {"d": {"a": 3}, "p": {"a": 3}}
+    result = tree_update(base, update)
+    assert (result, type(result["d"])) == ({"d": {"a": 3, "b": 2}, "p": Plain(3, 2)}, UserDict)
+    assert base == {"d": {"a": 1, "b": 2}, "p": Plain(1, 2)}
+    assert tree_update(base, update, is_leaf=lambda x: isinstance(x, UserDict | Plain)) == update
+
+
+@pytest.mark.parametrize("cls", [UserDict, Frozen, MappingProxyType, type("Sub", (dict,), {})])
+def test_any_mapping_gains_and_loses_keys_and_keeps_its_class(cls):
+    base = cls({"b": 1, "a": HOLE})
+    for result, expected in [
+        (tree_update(base, {"b": 2, "c": 3}, registry=OPEN), {"b": 2, "a": HOLE, "c": 3}),
+        (tree_set(base, ["c"], 3, create=True, registry=OPEN), {"b": 1, "a": HOLE, "c": 3}),
+        (tree_prune(base, registry=OPEN), {"b": 1}),
+    ]:
+        assert (type(result), list(result.items())) == (cls, list(expected.items()))
+    assert dict(base) == {"b": 1, "a": HOLE}
+
+
+def test_a_mapping_that_would_lose_something_is_refused():
+    with pytest.raises(TypeError, match="cannot change the keys of a Frozen"):
+        tree_update(Frozen({"a": 1}, note="kept"), {"b": 2}, registry=OPEN)
+
+
+def test_a_namespace_takes_new_names():
+    base = Namespace(a=1, b=2)
+    for update in [{"b": 3, "c": 4}, Namespace(b=3, c=4)]:
+        assert tree_update(base, update, registry=OPEN) == Namespace(a=1, b=3, c=4)
+    assert base == Namespace(a=1, b=2)
+
+
+def test_strict_refuses_a_new_key_by_path():
+    with pytest.raises(StructureError) as caught:
+        tree_update({"model": {"depth": 2}}, {}, {"model": {"dpeth": 3}}, strict=True)
+    assert str(caught.value) == (
+        "update 2 sets ['model']['dpeth'], but the dict at ['model'] has no such key; it has 'depth'; "
+        "pass strict=False to add it"
+    )
+    assert (caught.value.path, caught.value.tree_index, caught.value.kind) == ((DictKey("model"),), 2, "keys")
+
+
+@pytest.mark.parametrize("base", [Point(1, 2), Layer(1), Plain(1, 2)])
+def test_a_class_never_gains_a_field(base):
+    with pytest.raises(StructureError, match=r"sets \['k'\]\.z, but the \w+ at \['k'\] has no such field"):
+        tree_update({"k": base}, {"k": {"z": 3}}, registry=REGISTRY)
+
+
+@pytest.mark.parametrize(
+    ("tree", "expected"),
+    [
+        ({"a": HOLE, "b": None, "c": {"d": [HOLE, (HOLE,)]}, "e": [[]]}, {"b": None, "e": [[]]}),
+        ((1, HOLE, [HOLE, 2]), (1, [2])),
+        (deque([HOLE, 1], 5), deque([1], 5)),
+        ([Point(HOLE, {"a": HOLE}), Layer([HOLE, 1]), Box([HOLE])], [Point(HOLE, HOLE), Layer([1]), Box([HOLE])]),
+        ({"a": {"b": HOLE}}, {}),
+        (HOLE, HOLE),
+    ],
+)
+def test_pruning_drops_holes_and_what_that_empties(tree, expected):
+    before = copy.deepcopy(tree)
+    assert repr(tree_prune(tree, registry=REGISTRY)) == repr(expected)
+    assert tree == before
+
+
+@given(pytrees(st.integers()))
+def test_pruning_loses_no_leaf(tree):
+    odd, _ = tree_partition(lambda x: x % 2, tree)
+    assert sorted(tree_leaves(tree_prune(odd))) == sorted(tree_leaves(odd))
+    assert tree_prune(tree) is tree
+
+
+def test_deep_trees_work():
+    base, update = {"x": 1}, {"y": 2}
+    for _ in range(DEPTH):
+        base, update = {"k": base}, {"k": update}
+    assert tree_leaves(tree_update(base, update)) == [1, 2]
+    assert tree_leaves(tree_update(nested(1), nested(HOLE))) == [1]
+    assert tree_prune(nested(HOLE)) == []
+
+
+def test_cycles_are_errors():
+    with pytest.raises(CycleError):
+        tree_update({}, {"a": loop()})
+    with pytest.raises(CycleError):
+        tree_prune(loop())
+    endless = UserDict()
+    endless["a"] = endless
+    with pytest.raises(RecursionError, match="contains itself"):
+        tree_update(endless, endless, registry=Registry(max_depth=20))
+
+
+def test_a_small_update_opens_only_what_it_touches():
+    seen = []
+    tree_update({"a": {"x": 1}, "big": [[0]] * 1000}, {"a": {"x": 2}}, is_leaf=seen.append)
+    assert len(seen) < 20
