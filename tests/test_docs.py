@@ -10,7 +10,12 @@ import pytest
 import freetree
 from tests.support import DOCTEST_OPTIONS, ROOT, run_page
 
-MODULES = [module.name for module in pkgutil.walk_packages(freetree.__path__, "freetree.")]
+# tests/peers runs the examples of the two modules that import JAX or torch.
+MODULES = [
+    module.name
+    for module in pkgutil.walk_packages(freetree.__path__, "freetree.")
+    if not module.name.endswith((".integrations.jax", ".integrations.torch"))
+]
 # The examples on the bridge's page need JAX and torch, so tests/peers runs them.
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "bridge.md"]
 

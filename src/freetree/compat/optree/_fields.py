@@ -1,0 +1,73 @@
+"""Classes with declared fields as nodes: what `dataclasses` and `integrations.attrs` share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from freetree._dialect import show_class, warn_user
+from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE, find
+from freetree.compat.optree.accessors import FieldEntry
+from freetree.compat.optree.registry import register_pytree_node
+
+C = TypeVar("C", bound=type)
+
+
+def field_metadata(metadata: Mapping[Any, Any] | None, pytree_node: bool | None, init: bool) -> dict[Any, Any]:
+    """A field's metadata, which says whether it is a child."""
+    merged = dict(metadata or {})
+    merged["pytree_node"] = merged.get("pytree_node", True) if pytree_node is None else pytree_node
+    if merged["pytree_node"] and not init:
+        raise TypeError("a field with init=False cannot be a child, as it could not be rebuilt; pass pytree_node=False")
+    return merged
+
+
+def checked_namespace(namespace: str) -> str:
+    """For a class with fields, the keyword may be the empty name, which means the global namespace."""
+    return GLOBAL_NAMESPACE if namespace in ("", GLOBAL_NAMESPACE) else find(namespace).name
+
+
+def check_unregistered(cls: type, entry_class: type[FieldEntry]) -> None:
+    if entry_class.RECORD in vars(cls):
+        raise TypeError(
+            f"{show_class(cls)} has been registered by its fields already; for a second namespace, use "
+            "register_pytree_node"
+        )
+
+
+def register_fields(
+    cls: C,
+    fields: Iterable[Any],
+    *,
+    keyword: Callable[[Any], str],
+    generated_init: bool,
+    entry_class: type[FieldEntry],
+    namespace: str,
+) -> C:
+    """Make `cls` a node that is rebuilt by calling it, with `keyword(field)` for each field that it takes."""
+    check_unregistered(cls, entry_class)
+    children, static = {}, {}
+    for field in fields:
+        if field.metadata.get("pytree_node", True):
+            if not field.init:
+                raise TypeError(
+                    f"the field {field.name!r} of {show_class(cls)} has init=False, so it cannot be a child; declare "
+                    "it with field(init=False, pytree_node=False)"
+                )
+            children[field.name] = field
+        elif field.init:
+            static[field.name] = field
+    if not generated_init:
+        warn_user(f"{show_class(cls)} has an __init__ of its own, which must take every field by keyword to be rebuilt")
+    names = tuple(children)
+    keywords = {name: keyword(field) for name, field in (children | static).items()}
+
+    def flatten(node: Any) -> tuple[Any, ...]:
+        metadata = tuple([(name, getattr(node, name)) for name in static])
+        return tuple([getattr(node, name) for name in names]), metadata, names
+
+    def unflatten(metadata: Iterable[tuple[str, Any]], values: Iterable[Any]) -> Any:
+        return cls(**{keywords[name]: value for name, value in (*zip(names, values, strict=True), *metadata)})
+
+    register_pytree_node(cls, flatten, unflatten, path_entry_type=entry_class, namespace=namespace)
+    setattr(cls, entry_class.RECORD, (MappingProxyType(children), MappingProxyType(static)))
+    return cls

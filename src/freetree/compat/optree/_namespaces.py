@@ -1,0 +1,161 @@
+"""Namespaces, and the registry that gives a namespace's types under a call's options.
+
+Nothing here is replaced once it is made, and the order of dicts is read afresh by each call, so no lock is needed.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from freetree import Registry
+from freetree._dialect import DialectRegistry, Options, new_registry, registrations, show, unlock_after_fork
+from freetree.compat.optree._treespec import PyTreeSpec
+from freetree.compat.optree.utils import total_order_sorted
+
+MAX_RECURSION_DEPTH = 100_000
+
+
+class GlobalNamespace:
+    """The class of the sentinel that stands for every namespace at once, where a name is required."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "<GLOBAL NAMESPACE>"
+
+
+GLOBAL_NAMESPACE: Any = GlobalNamespace()
+
+
+class View(DialectRegistry):
+    """A namespace's types under one choice of options."""
+
+    namespace: str
+    none_is_leaf: bool
+    in_order: bool  # dicts keep their insertion order
+    named: bool  # its treespecs carry the namespace even if they have no custom node
+
+    def naming(self, namespace: str) -> "View":
+        """The view for treespecs that are made from this one's, and that carry exactly `namespace`."""
+        return _find_view(namespace, self.none_is_leaf, False, bool(namespace))
+
+    def __repr__(self) -> str:
+        return f"<the optree dialect's registry for the namespace {self.namespace!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find_view, (self.namespace, self.none_is_leaf, self.in_order, self.named)
+
+    def _order_keys(self, keys: tuple[Any, ...]) -> tuple[int, ...]:
+        return tuple(total_order_sorted(range(len(keys)), key=keys.__getitem__))
+
+    def _resolve_tuple(self, cls: type) -> registrations.Registration | None:
+        if registrations.is_structseq_class(cls):
+            return registrations.by_functions(
+                cls, lambda items: (items, None), lambda _, items: cls(items), derived=True
+            )
+        return registrations.as_namedtuple(cls, derived=True) if registrations.is_namedtuple_class(cls) else None
+
+
+def _new_view(parent: View | None, namespace: str, none_is_leaf: bool, in_order: bool, named: bool) -> View:
+    options = Options(
+        PyTreeSpec,
+        none_is_leaf=none_is_leaf,
+        dict_order="insertion" if in_order else "sorted",
+        max_depth=MAX_RECURSION_DEPTH,
+        spelling="freetree.compat.optree.registry_for()",
+    )
+    made = new_registry(View, options, parent=parent)
+    made.namespace, made.none_is_leaf, made.in_order, made.named = namespace, none_is_leaf, in_order, named
+    return made
+
+
+class _Block:
+    """An open `dict_insertion_ordered`. It equals only itself, so that blocks may close in any order."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = mode
+
+
+class Namespace:
+    """One set of registered types. It sees the global namespace's too, and lasts as long as the process."""
+
+    def __init__(self, name: str, parent: View | None) -> None:
+        self.name = name
+        self.types = _new_view(parent, name, False, False, False)
+        self.keeping_none = _new_view(self.types, name, True, False, False)
+        self.views = {(False, False, False): self.types, (True, False, False): self.keeping_none}
+        self.blocks: list[_Block] = []
+        self.inner: dict[str, Namespace] = {}  # the global namespace lists them all here
+        unlock_after_fork(self, "views", "blocks", "inner")
+
+    def view(self, none_is_leaf: bool, in_order: bool, named: bool) -> View:
+        key = none_is_leaf, in_order, named
+        return self.views.get(key) or self.views.setdefault(key, _new_view(self.types, self.name, *key))
+
+    def keeps_order(self) -> bool:
+        """Whether the latest block that is open for this very namespace says so."""
+        return any(block.mode for block in self.blocks[-1:])
+
+
+GLOBAL = Namespace("", None)
+_ALL = GLOBAL.inner
+_ALL[""] = GLOBAL
+
+
+def find(name: object) -> Namespace:
+    """The namespace of this name, made on its first use. The global one's name is empty."""
+    if not isinstance(name, str):
+        raise TypeError(f"namespace must be a str, got {show(name)}")
+    return _ALL.get(name) or _ALL.setdefault(name, Namespace(str.__str__(name), GLOBAL.types))
+
+
+def find_to_change(name: object) -> Namespace:
+    """As `find`, but the global namespace must be asked for by its sentinel, since changing it affects everyone."""
+    if name is GLOBAL_NAMESPACE:
+        return GLOBAL
+    if (found := find(name)) is GLOBAL:
+        raise ValueError("namespace cannot be empty here; choose a name, such as that of your package")
+    return found
+
+
+def _find_view(namespace: str, none_is_leaf: bool, in_order: bool, named: bool) -> View:
+    """Pickles name this function."""
+    return find(namespace).view(none_is_leaf, in_order, named)
+
+
+def view(namespace: str, none_is_leaf: bool) -> View:
+    """The registry for a call with these options."""
+    found = _ALL.get(namespace) or find(namespace)
+    if found.blocks or GLOBAL.blocks:
+        own = found.keeps_order()
+        return found.view(bool(none_is_leaf), own or GLOBAL.keeps_order(), own and found is not GLOBAL)
+    return found.keeping_none if none_is_leaf else found.types
+
+
+def registry_for(namespace: str = "", *, none_is_leaf: bool = False) -> Registry:
+    """The `registry=` with which freetree's own functions walk as the dialect does with these options.
+
+    It sees types that are registered later, but keeps the order of dicts that holds now.
+
+    >>> from freetree import parallel_tree_map
+    >>> parallel_tree_map(str, [1, None], registry=registry_for("keras", none_is_leaf=True))
+    ['1', 'None']
+    """
+    return view(namespace, none_is_leaf)
+
+
+@contextmanager
+def dict_insertion_ordered(mode: bool, /, *, namespace: str) -> Iterator[None]:
+    """While the block is open, a namespace's dicts give their leaves in insertion order, on every thread.
+
+    >>> from freetree.compat.optree import tree_leaves
+    >>> with dict_insertion_ordered(True, namespace="ordered"):
+    ...     tree_leaves({"b": 1, "a": 2}, namespace="ordered")
+    [1, 2]
+    """
+    blocks, block = find_to_change(namespace).blocks, _Block(bool(mode))
+    blocks.append(block)
+    try:
+        yield
+    finally:
+        blocks.remove(block)

@@ -1,0 +1,69 @@
+"""The pickled form of a treespec.
+
+It is a call `load(version, registry, nodes)`, so this module's name and that function's are part of the format. In
+version 1, `nodes` is a tuple, parents first, of None for a leaf and `(class, arity, aux, detail)` for a container.
+`detail` is `(keys, leaf order)` for a dict, and otherwise `(namespace of the registration, path entries or None)`.
+"""
+
+from typing import Any
+
+from freetree._dialect import (
+    DICT_KINDS,
+    LEAF,
+    Kind,
+    Node,
+    TreeDefBase,
+    assemble,
+    aux_of,
+    dict_node,
+    entries_of,
+    make_node,
+    node_class,
+    nodes,
+    registry_of,
+    show,
+    show_class,
+)
+from freetree.compat.optree import _nodes
+
+VERSION = 1
+_DICT_KINDS = {
+    "dict": Kind.DICT,
+    "OrderedDict": Kind.ORDERED_DICT,
+    "defaultdict": Kind.DEFAULT_DICT,
+    "frozendict": Kind.FROZEN_DICT,
+}
+
+
+def _dump(node: Node) -> tuple[Any, ...] | None:
+    if node.kind == Kind.LEAF:
+        return None
+    if node.kind in DICT_KINDS:
+        return node_class(node), node.arity, node.aux, (node.detail.built_keys, node.detail.order)
+    return node_class(node), node.arity, aux_of(node), (_nodes.home(node), entries_of(node))
+
+
+def reduce(treespec: TreeDefBase) -> tuple[Any, ...]:
+    return load, (VERSION, registry_of(treespec), tuple(map(_dump, nodes(treespec))))
+
+
+def _load(registry: Any, cls: type, arity: int, aux: Any, detail: Any) -> Node:
+    if isinstance(detail[0], tuple):
+        keys, order = detail
+        return dict_node(_DICT_KINDS[cls.__name__], arity, keys, aux, order)
+    home, entries = detail
+    node = make_node(registry.naming(home), cls, arity, aux)
+    if node is None:
+        where = f"the namespace {home!r}" if home else "the global namespace"
+        raise RuntimeError(f"cannot load the treespec: {show_class(cls)} is not a node in {where}; register it first")
+    return node if _nodes.registry_entry(node) is None else node._replace(aux=(aux, entries))
+
+
+def load(version: int, registry: Any, stored: tuple[Any, ...]) -> Any:
+    """Bind a pickled treespec to the current registrations."""
+    if version != VERSION:
+        raise ValueError(
+            f"cannot load the treespec: its format version is {show(version)}, and this freetree reads {VERSION}; "
+            "if it is newer, upgrade freetree"
+        )
+    return assemble(registry, [LEAF if node is None else _load(registry, *node) for node in stored])

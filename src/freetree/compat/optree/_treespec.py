@@ -1,0 +1,289 @@
+"""PyTreeSpec: a treedef with optree's methods, and the namespace that it carries."""
+
+import builtins
+from collections.abc import Callable, Iterable
+from itertools import islice
+from operator import index as as_index
+from typing import Any, Self, SupportsIndex
+
+from freetree._dialect import (
+    LEAF,
+    Kind,
+    Node,
+    TreeDefBase,
+    assemble,
+    bare_paths,
+    child,
+    close_node,
+    fold,
+    node_class,
+    nodes,
+    registry_of,
+    render,
+    root,
+    show,
+)
+from freetree.compat.optree import _nodes, _pickle
+from freetree.compat.optree._kinds import PyTreeKind
+from freetree.compat.optree._overlay import Overlay, common_suffix, overlay
+from freetree.compat.optree.accessors import PyTreeAccessor
+
+
+class PyTreeSpec(TreeDefBase):
+    """The structure of a tree without its leaves: immutable, hashable and safe to share between threads.
+
+    `<=` asks whether one is a prefix of another, and `len` counts the leaves.
+
+    >>> from freetree.compat.optree import tree_structure
+    >>> treespec = tree_structure({"w": [1, 2], "b": None})
+    >>> treespec, treespec.paths()
+    (PyTreeSpec({'b': None, 'w': [*, *]}), [('w', 0), ('w', 1)])
+    >>> treespec.unflatten("xy")
+    {'w': ['x', 'y'], 'b': None}
+    """
+
+    __slots__ = ()
+
+    @property
+    def none_is_leaf(self) -> bool:
+        return bool(registry_of(self).none_is_leaf)
+
+    @property
+    def namespace(self) -> str:
+        """The namespace that it was made in, if that can have mattered: to a custom node, or to the order of dicts."""
+        view = registry_of(self)
+        if view.namespace and (view.named or any(_nodes.kind(node) == PyTreeKind.CUSTOM for node in nodes(self))):
+            return str(view.namespace)
+        return ""
+
+    @property
+    def num_children(self) -> int:
+        return root(self).arity
+
+    @property
+    def kind(self) -> PyTreeKind:
+        """The root's kind."""
+        return _nodes.kind(root(self))
+
+    @property
+    def type(self) -> builtins.type | None:
+        """The root's class, or None for a leaf."""
+        node = root(self)
+        return None if node.kind == Kind.LEAF else node_class(node)
+
+    def is_leaf(self, /, *, strict: bool = True) -> bool:
+        """Whether it is one leaf; without `strict`, None and empty containers count too."""
+        return self.num_nodes == 1 and (self.num_leaves == 1 or not strict)
+
+    def is_one_level(self, /) -> bool:
+        """Whether it is one node whose children are all leaves."""
+        return self.num_nodes == self.num_leaves + 1
+
+    def paths(self, /) -> list[tuple[Any, ...]]:
+        """For each leaf, the keys and indices that lead to it."""
+        return list(bare_paths(self))
+
+    def accessors(self, /) -> list[PyTreeAccessor]:
+        """For each leaf, its accessor."""
+        make = tuple.__new__  # the steps need no checking
+        return [make(PyTreeAccessor, route) for node, route in _nodes.routes(nodes(self)) if node.kind == Kind.LEAF]
+
+    def entries(self, /) -> list[Any]:
+        """The key or index of each of the root's children."""
+        return list(_nodes.entries(root(self)))
+
+    def entry(self, index: SupportsIndex, /) -> Any:
+        """The key or index of one of the root's children."""
+        return _nodes.entries(root(self))[self._child_index(index)]
+
+    def children(self, /) -> list[Self]:
+        """The treespecs of the root's children, which keep its namespace."""
+        return TreeDefBase.children(self._naming(self.namespace))
+
+    def child(self, index: SupportsIndex, /) -> Self:
+        """One of `children`."""
+        found: Self = child(self, self._child_index(index))
+        return found._naming(self.namespace)
+
+    def one_level(self, /) -> Self | None:
+        """The root with leaves for children, or None for a leaf."""
+        node = root(self)
+        return None if node.kind == Kind.LEAF else self._make([node, *[LEAF] * node.arity], self.namespace)
+
+    def compose(self, inner: "PyTreeSpec", /) -> Self:
+        """The structure with `inner` at each of this one's leaves."""
+        namespace = shared_namespace([self, inner])
+        return self._make([inner if node.kind == Kind.LEAF else node for node in nodes(self)], namespace)
+
+    def broadcast_to_common_suffix(self, other: "PyTreeSpec", /) -> Self:
+        """The least structure of which both are prefixes."""
+        namespace = shared_namespace([self, other])
+        return self._make(common_suffix(self, other).nodes, namespace)
+
+    def transform(
+        self,
+        /,
+        f_node: Callable[["PyTreeSpec"], "PyTreeSpec"] | None = None,
+        f_leaf: Callable[["PyTreeSpec"], "PyTreeSpec"] | None = None,
+    ) -> Self:
+        """Replace each leaf by `f_leaf` of it, and each node by `f_node` of its one level, children first."""
+        namespace, parts = self.namespace, nodes(self)
+        results: list[PyTreeSpec] = []
+        replaced: list[Any] = list(parts)
+        for position in _children_first(parts):
+            node = parts[position]
+            if (function := f_leaf if node.kind == Kind.LEAF else f_node) is None:
+                continue
+            result = check_treespec(function(self._make([node, *[LEAF] * node.arity], namespace)))
+            if node.kind != Kind.LEAF and not (result.is_one_level() and result.num_children == node.arity):
+                raise ValueError(
+                    f"f_node must return one node with {node.arity} leaves as children, got {show(result)}"
+                )
+            results.append(result)
+            replaced[position] = result if node.kind == Kind.LEAF else root(result)
+        return self._make(replaced, shared_namespace([self, *results]))
+
+    def traverse(
+        self,
+        leaves: Iterable[Any],
+        /,
+        f_node: Callable[[Any], Any] | None = None,
+        f_leaf: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """Build the tree from the leaves up, passing each leaf through `f_leaf` and each new node through `f_node`."""
+
+        def on_node(node: Node, children: list[Any]) -> Any:
+            built = close_node(registry_of(self), node, children)
+            return built if f_node is None else f_node(built)
+
+        return self._fold(leaves, f_leaf, on_node)
+
+    def walk(
+        self,
+        leaves: Iterable[Any],
+        /,
+        f_node: Callable[[builtins.type, Any, tuple[Any, ...]], Any] | None = None,
+        f_leaf: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """`traverse`, with `f_node(class, metadata, children)` in the place of building a node."""
+        if f_node is None:
+            return self.traverse(leaves, None, f_leaf)
+        return self._fold(
+            leaves, f_leaf, lambda node, children: f_node(node_class(node), _nodes.metadata(node), tuple(children))
+        )
+
+    def is_prefix(self, other: "PyTreeSpec", /, *, strict: bool = False) -> bool:
+        """Whether `other` is this structure with subtrees at its leaves; with `strict`, at least one is no leaf."""
+        if not self._is_comparable(check_treespec(other)) or self.num_nodes > other.num_nodes:
+            return False
+        found = overlay(self, other)
+        return isinstance(found, Overlay) and found.first_is_prefix and not (strict and found.second_is_prefix)
+
+    def is_suffix(self, other: "PyTreeSpec", /, *, strict: bool = False) -> bool:
+        """Whether `other` is a prefix of this one."""
+        return check_treespec(other).is_prefix(self, strict=strict)
+
+    def __eq__(self, other: object, /) -> bool:
+        if not isinstance(other, PyTreeSpec):
+            return NotImplemented
+        ours, theirs = registry_of(self), registry_of(other)
+        if ours is theirs:
+            return TreeDefBase.__eq__(self, other)
+        if not (TreeDefBase.__eq__(self, other) and self._is_comparable(other)):
+            return False
+        return ours.namespace == theirs.namespace or [*map(_nodes.home, nodes(self))] == [
+            *map(_nodes.home, nodes(other))
+        ]
+
+    def __ne__(self, other: object, /) -> bool:
+        return not self == other if isinstance(other, PyTreeSpec) else NotImplemented
+
+    __hash__ = TreeDefBase.__hash__
+
+    def __lt__(self, other: "PyTreeSpec", /) -> bool:
+        return self.is_prefix(other, strict=True) if isinstance(other, PyTreeSpec) else NotImplemented
+
+    def __le__(self, other: "PyTreeSpec", /) -> bool:
+        return self.is_prefix(other) if isinstance(other, PyTreeSpec) else NotImplemented
+
+    def __gt__(self, other: "PyTreeSpec", /) -> bool:
+        return self.is_suffix(other, strict=True) if isinstance(other, PyTreeSpec) else NotImplemented
+
+    def __ge__(self, other: "PyTreeSpec", /) -> bool:
+        return self.is_suffix(other) if isinstance(other, PyTreeSpec) else NotImplemented
+
+    def __len__(self, /) -> int:
+        return self.num_leaves
+
+    def __repr__(self, /) -> str:
+        parts = [render(nodes(self), _nodes.punctuation)]
+        if self.none_is_leaf:
+            parts.append("NoneIsLeaf")
+        if namespace := self.namespace:
+            parts.append(f"namespace={namespace!r}")
+        return f"PyTreeSpec({', '.join(parts)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickle.reduce(self)
+
+    def _make(self, parts: Iterable[Node | TreeDefBase], namespace: str) -> Self:
+        made: Self = assemble(registry_of(self).naming(namespace), parts)
+        return made
+
+    def _naming(self, namespace: str) -> Self:
+        """The same structure, such that it and its parts carry `namespace`."""
+        view = registry_of(self)
+        return self if not namespace or view.named else self._make([self], namespace)
+
+    def _child_index(self, index: SupportsIndex) -> int:
+        if not -self.num_children <= (number := as_index(index)) < self.num_children:
+            raise IndexError(f"the treespec has {self.num_children} children, so {number} is out of range")
+        return number
+
+    def _is_comparable(self, other: "PyTreeSpec") -> bool:
+        if self.none_is_leaf != other.none_is_leaf:
+            return False
+        return registry_of(self).namespace == registry_of(other).namespace or len(_namespaces([self, other])) < 2
+
+    def _fold(
+        self, leaves: Iterable[Any], f_leaf: Callable[[Any], Any] | None, on_node: Callable[[Node, list[Any]], Any]
+    ) -> Any:
+        given = list(islice(leaves, self.num_leaves + 1))
+        if len(given) != self.num_leaves:
+            raise ValueError(
+                f"Too {'few' if len(given) < self.num_leaves else 'many'} leaves for a treespec of {self.num_leaves}"
+            )
+        take = iter(given).__next__
+        return fold(nodes(self), take if f_leaf is None else lambda: f_leaf(take()), on_node)
+
+
+def _children_first(parts: list[Node]) -> list[int]:
+    """The positions of a treespec's nodes, each after its children."""
+    order: list[int] = []
+    unfinished: list[list[int]] = []  # a position, and how many children it still waits for
+    for position, node in enumerate(parts):
+        unfinished.append([position, node.arity])
+        while unfinished and not unfinished[-1][1]:
+            order.append(unfinished.pop()[0])
+            if unfinished:
+                unfinished[-1][1] -= 1
+    return order
+
+
+def _namespaces(treespecs: Iterable[PyTreeSpec]) -> set[str]:
+    return {treespec.namespace for treespec in treespecs} - {""}
+
+
+def check_treespec(value: object) -> PyTreeSpec:
+    if not isinstance(value, PyTreeSpec):
+        raise TypeError(f"expected a PyTreeSpec, got {show(value)}; use tree_structure(tree)")
+    return value
+
+
+def shared_namespace(treespecs: list[PyTreeSpec]) -> str:
+    """The namespace of a structure that is made of these, which must agree in their options."""
+    if len({check_treespec(treespec).none_is_leaf for treespec in treespecs}) > 1:
+        raise ValueError("the treespecs differ in none_is_leaf; make them all with the same value")
+    if len(found := _namespaces(treespecs)) > 1:
+        raise ValueError(f"the treespecs are of the namespaces {show(sorted(found))}; make them all in the same one")
+    return min(found, default="")
