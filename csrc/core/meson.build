@@ -2,4 +2,5 @@ sources += files(
     'budget.c',
     'ranges.c',
     'table.c',
+    'window.c',
 )

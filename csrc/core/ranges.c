@@ -5,25 +5,19 @@
  * would be in neither, and a third thread could give up while there is still work. */
 #include "core/ranges.h"
 
-#include <pthread.h>
-#include <stdalign.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-
-/* Apple's cores have 128-byte lines, and Intel's fetch 64-byte lines in pairs. */
-enum { CACHE_LINE = 128 };
+#include "core/threads.h"
 
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t word;
+    alignas(FT_CACHE_LINE) _Atomic uint64_t word;
 } range;
 
 struct ft_ranges {
-    pthread_mutex_t thieves;
+    ft_mutex thieves;
     uint32_t reach; /* ranges from here on have always been empty; guarded by `thieves` */
     range at[];
 };
 
-_Static_assert(sizeof(range) == CACHE_LINE, "no two seats may share a cache line");
+_Static_assert(sizeof(range) == FT_CACHE_LINE, "no two seats may share a cache line");
 
 static uint64_t pack(uint32_t begin, uint32_t end)
 {
@@ -53,9 +47,9 @@ static bool replace(range *target, uint64_t *expected, uint64_t desired)
 
 ft_ranges *ft_ranges_new(uint32_t count, uint32_t seats)
 {
-    ft_ranges *ranges = aligned_alloc(CACHE_LINE, sizeof(ft_ranges) + (size_t)seats * sizeof(range));
-    if (!ranges || pthread_mutex_init(&ranges->thieves, NULL) != 0) {
-        free(ranges);
+    ft_ranges *ranges = ft_lines_alloc(sizeof(ft_ranges) + (size_t)seats * sizeof(range));
+    if (!ranges || !ft_mutex_init(&ranges->thieves)) {
+        ft_lines_free(ranges);
         return NULL;
     }
     ranges->reach = 1;
@@ -68,8 +62,8 @@ ft_ranges *ft_ranges_new(uint32_t count, uint32_t seats)
 void ft_ranges_free(ft_ranges *ranges)
 {
     if (ranges) {
-        pthread_mutex_destroy(&ranges->thieves);
-        free(ranges);
+        ft_mutex_destroy(&ranges->thieves);
+        ft_lines_free(ranges);
     }
 }
 
@@ -106,14 +100,14 @@ static bool split(range *victim, range *own, uint32_t *index)
 static bool steal(ft_ranges *ranges, uint32_t seat, uint32_t *index)
 {
     range *victim;
-    pthread_mutex_lock(&ranges->thieves);
+    ft_mutex_lock(&ranges->thieves);
     if (seat >= ranges->reach) {
         ranges->reach = seat + 1;
     }
     do {
         victim = longest(ranges);
     } while (victim && !split(victim, &ranges->at[seat], index));
-    pthread_mutex_unlock(&ranges->thieves);
+    ft_mutex_unlock(&ranges->thieves);
     return victim != NULL;
 }
 
@@ -132,8 +126,8 @@ bool ft_ranges_take(ft_ranges *ranges, uint32_t seat, uint32_t *index)
 
 bool ft_ranges_empty(ft_ranges *ranges)
 {
-    pthread_mutex_lock(&ranges->thieves);
+    ft_mutex_lock(&ranges->thieves);
     bool empty = longest(ranges) == NULL;
-    pthread_mutex_unlock(&ranges->thieves);
+    ft_mutex_unlock(&ranges->thieves);
     return empty;
 }

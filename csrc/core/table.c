@@ -147,7 +147,7 @@ uint64_t ft_table_lookup(ft_table *table, uintptr_t key)
 
 uint64_t ft_table_exchange(ft_table *table, uintptr_t key, uint64_t expected, uint64_t desired)
 {
-    pthread_mutex_lock(&table->domain->lock);
+    ft_mutex_lock(&table->domain->lock);
     ft_slots *slots = atomic_load(&table->slots);
     slot *where;
     uint64_t previous = probe(slots, key, &where);
@@ -170,13 +170,13 @@ uint64_t ft_table_exchange(ft_table *table, uintptr_t key, uint64_t expected, ui
     atomic_fetch_add(&table->version, 1);
 done:
     reclaim(table->domain);
-    pthread_mutex_unlock(&table->domain->lock);
+    ft_mutex_unlock(&table->domain->lock);
     return previous;
 }
 
 size_t ft_table_snapshot(ft_table *table, ft_entry *out, size_t capacity)
 {
-    pthread_mutex_lock(&table->domain->lock);
+    ft_mutex_lock(&table->domain->lock);
     ft_slots *slots = atomic_load(&table->slots);
     size_t live = table->live;
     for (size_t i = 0; live <= capacity && i <= slots->mask; i++) {
@@ -184,7 +184,7 @@ size_t ft_table_snapshot(ft_table *table, ft_entry *out, size_t capacity)
             *out++ = (ft_entry){slots->at[i].key, slots->at[i].id};
         }
     }
-    pthread_mutex_unlock(&table->domain->lock);
+    ft_mutex_unlock(&table->domain->lock);
     return live;
 }
 
@@ -200,12 +200,12 @@ void ft_table_touch(ft_table *table)
 
 void ft_domain_before_fork(ft_domain *domain)
 {
-    pthread_mutex_lock(&domain->lock);
+    ft_mutex_lock(&domain->lock);
 }
 
 void ft_domain_after_fork_in_parent(ft_domain *domain)
 {
-    pthread_mutex_unlock(&domain->lock);
+    ft_mutex_unlock(&domain->lock);
 }
 
 void ft_domain_after_fork_in_child(ft_domain *domain)
@@ -213,5 +213,5 @@ void ft_domain_after_fork_in_child(ft_domain *domain)
     /* The threads that were reading do not exist here. */
     atomic_store(&domain->readers[0], 0);
     atomic_store(&domain->readers[1], 0);
-    pthread_mutex_unlock(&domain->lock);
+    ft_mutex_unlock(&domain->lock);
 }

@@ -6,8 +6,8 @@
 #ifndef FT_CORE_TABLE_H
 #define FT_CORE_TABLE_H
 
-#include <pthread.h>
-#include <stdatomic.h>
+#include "core/threads.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,13 +16,13 @@ typedef struct ft_table ft_table;
 /* What a process's tables share: the writers' lock, and the record of who may still be reading an outgrown
  * array. With one domain, one set of fork handlers covers every table. */
 typedef struct {
-    pthread_mutex_t lock;
+    ft_mutex lock;
     struct ft_slots *retired; /* guarded by `lock` */
     atomic_uint side;         /* which counter new readers use */
     atomic_size_t readers[2];
 } ft_domain;
 
-#define FT_DOMAIN_INIT {.lock = PTHREAD_MUTEX_INITIALIZER}
+#define FT_DOMAIN_INIT {.lock = FT_MUTEX_INIT}
 
 void ft_domain_before_fork(ft_domain *domain);
 void ft_domain_after_fork_in_parent(ft_domain *domain);

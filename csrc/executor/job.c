@@ -2,14 +2,7 @@
  *
  * Each step that must not be cut short by KeyboardInterrupt, such as starting a job and waiting for it, is
  * one method here, so that no bytecode runs in the middle of it. */
-#include "executor/job.h"
-
 #include "executor/scheduler.h"
-
-enum { CONTEXT, PROGRESS, WEIGHTS, MAX_BYTES, TIMEOUT, COLLECT, CONFINED, STREAM, OPTIONS };
-
-static PyObject *option_names[OPTIONS]; /* interned, as the keywords in source code are */
-static PyTypeObject *pool_type;
 
 static void free_entries(PyObject **entries, size_t count)
 {
@@ -17,137 +10,6 @@ static void free_entries(PyObject **entries, size_t count)
         Py_XDECREF(ft_entry_object(entries[i]));
     }
     PyMem_Free(entries);
-}
-
-/* Copies a list of equally long lists into rows, and empties them, so that they take no more memory. */
-static int read_columns(ft_job *job, PyObject *columns)
-{
-    Py_ssize_t width = PyList_GET_SIZE(columns), count = -1;
-    for (Py_ssize_t j = 0; j < width; j++) {
-        PyObject *column = PyList_GET_ITEM(columns, j);
-        if (!PyList_CheckExact(column) || (j > 0 && PyList_GET_SIZE(column) != count)) {
-            count = -1;
-            break;
-        }
-        count = PyList_GET_SIZE(column);
-    }
-    if (count < 0 || count > INT32_MAX) {
-        PyErr_SetString(PyExc_ValueError, "a job takes equally long lists of fewer than 2**31 leaves");
-        return -1;
-    }
-    if (!(job->rows = PyMem_Calloc(count, width * sizeof(PyObject *)))) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    for (Py_ssize_t j = 0; j < width; j++) {
-        PyObject *column = PyList_GET_ITEM(columns, j);
-        for (Py_ssize_t i = 0; i < count; i++) {
-            job->rows[i * width + j] = PyList_GET_ITEM(column, i);
-        }
-    }
-    job->width = (size_t)width;
-    job->count = (uint32_t)count;
-    for (Py_ssize_t j = 0; j < width; j++) {
-        Py_SET_SIZE(PyList_GET_ITEM(columns, j), 0); /* the references now belong to the rows */
-    }
-    return PyList_SetSlice(columns, 0, width, NULL);
-}
-
-static int read_weights(ft_job *job, PyObject *weights, double limit)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(weights, &view, PyBUF_SIMPLE) < 0) {
-        return -1;
-    }
-    if ((size_t)view.len != job->count * sizeof(double)) {
-        PyErr_SetString(PyExc_ValueError, "a job takes one double for each leaf as its weights");
-    } else if (!(job->budget = ft_budget_new(view.buf, job->count, limit))) {
-        PyErr_NoMemory();
-    }
-    PyBuffer_Release(&view);
-    return job->budget ? 0 : -1;
-}
-
-static int allocate(ft_job *job, bool stream)
-{
-    uint32_t most = job->confined || job->count == 0 ? 1 : job->count;
-    job->seats = Py_MIN(job->pool->workers, most);
-    if (!(job->results = PyMem_Calloc(job->count, sizeof(PyObject *))) ||
-        !(job->vacant = PyMem_Calloc(job->seats, sizeof(uint32_t))) ||
-        (stream && !(job->finished = PyMem_Calloc(job->count, sizeof(uint32_t)))) ||
-        (!job->budget && !(job->ranges = ft_ranges_new(job->count, job->seats)))) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    for (uint32_t seat = 0; seat < job->seats; seat++) {
-        job->vacant[seat] = seat;
-    }
-    return 0;
-}
-
-static PyObject *optional(PyObject *object)
-{
-    return object && object != Py_None ? Py_NewRef(object) : NULL;
-}
-
-/* An amount that is not given is unlimited. */
-static int read_amount(PyObject *given, double *amount)
-{
-    *amount = given ? PyFloat_AsDouble(given) : FT_NEVER;
-    return *amount == -1 && PyErr_Occurred() ? -1 : 0;
-}
-
-/* Sorts the keyword arguments by hand: PyArg_ParseTupleAndKeywords needs a dict, which slows a small map. */
-static int read_options(PyObject *const *values, PyObject *names, PyObject *options[OPTIONS])
-{
-    for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++) {
-        int option = 0;
-        while (option < OPTIONS && option_names[option] != PyTuple_GET_ITEM(names, i)) {
-            option++;
-        }
-        if (option == OPTIONS) {
-            PyErr_Format(PyExc_TypeError, "a job has no option %R", PyTuple_GET_ITEM(names, i));
-            return -1;
-        }
-        options[option] = values[i];
-    }
-    return 0;
-}
-
-static PyObject *job_new(PyObject *type, PyObject *const *args, size_t flagged_count, PyObject *names)
-{
-    PyObject *options[OPTIONS] = {0};
-    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    double limit, timeout;
-    if (count == 3 + OPTIONS) {
-        memcpy(options, args + 3, sizeof(options));
-    } else if (count != 3) {
-        count = 0;
-    }
-    if (!count || !Py_IS_TYPE(args[0], pool_type) || !PyList_CheckExact(args[2])) {
-        return PyErr_Format(PyExc_TypeError, "a job takes a pool, a function and a list of columns");
-    }
-    if (read_options(args + count, names, options) < 0 || read_amount(options[MAX_BYTES], &limit) < 0 ||
-        read_amount(options[TIMEOUT], &timeout) < 0) {
-        return NULL;
-    }
-    ft_job *job = (ft_job *)PyType_GenericAlloc((PyTypeObject *)type, 0);
-    if (!job) {
-        return NULL;
-    }
-    job->pool = (ft_pool *)Py_NewRef(args[0]);
-    job->function = Py_NewRef(args[1]);
-    job->hook = optional(options[CONTEXT]);
-    job->progress = optional(options[PROGRESS]);
-    job->deadline = timeout == FT_NEVER ? FT_NEVER : ft_now() + timeout;
-    job->collect = options[COLLECT] == Py_True;
-    job->confined = options[CONFINED] == Py_True;
-    bool weighed = options[WEIGHTS] && options[WEIGHTS] != Py_None;
-    if (!(job->variables = PyContext_CopyCurrent()) || read_columns(job, args[2]) < 0 ||
-        (weighed && read_weights(job, options[WEIGHTS], limit) < 0) || allocate(job, options[STREAM] == Py_True) < 0) {
-        Py_CLEAR(job);
-    }
-    return (PyObject *)job;
 }
 
 static int job_traverse(PyObject *self, visitproc visit, void *arg)
@@ -161,6 +23,9 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
     Py_VISIT(job->progress);
     Py_VISIT(job->error);
     Py_VISIT(job->on_end);
+    if (job->feed) {
+        Py_VISIT(job->feed->weigh);
+    }
     for (size_t i = 0; job->rows && i < job->count * job->width; i++) {
         Py_VISIT(job->rows[i]);
     }
@@ -171,7 +36,7 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
 }
 
 /* No thread is in a seat, and none will be. */
-static void drop_inputs(ft_job *job)
+void ft_job_drop_inputs(ft_job *job)
 {
     PyObject **rows = job->rows;
     job->rows = NULL;
@@ -192,9 +57,12 @@ static int job_clear(PyObject *self)
     job->results = NULL;
     job->head = job->tail;
     free_entries(results, job->count);
-    drop_inputs(job);
+    ft_job_drop_inputs(job);
     Py_CLEAR(job->error);
     Py_CLEAR(job->on_end);
+    if (job->feed) {
+        Py_CLEAR(job->feed->weigh);
+    }
     return 0;
 }
 
@@ -206,30 +74,16 @@ static void job_dealloc(PyObject *self)
     job_clear(self);
     ft_ranges_free(job->ranges);
     ft_budget_free(job->budget);
-    PyMem_Free(job->vacant);
+    if (job->feed) {
+        ft_window_free(job->feed->window);
+        PyMem_Free(job->feed->charges);
+        PyMem_Free(job->feed);
+    }
+    PyMem_Free(job->seat);
     PyMem_Free(job->finished);
     Py_DECREF(job->pool);
     type->tp_free(self);
     Py_DECREF(type);
-}
-
-/* Waits on behalf of the job's owner. The first interruption stops the job and becomes its error, and the
- * second is raised at once. */
-static int see_through(ft_job *job, bool for_result)
-{
-    while (ft_job_wait(job, for_result, FT_NEVER) < 0) {
-        bool by_force = !PyErr_ExceptionMatches(PyExc_Exception);
-        ft_lock();
-        bool gives_up = job->interrupted || job->phase != FT_STARTED || ft_job_inherited(job);
-        job->abandoned |= job->interrupted && by_force;
-        job->interrupted = true;
-        ft_unlock();
-        if (gives_up) {
-            return -1;
-        }
-        ft_job_fail(job);
-    }
-    return 0;
 }
 
 static PyObject *none_unless(int status)
@@ -237,16 +91,20 @@ static PyObject *none_unless(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *run(ft_job *job, bool background)
+{
+    job->attended = true;
+    return none_unless(ft_job_start(job, background, NULL) < 0 ? -1 : ft_job_see_through(job, false));
+}
+
 static PyObject *job_run(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    ft_job *job = (ft_job *)self;
-    return none_unless(ft_job_start(job, false, NULL) < 0 ? -1 : see_through(job, false));
+    return run((ft_job *)self, false);
 }
 
 static PyObject *job_run_on_pool(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    ft_job *job = (ft_job *)self;
-    return none_unless(ft_job_start(job, true, NULL) < 0 ? -1 : see_through(job, false));
+    return run((ft_job *)self, true);
 }
 
 static PyObject *job_start(PyObject *self, PyObject *on_end)
@@ -257,6 +115,33 @@ static PyObject *job_start(PyObject *self, PyObject *on_end)
 static PyObject *job_cancel(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     return none_unless(ft_job_cancel((ft_job *)self));
+}
+
+static PyObject *job_cancelled(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(ft_job_why_stopped((ft_job *)self) == FT_CANCELLED);
+}
+
+/* A backend's thread is in the job too, as far as waiting goes: the leaf that sent it the batch waits for it. */
+static PyObject *job_host(PyObject *self, PyObject *function)
+{
+    ft_job *job = (ft_job *)self;
+    ft_seat *seat = malloc(sizeof(ft_seat));
+    if (!seat) {
+        return PyErr_NoMemory();
+    }
+    unsigned generation = ft_generation;
+    Py_INCREF(job); /* for good, if this thread never comes back to leave the seat */
+    ft_lock_pool(job->pool);
+    ft_seat_take(seat, job->pool, job);
+    ft_unlock();
+    PyObject *result = PyObject_CallNoArgs(function);
+    ft_lock();
+    ft_seat_leave(seat, generation);
+    ft_unlock();
+    free(seat);
+    Py_DECREF(job);
+    return result;
 }
 
 static PyObject *job_wait(PyObject *self, PyObject *argument)
@@ -270,7 +155,7 @@ static PyObject *job_next(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
     ft_job *job = (ft_job *)self;
     for (;;) {
-        if (see_through(job, true) < 0) {
+        if (ft_job_see_through(job, true) < 0) {
             return NULL;
         }
         ft_lock();
@@ -308,7 +193,7 @@ static int unpack(PyObject **entries, PyObject *values, PyObject *failed)
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(values); i++) {
         PyObject *entry = entries[i];
         entries[i] = NULL;
-        PyList_SET_ITEM(values, i, entry ? ft_entry_object(entry) : Py_NewRef(Py_None));
+        PyList_SET_ITEM(values, i, entry ? ft_entry_object(entry) : Py_NewRef(ft_unfinished));
         if (FT_UNLIKELY(ft_is_failure(entry))) {
             PyObject *index = PyLong_FromSsize_t(i);
             int status = index ? PyList_Append(failed, index) : -1;
@@ -338,12 +223,11 @@ static PyObject *job_outcome(PyObject *self, PyObject *Py_UNUSED(ignored))
         Py_XDECREF(error);
         return PyErr_Format(PyExc_RuntimeError, "a job gives its outcome once, after it has ended");
     }
-    drop_inputs(job);
+    ft_job_drop_inputs(job);
     PyObject *outcome = NULL, *failed = PyList_New(0), *values = failed ? ft_list_new(job->count) : NULL;
     bool unpacked = values && unpack(entries, values, failed) == 0;
     if (unpacked) {
-        int stop = atomic_load_explicit(&job->stop, memory_order_relaxed);
-        outcome = Py_BuildValue("OOOi", values, failed, error ? error : Py_None, stop);
+        outcome = Py_BuildValue("OOOi", values, failed, error ? error : Py_None, (int)ft_job_why_stopped(job));
     }
     Py_XDECREF(values);
     Py_XDECREF(failed);
@@ -353,12 +237,14 @@ static PyObject *job_outcome(PyObject *self, PyObject *Py_UNUSED(ignored))
 }
 
 static PyMethodDef methods[] = {
-    {"run", job_run, METH_VARARGS, "Start the job, take part in it, and wait for its end."},
+    {"run", job_run, METH_NOARGS, "Start the job, take part in it, and wait for its end."},
     {"run_on_pool", job_run_on_pool, METH_NOARGS, "Start the job on the pool, and wait for its end."},
     {"start", job_start, METH_O, "Start the job on the pool. The argument, unless None, is called at its end."},
     {"wait", job_wait, METH_O, "Wait for at most so many seconds, and return whether the job has ended."},
     {"next", job_next, METH_NOARGS, "Wait for a stream's next (index, result), or None at the end."},
     {"cancel", job_cancel, METH_NOARGS, "Start no more leaves."},
+    {"cancelled", job_cancelled, METH_NOARGS, "Whether a cancellation is what stopped the job."},
+    {"host", job_host, METH_O, "Call a function on this thread, for which one of the job's leaves is waiting."},
     {"outcome", job_outcome, METH_NOARGS,
      "Empty the job into (values, indices of the failures among them, error of no leaf, why it stopped)."},
     {0},
@@ -373,73 +259,9 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-static PyType_Spec job_spec = {
+PyType_Spec ft_job_spec = {
     .name = "freetree._native.Job",
     .basicsize = sizeof(ft_job),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = slots,
 };
-
-static PyObject *any_instance(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    PyObject *leaves;
-    PyTypeObject *wanted, *last = NULL;
-    if (!PyArg_ParseTuple(args, "O!O!:any_instance", &PyList_Type, &leaves, &PyType_Type, &wanted)) {
-        return NULL;
-    }
-    bool found = false;
-    Py_BEGIN_CRITICAL_SECTION(leaves);
-    for (Py_ssize_t i = 0; !found && i < PyList_GET_SIZE(leaves); i++) {
-        PyTypeObject *type = Py_TYPE(PyList_GET_ITEM(leaves, i));
-        found = type != last && PyType_IsSubtype(type, wanted);
-        last = type;
-    }
-    Py_END_CRITICAL_SECTION();
-    return PyBool_FromLong(found);
-}
-
-static PyObject *reraise(PyObject *Py_UNUSED(module), PyObject *error)
-{
-    if (!PyExceptionInstance_Check(error)) {
-        return PyErr_Format(PyExc_TypeError, "expected an exception, not %.100s", Py_TYPE(error)->tp_name);
-    }
-    PyErr_SetRaisedException(Py_NewRef(error));
-    return NULL;
-}
-
-static PyObject *job_stopped(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
-{
-    ft_job *job = ft_current_job();
-    return PyBool_FromLong(job && !ft_job_inherited(job) && (ft_job_stopped(job) || ft_job_expired(job)));
-}
-
-static PyMethodDef functions[] = {
-    {"job_stopped", job_stopped, METH_NOARGS, "Whether the job whose leaf this thread runs has been stopped."},
-    {"any_instance", any_instance, METH_VARARGS, "Whether a list has an item whose type derives from a class."},
-    {"reraise", reraise, METH_O, "Raise an exception without replacing its __context__, as `raise` would."},
-    {0},
-};
-
-int ft_job_setup(PyObject *module)
-{
-    if (ft_parking_setup() < 0 || !(pool_type = (PyTypeObject *)PyType_FromSpec(&ft_pool_spec))) {
-        return -1;
-    }
-    static const char *const names[OPTIONS] = {"context", "progress", "weights",  "max_bytes",
-                                               "timeout", "collect",  "confined", "stream"};
-    for (int option = 0; option < OPTIONS; option++) {
-        if (!(option_names[option] = PyUnicode_InternFromString(names[option]))) {
-            return -1;
-        }
-    }
-    PyTypeObject *job_type = (PyTypeObject *)PyType_FromSpec(&job_spec);
-    if (job_type) {
-        job_type->tp_vectorcall = job_new; /* there is no slot for this before 3.14 */
-    }
-    bool failed = !job_type || PyModule_AddType(module, job_type) < 0 || PyModule_AddType(module, pool_type) < 0 ||
-                  PyModule_AddIntConstant(module, "TIMED_OUT", FT_TIMED_OUT) < 0 ||
-                  PyModule_AddIntConstant(module, "CANCELLED", FT_CANCELLED) < 0 ||
-                  PyModule_AddFunctions(module, functions) < 0;
-    Py_XDECREF(job_type);
-    return failed ? -1 : 0;
-}

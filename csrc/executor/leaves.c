@@ -1,6 +1,9 @@
-/* The leaf loop. Without weights, progress or a stream, a leaf takes no lock, and writes only to its seat's
+/* The leaf loops. Without weights, progress or `as_completed`, a leaf takes no lock, and writes only to its seat's
  * range and to its own place among the results. */
 #include "executor/scheduler.h"
+
+/* An endless stream would keep its workers for ever, so they look this often for a job that has none. */
+static const double TURN = 0.02;
 
 static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
 {
@@ -17,7 +20,11 @@ static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
 static FT_COLD PyObject *fail(ft_job *job)
 {
     if (!job->collect || !PyErr_ExceptionMatches(PyExc_Exception)) {
-        ft_job_stop(job, FT_FAILED);
+        if (job->feed) {
+            job->feed->shut = true;
+        } else {
+            ft_job_stop(job, FT_FAILED);
+        }
     }
     if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
         ft_lock();
@@ -66,7 +73,7 @@ static void deliver(ft_job *job, uint32_t index, bool failed)
     }
 }
 
-static int loop(ft_job *job, uint32_t seat, double until)
+static int loop_over_rows(ft_job *job, uint32_t seat, double until)
 {
     /* A Python function passes through the eval loop by itself. */
     bool needs_check = !PyFunction_Check(job->function);
@@ -90,8 +97,103 @@ static int loop(ft_job *job, uint32_t seat, double until)
     return 0;
 }
 
+double ft_feed_weigh(ft_feed *feed, PyObject *const *trees, size_t count)
+{
+    PyObject *answer = PyObject_Vectorcall(feed->weigh, trees, count, NULL);
+    double weight = answer ? PyFloat_AsDouble(answer) : -1;
+    Py_XDECREF(answer);
+    return weight;
+}
+
+/* Results that turn out heavier than expected put the load over the limit. Items then run one at a time. */
+bool ft_feed_within_budget(ft_feed *feed)
+{
+    return !feed->weigh || feed->load <= feed->limit ||
+           ft_window_in_flight(feed->window) == ft_window_unclaimed(feed->window);
+}
+
+static bool claim_item(ft_feed *feed, ft_item *item)
+{
+    if (FT_LIKELY(!feed->weigh)) {
+        return ft_window_claim(feed->window, item);
+    }
+    ft_lock();
+    bool claimed = ft_feed_within_budget(feed) && ft_window_claim(feed->window, item);
+    ft_unlock();
+    return claimed;
+}
+
+/* From here on the result counts against the budget, in place of its item. Steals and returns it, or NULL. */
+static PyObject *charge_for_result(ft_job *job, uint32_t slot, PyObject *result)
+{
+    ft_feed *feed = job->feed;
+    double weight = ft_feed_weigh(feed, &result, 1);
+    if (weight < 0) {
+        Py_DECREF(result);
+        return NULL;
+    }
+    for (size_t j = 0; j < job->width; j++) {
+        Py_CLEAR(job->rows[slot * job->width + j]);
+    }
+    ft_lock();
+    feed->load += weight - feed->charges[slot];
+    feed->charges[slot] = weight;
+    feed->usual_result = Py_MAX(weight, 0.9 * feed->usual_result); /* a heavy one is forgotten slowly */
+    ft_unlock();
+    return result;
+}
+
+static void wake_consumer(ft_job *job)
+{
+    ft_feed *feed = job->feed;
+    unsigned below = feed->wake_below;
+    if (below && ft_window_unclaimed(feed->window) < below && ft_window_ready(feed->window, 1)) {
+        ft_lock();
+        feed->wake_below = 0; /* the consumer sets it again, under the lock, before each sleep */
+        ft_wake_all(&job->waiters);
+        ft_unlock();
+    }
+}
+
+/* An item that has been claimed always runs, so none is missing before a failure. */
+static int loop_over_items(ft_job *job, double until)
+{
+    bool needs_check = !PyFunction_Check(job->function);
+    ft_feed *feed = job->feed;
+    double end_of_turn = until == FT_NEVER ? ft_now() + TURN : until;
+    ft_item item;
+    while (!ft_job_inherited(job) && !ft_job_stopped(job) && !feed->shut && claim_item(feed, &item)) {
+        PyObject *result = PyObject_Vectorcall(job->function, job->rows + item.slot * job->width, job->width, NULL);
+        if (result && feed->weigh) {
+            result = charge_for_result(job, item.slot, result);
+        }
+        job->results[item.slot] = FT_LIKELY(result) ? result : fail(job);
+        if (FT_UNLIKELY(ft_job_inherited(job))) {
+            break;
+        }
+        ft_window_finish(feed->window, item);
+        wake_consumer(job);
+        if (needs_check && ft_check_signals() < 0) {
+            return -1;
+        }
+        double now = ft_now();
+        if (now >= end_of_turn) {
+            if (until != FT_NEVER || ft_job_inherited(job) || ft_job_gives_way(job)) {
+                break;
+            }
+            end_of_turn = now + TURN;
+        }
+    }
+    return 0;
+}
+
+static int loop(ft_job *job, ft_seat *seat, double until)
+{
+    return job->feed ? loop_over_items(job, until) : loop_over_rows(job, (uint32_t)(seat - job->seat), until);
+}
+
 /* The manager surrounds many leaves, so it is not shown their exceptions and cannot swallow them. */
-static int loop_in_hook(ft_job *job, uint32_t seat, double until)
+static int loop_in_hook(ft_job *job, ft_seat *seat, double until)
 {
     PyObject *entered = NULL, *exited = NULL, *manager = PyObject_CallNoArgs(job->hook);
     if (!manager) {
@@ -112,12 +214,12 @@ static int loop_in_hook(ft_job *job, uint32_t seat, double until)
     return exited ? 0 : -1;
 }
 
-void ft_run_leaves(ft_job *job, uint32_t seat, double until)
+void ft_run_leaves(ft_job *job, ft_seat *seat, double until)
 {
     if (job->count == 0) {
         return;
     }
-    PyObject *variables = PyContext_Copy(job->variables);
+    PyObject *variables = seat->variables = PyContext_Copy(job->variables);
     if (!variables || PyContext_Enter(variables) < 0) {
         ft_job_fail(job);
     } else {
@@ -128,5 +230,6 @@ void ft_run_leaves(ft_job *job, uint32_t seat, double until)
             ft_job_fail(job);
         }
     }
+    seat->variables = NULL;
     Py_XDECREF(variables);
 }

@@ -4,31 +4,29 @@
  * gate remembers being opened, so no wake-up is lost. */
 #include "executor/scheduler.h"
 
-#include <pthread.h>
-#include <time.h>
-
-/* Lives on the sleeping thread's stack. A list is a ring, known by its first sleeper. */
+/* Lives on the sleeping thread's stack, which no greenlet can take away, as no Python code runs meanwhile.
+ * A list is a ring, known by its first sleeper. */
 struct ft_sleeper {
     PyThread_type_lock gate;
-    bool woken;
+    void *message; /* from the thread that woke it */
     ft_sleeper *previous, *next;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static ft_mutex lock = FT_MUTEX_INIT;
 
 /* Each thread's gate, made when it first has to sleep. */
-static pthread_key_t gates;
+static ft_thread_key gates;
 
 unsigned ft_generation;
 
 void ft_lock(void)
 {
-    pthread_mutex_lock(&lock);
+    ft_mutex_lock(&lock);
 }
 
 void ft_unlock(void)
 {
-    pthread_mutex_unlock(&lock);
+    ft_mutex_unlock(&lock);
 }
 
 static void after_fork_in_child(void)
@@ -42,7 +40,7 @@ int ft_parking_setup(void)
     /* A second set of handlers would take the lock twice. */
     static atomic_flag installed = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&installed) &&
-        (pthread_key_create(&gates, PyThread_free_lock) || pthread_atfork(ft_lock, ft_unlock, after_fork_in_child))) {
+        !(ft_thread_key_init(&gates, PyThread_free_lock) && ft_at_fork(ft_lock, ft_unlock, after_fork_in_child))) {
         atomic_flag_clear(&installed);
         PyErr_NoMemory();
         return -1;
@@ -50,11 +48,12 @@ int ft_parking_setup(void)
     return 0;
 }
 
-double ft_now(void)
+void ft_lock_pool(ft_pool *pool)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    ft_lock();
+    if (pool->state.generation != ft_generation) {
+        pool->state = (struct ft_pool_state){.generation = ft_generation};
+    }
 }
 
 static void enlist(ft_sleeper **list, ft_sleeper *sleeper, bool front)
@@ -80,18 +79,18 @@ static void delist(ft_sleeper **list, ft_sleeper *sleeper)
 static void make_gate(void)
 {
     PyThread_type_lock gate = PyThread_allocate_lock();
-    if (gate && pthread_setspecific(gates, gate) != 0) {
+    if (gate && !ft_thread_key_set(gates, gate)) {
         PyThread_free_lock(gate);
     }
 }
 
-bool ft_sleep(ft_sleeper **list, bool front, double seconds)
+void *ft_sleep(ft_sleeper **list, bool front, double seconds)
 {
-    ft_sleeper self = {.gate = pthread_getspecific(gates)};
+    ft_sleeper self = {.gate = ft_thread_key_get(gates)};
     if (!self.gate) {
         ft_unlock();
         make_gate();
-        return false; /* every caller looks again, as it does after a timeout */
+        return NULL; /* every caller looks again, as it does after a timeout */
     }
     PyThread_acquire_lock(self.gate, NOWAIT_LOCK); /* it is open if new, or if a wake-up came after a timeout */
     enlist(list, &self, front);
@@ -101,21 +100,27 @@ bool ft_sleep(ft_sleeper **list, bool front, double seconds)
     Py_BEGIN_ALLOW_THREADS
     PyThread_acquire_lock_timed(self.gate, seconds > 0 ? (PY_TIMEOUT_T)(seconds * 1e6) + 1 : 0, 1);
     ft_lock();
-    if (!self.woken) {
+    if (!self.message) {
         delist(list, &self);
     }
     ft_unlock();
     Py_END_ALLOW_THREADS
-    return self.woken;
+    return self.message;
 }
 
-bool ft_wake(ft_sleeper **list)
+bool ft_wake(ft_sleeper **list, void *message)
 {
     ft_sleeper *sleeper = *list;
     if (sleeper) {
         delist(list, sleeper);
-        sleeper->woken = true;
+        sleeper->message = message;
         PyThread_release_lock(sleeper->gate);
     }
     return sleeper != NULL;
+}
+
+void ft_wake_all(ft_sleeper **list)
+{
+    while (ft_wake(list, list)) {
+    }
 }

@@ -3,19 +3,29 @@
 
 static PyObject *pool_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"workers", "launch", NULL};
-    int workers;
-    PyObject *launch;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "iO:Pool", names, &workers, &launch)) {
+    static char *names[] = {"workers", "launch", "shared", "owner", NULL};
+    int workers, shared = false;
+    PyObject *launch, *owner = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "iO|$pO:Pool", names, &workers, &launch, &shared, &owner)) {
         return NULL;
     }
     if (workers < 1) {
         return PyErr_Format(PyExc_ValueError, "workers must be at least 1, not %d", workers);
     }
     ft_pool *pool = (ft_pool *)type->tp_alloc(type, 0);
-    if (pool) {
-        pool->workers = (uint32_t)workers;
-        pool->launch = Py_NewRef(launch);
+    if (!pool) {
+        return NULL;
+    }
+    pool->workers = (uint32_t)workers;
+    pool->launch = Py_NewRef(launch);
+    if (shared) {
+        ft_pool_share(pool);
+    } else if (owner) { /* not a finalizer in Python, which would swallow a Ctrl-C that landed in it */
+        PyObject *dismiss = PyObject_GetAttrString((PyObject *)pool, "dismiss");
+        if (!dismiss || !(pool->owner = PyWeakref_NewRef(owner, dismiss))) {
+            Py_CLEAR(pool);
+        }
+        Py_XDECREF(dismiss);
     }
     return (PyObject *)pool;
 }
@@ -25,6 +35,7 @@ static int pool_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(((ft_pool *)self)->launch);
+    Py_VISIT(((ft_pool *)self)->owner);
     return 0;
 }
 
@@ -32,15 +43,38 @@ static void pool_dealloc(PyObject *self)
 {
     PyObject_GC_UnTrack(self);
     Py_DECREF(((ft_pool *)self)->launch);
+    Py_XDECREF(((ft_pool *)self)->owner);
     ft_free_instance(self);
+}
+
+static PyObject *live(PyObject *self, void (*life)(ft_pool *, ft_seat *))
+{
+    /* On the heap, because shutdown can end the thread while its pool still lists the seat. */
+    ft_seat *seat = malloc(sizeof(ft_seat));
+    if (!seat) {
+        return PyErr_NoMemory();
+    }
+    /* Shutdown may drop this thread's other references while it sleeps in the pool's list. */
+    Py_INCREF(self);
+    life((ft_pool *)self, seat);
+    free(seat);
+    Py_DECREF(self);
+    Py_RETURN_NONE;
 }
 
 static PyObject *pool_serve(PyObject *self, PyObject *Py_UNUSED(ignored))
 {
-    /* Shutdown may drop this thread's other references while it sleeps in the pool's list. */
-    Py_INCREF(self);
-    ft_pool_serve((ft_pool *)self);
-    Py_DECREF(self);
+    return live(self, ft_pool_serve);
+}
+
+static PyObject *pool_watch(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    return live(self, ft_pool_watch);
+}
+
+static PyObject *pool_dismiss(PyObject *self, PyObject *Py_UNUSED(ignored))
+{
+    ft_pool_dismiss((ft_pool *)self);
     Py_RETURN_NONE;
 }
 
@@ -52,7 +86,9 @@ static PyObject *pool_close(PyObject *self, PyObject *argument)
 }
 
 static PyMethodDef methods[] = {
-    {"serve", pool_serve, METH_NOARGS, "Work until idle for long. Call once for each call of `launch`."},
+    {"serve", pool_serve, METH_NOARGS, "Work until idle for long. For a thread that `launch` has started."},
+    {"watch", pool_watch, METH_NOARGS, "Time out queued jobs. For a thread that `launch` has started."},
+    {"dismiss", pool_dismiss, METH_O, "Keep no thread for jobs to come. The argument is ignored."},
     {"close", pool_close, METH_O,
      "Refuse new jobs, cancel the present ones if asked, and return whether it could wait for them."},
     {0},

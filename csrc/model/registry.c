@@ -253,7 +253,7 @@ int ft_registry_setup(PyObject *module)
     if (!(ft.registry_type = ft_add_type(module, &spec))) {
         return -1;
     }
-    if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0) {
+    if (!ft_at_fork(before_fork, after_fork_in_parent, after_fork_in_child)) {
         PyErr_NoMemory();
         return -1;
     }

@@ -1,7 +1,5 @@
 #include "runtime/dict_changes.h"
 
-#include <stdatomic.h>
-
 #if PY_VERSION_HEX < 0x030C0000
 
 int ft_dict_follow(PyObject *Py_UNUSED(dict))

@@ -6,7 +6,8 @@
 #include <Python.h>
 #include <structmember.h>
 
-#include <stdatomic.h>
+#include "core/threads.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 

@@ -66,6 +66,7 @@ int main(void)
     drive_table();
     drive_ranges();
     drive_budget();
+    drive_window();
     puts("csrc/core: ok");
     return 0;
 }

@@ -24,5 +24,6 @@ bool failure_came(void);
 void drive_table(void);
 void drive_ranges(void);
 void drive_budget(void);
+void drive_window(void);
 
 #endif

@@ -45,7 +45,7 @@ class TreeCoroutine(Coroutine[Any, Any, Any]):
 
 
 def _steps(call: Call) -> Generator[Any, None, Any]:
-    deadline = time.monotonic() + call.timeout
+    deadline = time.monotonic() + call.plan.timeout
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
     try:
@@ -66,7 +66,7 @@ def _steps(call: Call) -> Generator[Any, None, Any]:
 
 
 async def _wait(call: Call, ended: Future[None], deadline: float) -> None:
-    # Asking the job also makes it look at its clock, which nothing else does while the pool is too busy.
+    # Asking the job also makes it look at its clock, in case the system refused the pool a thread to do that.
     waiter = asyncio.wrap_future(ended)
     try:
         while True:

@@ -20,7 +20,7 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from freetree._native import Job, job_stopped
+from freetree._native import UNFINISHED, Job, job_stopped
 from freetree.parallel._settings import Settings
 
 if TYPE_CHECKING:
@@ -67,8 +67,9 @@ class BackendJob:
             stream=stream,
         )
         self.start, self.wait, self.cancel = self._job.start, self._job.wait, self._job.cancel
+        self.cancelled = self._job.cancelled
 
-    def run(self, *ignored: bool) -> None:
+    def run(self) -> None:
         """Leave the waiting for batches to pool threads, so that Ctrl-C cannot land in the backend's code."""
         self._job.run_on_pool()
 
@@ -83,14 +84,16 @@ class BackendJob:
 
     def outcome(self) -> tuple[list[Any], list[int], BaseException | None, int]:
         answers, _, error, stop = self._job.outcome()
-        values: list[Any] = [None] * self._count
+        values: list[Any] = [UNFINISHED] * self._count
         failed = []
         for rows, answer in zip(self._groups, answers, strict=True):
+            if answer is UNFINISHED:
+                continue
             if isinstance(answer, _BatchStopped):
                 answer = answer.entries
             elif isinstance(answer, BaseException):
                 answer = [_Failure(answer)]
-            for row, entry in zip(rows, answer or (), strict=False):
+            for row, entry in zip(rows, answer, strict=False):
                 if isinstance(entry, _Failure):
                     failed.append(row)
                     entry = entry.error

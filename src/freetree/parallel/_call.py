@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING
 
-from freetree._native import CANCELLED, any_instance, reraise
+from freetree._native import reraise
 from freetree.parallel._ambient import capture
 from freetree.parallel._jobs import make_job
 from freetree.parallel._plan import Plan
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 class Call:
     """Makes the plan and holds its job, which has not been started."""
 
-    __slots__ = ("bar", "cancelled", "confined", "job", "plan")
+    __slots__ = ("bar", "confined", "job", "plan")
 
     def __init__(
         self,
@@ -39,7 +38,6 @@ class Call:
                 "split cannot be used with a backend, since each result would be copied twice; leave out one of them"
             )
         self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, **options)
-        self.cancelled = False
         self.confined, context = capture(plan.columns, settings.context)
         self.bar: Bar | None = None
         function, report = self._reporting(plan.progress) if plan.progress is not False else (plan.function, None)
@@ -55,8 +53,6 @@ class Call:
             stream=stream,
             context=context,
         )
-        if stream and plan._rows is not None:
-            self.job = _WholeLeaves(self.job, plan)  # type: ignore[assignment]
 
     def _reporting(self, progress: bool | Progress) -> tuple[Callable[..., Any], Progress | None]:
         if progress is True:
@@ -65,13 +61,10 @@ class Call:
             progress = self.bar = _progress.Bar(self.plan.total)
         return self.plan.reporting(progress) if callable(progress) else (self.plan.function, None)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.plan, name)
-
     def run(self) -> Any:
         """Run the job with this thread's help, and return the tree of results."""
         try:
-            self.job.run(False)
+            self.job.run()
         except BaseException:
             self.close()
             raise
@@ -80,7 +73,7 @@ class Call:
     def start(self, on_end: Callable[[], object]) -> None:
         """Leave the job to the pool, unless it is confined to this thread."""
         if self.confined:
-            self.job.run(False)
+            self.job.run()
             on_end()
         else:
             self.job.start(on_end)
@@ -95,7 +88,6 @@ class Call:
         values, failed, error, stop = self.job.outcome()
         if not (failed or stop or error is not None):
             return values, None
-        self.cancelled = stop == CANCELLED
         from freetree.parallel._failures import explain
 
         return [], explain(self.plan, values, failed, error, stop)
@@ -105,21 +97,6 @@ class Call:
         return self.plan.tree(values_or_raise(*self.outcome()))
 
 
-class _WholeLeaves:
-    """A stream's job, without the rows that complete no leaf."""
-
-    def __init__(self, job: Any, plan: Plan) -> None:
-        self._job, self._plan = job, plan
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._job, name)
-
-    def next(self) -> Any:
-        while (arrived := self._job.next()) is not None and not self._plan.finished(*arrived):
-            pass
-        return arrived
-
-
 def values_or_raise(values: list[Any], error: BaseException | None) -> list[Any]:
     if error is not None:
         try:
@@ -127,17 +104,3 @@ def values_or_raise(values: list[Any], error: BaseException | None) -> list[Any]
         finally:
             del error  # The traceback holds this frame, so this would be a cycle.
     return values
-
-
-def holds_tracer(columns: list[list[Any]]) -> bool:
-    """Whether JAX or torch.func is tracing through these leaves, which only the tracing thread may then touch."""
-    # Another thread would see no transform, and torch.func.grad would quietly leave its leaves out of the gradient.
-    transforming = getattr(sys.modules.get("torch._C"), "_are_functorch_transforms_active", None)
-    if transforming is not None and transforming():
-        return True
-    tracer = getattr(getattr(sys.modules.get("jax"), "core", None), "Tracer", None)
-    if isinstance(tracer, type):
-        for column in columns:
-            if any_instance(column, tracer):
-                return True
-    return False

@@ -72,7 +72,7 @@ class TreeExecutor:
     ) -> None:
         workers = usable_cpus() * (1 if backend is None else 2) if workers is None else check_workers(workers)
         self._threads: set[Thread] = set()
-        self._settings = Settings(new_pool(workers, self._threads), workers, max_bytes, weight, context, backend)
+        self._settings = Settings(new_pool(workers, self._threads, self), workers, max_bytes, weight, context, backend)
 
     def map(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> Any:
         """Call `f` on each leaf of `tree`, and the matching parts of `rest`, and return the tree of results.

@@ -6,9 +6,11 @@ import contextvars
 import time
 from concurrent.futures import Future
 from functools import partial
-from threading import TIMEOUT_MAX
+from operator import attrgetter
+from threading import TIMEOUT_MAX, Condition, current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
+from freetree._base.signals import reraise_from_handler
 from freetree.parallel._call import Call
 
 if TYPE_CHECKING:
@@ -16,11 +18,20 @@ if TYPE_CHECKING:
     from freetree.parallel._backend import BackendJob
 
 
+class _Condition(Condition):
+    """`with` goes straight to the lock. Ctrl-C in the usual methods, which are Python, can leave it held for good."""
+
+    __enter__: Any = property(attrgetter("_lock.__enter__"))
+    __exit__: Any = property(attrgetter("_lock.__exit__"))
+
+
 class TreeFuture(Future[Any]):
     """A job on the pool. It counts as pending until it ends, so that it can be cancelled at any time."""
 
     def __init__(self, call: Call) -> None:
         super().__init__()
+        self._condition = _Condition()
+        self._outcome: tuple[Any, BaseException | None] | None = None
         self._job = call.job
         call.start(partial(contextvars.copy_context().run, self._settle, call))
 
@@ -47,21 +58,31 @@ class TreeFuture(Future[Any]):
             del self
 
     def _settle(self, call: Call) -> None:
-        tree = None
+        """If a signal handler raises in here, this is called again, and goes on from where it had got to."""
         try:
-            values, error = call.outcome()
-            if error is None:
-                tree = call.treedef.unflatten(call.per_leaf(values))
-        except BaseException as raised:
-            error = raised
-        if call.cancelled:
-            super().cancel()
-        if self.set_running_or_notify_cancel():
-            if error is None:
-                self.set_result(tree)
-            else:
-                self.set_exception(error)
-        del self, error  # An exception from unflatten holds this frame.
+            if self._outcome is None:
+                try:
+                    values, error = call.outcome()
+                    self._outcome = (call.plan.tree(values), None) if error is None else (None, error)
+                except BaseException as raised:
+                    self._outcome = None, raised
+                    if isinstance(raised, KeyboardInterrupt) and current_thread() is main_thread():
+                        raise
+                    reraise_from_handler(raised)
+            if self._job.cancelled():
+                super().cancel()
+            if self._state in ("PENDING", "CANCELLED"):
+                self.set_running_or_notify_cancel()
+            if super().running():
+                tree, error = self._outcome
+                if error is None:
+                    self.set_result(tree)
+                else:
+                    self.set_exception(error)
+            self._outcome = None, None
+        finally:
+            error = None
+            del self  # An exception from unflatten holds this frame.
 
 
 def _wait(job: Job | BackendJob, timeout: float | None, done: bool) -> float | None:

@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING, Any
 from freetree._core.paths import keystr
 from freetree._core.registry import Registry
 from freetree._native import PLAIN, Job, align, job_stopped
-from freetree.parallel._call import holds_tracer, values_or_raise
+from freetree.parallel._ambient import capture
+from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import foremost, stop_error
 from freetree.parallel._jobs import make_job
 from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function
@@ -42,14 +43,14 @@ def reduce(
     limit = UNLIMITED if timeout is None else check_amount("timeout", timeout)
     treedef, columns, _ = align(registry, tree, is_leaf, (), PLAIN)
     deadline = time.monotonic() + limit
-    confined = holds_tracer(columns)
+    confined, context = capture(columns, settings.context)
     leaves = columns[0]
     if not leaves and not identity:
         raise TypeError("cannot reduce a tree with no leaves; pass identity= to say what that should give")
 
     def run_level(parts: list[list[Any]]) -> Job | BackendJob:
         left = max(deadline - time.monotonic(), 0)
-        job = make_job(settings, partial(_fold, op), [parts], timeout=left, confined=confined)
+        job = make_job(settings, partial(_fold, op), [parts], timeout=left, confined=confined, context=context)
         job.run()
         return job
 

@@ -33,8 +33,10 @@ class ResultStream:
             if self._ready:
                 with suppress(IndexError):  # another thread was quicker
                     return self._ready.popleft()
-            if call is not None and (pair := self._accept(call, call.job.next())):
-                return pair
+            while call is not None and (pairs := self._accept(call, call.job.next())) is not None:
+                if pairs:
+                    self._ready.extend(pairs[1:])
+                    return pairs[0]
         except BaseException:  # the job's failure, or a second Ctrl-C, which abandons the running leaves
             self._abandon()
             raise
@@ -42,16 +44,10 @@ class ResultStream:
             del self, call  # The traceback of a leaf that this thread ran can hold this frame.
         raise StopIteration
 
-    def _accept(self, call: Call, arrived: tuple[Any, ...] | None) -> tuple[Any, Any] | None:
-        """Return the first pair from rows and results in turn, and keep the others. None is the job's end."""
+    def _accept(self, call: Call, arrived: tuple[Any, ...] | None) -> list[tuple[Any, Any]] | None:
+        """Return the pairs that rows and results in turn complete. None is the job's end."""
         if arrived is not None:
-            pairs = [
-                (path, arrived[i + 1])
-                for i in range(0, len(arrived), 2)
-                for path in call.paths_of(call.leaves_of(arrived[i]))
-            ]
-            self._ready.extend(pairs[1:])
-            return pairs[0]
+            return [pair for i in range(0, len(arrived), 2) for pair in call.plan.finished(arrived[i], arrived[i + 1])]
         self._call = None
         try:
             if self._ending.acquire(blocking=False):
