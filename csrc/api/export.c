@@ -79,7 +79,7 @@ static PyObject *export_functions(PyObject *Py_UNUSED(module), PyObject *args)
 {
     static PyMethodDef definitions[] = {
         {"flatten", flatten, METH_O, NULL},
-        {"unflatten", (PyCFunction)(void (*)(void))unflatten, METH_FASTCALL, NULL},
+        {"unflatten", FT_METHOD(unflatten), METH_FASTCALL, NULL},
     };
     PyObject *registry, *other_flatten, *other_unflatten;
     PyTypeObject *aux_type;

@@ -26,7 +26,8 @@ PyObject *ft_iterator_new(ft_registry *registry, PyObject *tree, PyObject *is_le
 
 static int iterator_clear(Iterator *self)
 {
-    if (atomic_exchange(&self->state, FINISHED) != FINISHED) {
+    /* Relaxed: the caller has the walk already, and a thread that finds FINISHED reads nothing else. */
+    if (atomic_exchange_explicit(&self->state, FINISHED, memory_order_relaxed) != FINISHED) {
         ft_walk_free(&self->walk);
         Py_XDECREF(self->walk.is_leaf);
         Py_DECREF(self->walk.registry);
@@ -37,7 +38,8 @@ static int iterator_clear(Iterator *self)
 static PyObject *iterator_next(Iterator *self)
 {
     int state = IDLE;
-    if (!atomic_compare_exchange_strong(&self->state, &state, RUNNING)) {
+    if (!atomic_compare_exchange_strong_explicit(&self->state, &state, RUNNING, memory_order_acquire,
+                                                 memory_order_relaxed)) {
         return state == FINISHED ? NULL
                                  : PyErr_Format(PyExc_RuntimeError,
                                                 "this tree iterator is already running; give each thread its own");
@@ -59,7 +61,7 @@ static PyObject *iterator_next(Iterator *self)
     }
     PyObject *leaf = walk->leaves.at[self->next];
     walk->leaves.at[self->next++] = NULL;
-    /* Release pairs with the exchange above, for a next call on another thread. */
+    /* Release pairs with the acquire above, and hands the walk to a next call on another thread. */
     atomic_store_explicit(&self->state, IDLE, memory_order_release);
     return leaf;
 }
@@ -67,8 +69,8 @@ static PyObject *iterator_next(Iterator *self)
 static int iterator_traverse(Iterator *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
-    /* A running iterator is reachable anyway, and its vectors may be half updated. */
-    if (atomic_load(&self->state) != IDLE) {
+    /* A running iterator is reachable anyway, and its vectors may be half updated. Acquire, as above. */
+    if (atomic_load_explicit(&self->state, memory_order_acquire) != IDLE) {
         return 0;
     }
     ft_walk *walk = &self->walk;

@@ -296,7 +296,7 @@ ft_treedef *ft_cache_treedef(ft_cache *cache, ft_draft *draft, ft_registry *regi
 FT_INLINE PyObject *keys_behind(ft_treedef *treedef, const ft_node *node)
 {
     void *detail = treedef->refs[node->detail];
-    PyObject *keys = FT_HAS_KEY_ORDER(node->kind) ? atomic_load(&((ft_key_order *)detail)->path_keys)
+    PyObject *keys = FT_HAS_KEY_ORDER(node->kind) ? FT_PUBLISHED(&((ft_key_order *)detail)->path_keys)
                      : node->detail               ? ((ft_registration *)detail)->path_keys
                                                   : NULL;
     return keys ? keys : Py_None;

@@ -61,7 +61,7 @@ typedef struct {
     uint64_t call;    /* counts the claims */
     uint64_t version; /* of the registry, when `types` was last emptied */
     uint64_t flushes;
-    atomic_size_t bytes;                   /* atomic only so that Store.nbytes may read it */
+    atomic_size_t bytes;                   /* relaxed: atomic only so that Store.nbytes may read it */
     PyTypeObject *builtins[FT_NAMEDTUPLE]; /* by kind: the built-in types that `types` has found to be nodes */
     /* Both tables use linear probing and are at most half full. */
     ft_type_entry *types;

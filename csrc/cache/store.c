@@ -1,5 +1,6 @@
 #include "cache/store.h"
 
+/* Only a hint, so greenlets may share it. */
 static _Thread_local unsigned last_cache;
 
 FT_INLINE bool try_claim(ft_cache *cache)
@@ -13,11 +14,11 @@ FT_COLD static ft_cache *claim_another(ft_store *store)
 {
     ft_cache *made = NULL;
     for (unsigned i = 0; i < FT_CACHES; i++) {
-        ft_cache *cache = atomic_load(&store->caches[i]);
+        ft_cache *cache = FT_PUBLISHED(&store->caches[i]);
         if (!cache && !made && !(made = ft_cache_new())) {
             return NULL;
         }
-        if (!cache && atomic_compare_exchange_strong(&store->caches[i], &cache, made)) {
+        if (!cache && FT_PUBLISH(&store->caches[i], &cache, made)) {
             last_cache = i;
             return made;
         }
@@ -34,7 +35,7 @@ FT_COLD static ft_cache *claim_another(ft_store *store)
 
 ft_cache *ft_cache_claim(ft_registry *registry)
 {
-    ft_cache *cache = atomic_load(&registry->store->caches[last_cache]);
+    ft_cache *cache = FT_PUBLISHED(&registry->store->caches[last_cache]);
     if (FT_UNLIKELY(!cache || !try_claim(cache)) && !(cache = claim_another(registry->store))) {
         return NULL;
     }
@@ -61,17 +62,17 @@ static int store_traverse(ft_store *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     int status = 0;
     for (unsigned i = 0; i < FT_CACHES && !status; i++) {
-        ft_cache *cache = atomic_load(&self->caches[i]);
+        ft_cache *cache = FT_PUBLISHED(&self->caches[i]);
         status = cache ? ft_cache_traverse(cache, visit, arg) : 0;
     }
     return status;
 }
 
-/* No call can be using an unreachable store. */
+/* No call can be using an unreachable store, and whatever found it so has ordered the last one's writes. */
 static int store_clear(ft_store *self)
 {
     for (unsigned i = 0; i < FT_CACHES; i++) {
-        ft_cache *cache = atomic_exchange(&self->caches[i], NULL);
+        ft_cache *cache = atomic_exchange_explicit(&self->caches[i], NULL, memory_order_relaxed);
         if (cache) {
             ft_cache_free(cache);
         }
@@ -90,7 +91,7 @@ static PyObject *get_nbytes(ft_store *self, void *Py_UNUSED(closure))
 {
     size_t bytes = 0;
     for (unsigned i = 0; i < FT_CACHES; i++) {
-        ft_cache *cache = atomic_load(&self->caches[i]);
+        ft_cache *cache = FT_PUBLISHED(&self->caches[i]);
         bytes += cache ? ft_cache_bytes(cache) : 0;
     }
     return PyLong_FromSize_t(bytes);

@@ -54,7 +54,7 @@ static const ft_place FIRST_CHILD = {1, 0};
 
 static const ft_place *child_places(ft_treedef *treedef)
 {
-    ft_place *places = atomic_load(&treedef->child_places), *winner = NULL;
+    ft_place *places = FT_PUBLISHED(&treedef->child_places), *winner = NULL;
     if (places) {
         return places;
     }
@@ -65,7 +65,7 @@ static const ft_place *child_places(ft_treedef *treedef)
     for (uint32_t i = 0; i < treedef->nodes[0].arity; i++) {
         places[i] = i ? skip_subtree(treedef, places[i - 1]) : FIRST_CHILD;
     }
-    if (atomic_compare_exchange_strong(&treedef->child_places, &winner, places)) {
+    if (FT_PUBLISH(&treedef->child_places, &winner, places)) {
         return places;
     }
     PyMem_Free(places);

@@ -152,7 +152,8 @@ PyObject *ft_key_order_fill(ft_key_order *self, PyObject *dict, PyObject *const 
 
 static PyObject *insert_items(ft_key_order *self, PyObject *const *values)
 {
-    if (!_PyDict_FromItems) {
+    ft_dict_maker *from_items = FT_DICT_FROM_ITEMS;
+    if (!from_items) {
         /* Up to five keys fit a new dict; for more, copying the template saves the resizes. */
         if (Py_SIZE(self) <= 5) {
             return ft_key_order_fill(self, PyDict_New(), values);
@@ -168,7 +169,7 @@ static PyObject *insert_items(ft_key_order *self, PyObject *const *values)
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         get_item(self, values, i, items.at + 2 * i);
     }
-    PyObject *dict = _PyDict_FromItems(items.at, 2, items.at + 1, 2, Py_SIZE(self));
+    PyObject *dict = from_items(items.at, 2, items.at + 1, 2, Py_SIZE(self));
     FT_VECTOR_FREE(&items);
     return check_size(self, dict);
 }
@@ -176,7 +177,7 @@ static PyObject *insert_items(ft_key_order *self, PyObject *const *values)
 /* Copying the template's table is the quickest way, but making the template pays only from the second dict on. */
 FT_INLINE_ACROSS_FILES PyObject *ft_key_order_dict(ft_key_order *self, PyObject *const *values)
 {
-    PyObject *dict, *template = atomic_load(&self->template);
+    PyObject *dict, *template = FT_PUBLISHED(&self->template);
     /* Relaxed, since either answer leads to the same dict. */
     if (FT_LIKELY(self->plain && ft_fast.copy_dicts && Py_SIZE(self)) &&
         (FT_LIKELY(template) || atomic_exchange_explicit(&self->has_built, true, memory_order_relaxed))) {
@@ -199,7 +200,7 @@ FT_INLINE_ACROSS_FILES PyObject *ft_key_order_dict(ft_key_order *self, PyObject 
 static PyObject *publish(_Atomic(PyObject *) *slot, PyObject *made)
 {
     PyObject *winner = NULL;
-    if (!made || atomic_compare_exchange_strong(slot, &winner, made)) {
+    if (!made || FT_PUBLISH(slot, &winner, made)) {
         return made;
     }
     Py_DECREF(made);
@@ -208,7 +209,7 @@ static PyObject *publish(_Atomic(PyObject *) *slot, PyObject *made)
 
 PyObject *ft_key_order_template(ft_key_order *self)
 {
-    PyObject *template = atomic_load(&self->template);
+    PyObject *template = FT_PUBLISHED(&self->template);
     if (template) {
         return template;
     }
@@ -226,7 +227,7 @@ PyObject *ft_key_order_template(ft_key_order *self)
 
 PyObject *ft_key_order_path_keys(ft_key_order *self)
 {
-    PyObject *path_keys = atomic_load(&self->path_keys);
+    PyObject *path_keys = FT_PUBLISHED(&self->path_keys);
     if (path_keys) {
         return path_keys;
     }
@@ -288,7 +289,7 @@ static PyObject *get_order(ft_key_order *self, void *Py_UNUSED(closure))
 
 static int key_order_traverse(ft_key_order *self, visitproc visit, void *arg)
 {
-    PyObject *template = atomic_load(&self->template), *path_keys = atomic_load(&self->path_keys);
+    PyObject *template = FT_PUBLISHED(&self->template), *path_keys = FT_PUBLISHED(&self->path_keys);
     Py_VISIT(Py_TYPE(self));
     if (!self->plain) {
         Py_VISIT(template);
@@ -303,8 +304,8 @@ static int key_order_traverse(ft_key_order *self, visitproc visit, void *arg)
 static void key_order_dealloc(ft_key_order *self)
 {
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(atomic_load(&self->template));
-    Py_XDECREF(atomic_load(&self->path_keys));
+    Py_XDECREF(FT_PUBLISHED(&self->template));
+    Py_XDECREF(FT_PUBLISHED(&self->path_keys));
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
         Py_DECREF(self->keys[i]);
     }

@@ -195,7 +195,8 @@ static PyObject *follow(ft_registry *self, PyObject *dict)
     if (ft_dict_follow(dict) < 0) {
         return NULL;
     }
-    if (atomic_exchange(&self->followed, dict) != dict) {
+    /* Release pairs with ft_registry_version, which must not find the dict before it is watched. */
+    if (atomic_exchange_explicit(&self->followed, dict, memory_order_release) != dict) {
         Py_INCREF(dict); /* calls borrow it with no lock, so it stays for good */
     }
     Py_RETURN_NONE;

@@ -38,7 +38,7 @@ Py_hash_t ft_draft_hash(const ft_draft *draft, Py_ssize_t leaf_count)
 
 Py_hash_t ft_treedef_hash(ft_treedef *self)
 {
-    /* Threads that race here store the same number. */
+    /* Relaxed: threads that race here store the same number. */
     Py_hash_t hash = atomic_load_explicit(&self->hash, memory_order_relaxed);
     if (hash == FT_NO_HASH) {
         hash = hash_nodes(self->nodes, self->node_count, self->refs, self->leaf_count);

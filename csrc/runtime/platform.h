@@ -19,6 +19,13 @@
 #define FT_OUT_OF_LINE __attribute__((noinline))
 #define FT_COLD __attribute__((cold, noinline))
 
+/* A pointer that is set once, to something made on demand. The acquire pairs with the release, so that whoever finds
+ * the pointer also finds all that its maker wrote. FT_PUBLISH returns whether it won, and else sets `*winner`, which
+ * starts as NULL. */
+#define FT_PUBLISHED(slot) atomic_load_explicit(slot, memory_order_acquire)
+#define FT_PUBLISH(slot, winner, made)                                                                                 \
+    atomic_compare_exchange_strong_explicit(slot, winner, made, memory_order_acq_rel, memory_order_acquire)
+
 /* Casts any method signature for a PyMethodDef. */
 #define FT_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
@@ -141,7 +148,8 @@ FT_INLINE void ft_copy_words(void *to, const void *from, size_t bytes)
     }
 }
 
-/* Reads a field that CPython may be writing atomically on another thread. */
+/* Reads a field that CPython may be writing atomically on another thread. Relaxed, so the value may be compared or
+ * prefetched, but a pointer must not be followed. */
 #define FT_PEEK(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 
 /* A number that no other class has had and that changes when the class does, or 0 if it has none. */
@@ -162,9 +170,15 @@ static inline unsigned ft_assign_type_tag(PyTypeObject *type, PyObject *any_name
 }
 
 /* What a dict display compiles to: it sizes the dict once and takes no lock, where PyDict_SetItem takes one per
- * item. It is exported but private, so the reference is weak, and NULL on an interpreter that hides it. */
-extern PyObject *_PyDict_FromItems(PyObject *const *, Py_ssize_t, PyObject *const *, Py_ssize_t, Py_ssize_t)
-    __attribute__((weak));
+ * item. It is exported but private, so the reference is weak, and NULL on an interpreter that hides it. A DLL's names
+ * cannot be weak. */
+typedef PyObject *ft_dict_maker(PyObject *const *, Py_ssize_t, PyObject *const *, Py_ssize_t, Py_ssize_t);
+#ifdef _WIN32
+#define FT_DICT_FROM_ITEMS ((ft_dict_maker *)NULL)
+#else
+extern ft_dict_maker _PyDict_FromItems __attribute__((weak));
+#define FT_DICT_FROM_ITEMS _PyDict_FromItems
+#endif
 
 #ifndef FT_LARGE_LIST
 #define FT_LARGE_LIST 1024

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import sysconfig
 from collections import OrderedDict, deque
 from dataclasses import dataclass, make_dataclass
 
@@ -19,7 +20,7 @@ SWITCHED_OFF = os.environ.get("FREETREE_FAST_PATHS") == "0"
 
 
 def test_each_fast_path_is_in_use_where_it_was_written_for():
-    free_threaded, minor = "t" in sys.abiflags, sys.version_info.minor
+    free_threaded, minor = bool(sysconfig.get_config_var("Py_GIL_DISABLED")), sys.version_info.minor
     known = minor == 14 or (minor == 15 and not free_threaded)
     expected = dict.fromkeys(["read_dicts", "read_attributes", "write_attributes"], known)
     expected["copy_dicts"] = known and not hasattr(sys, "gettotalrefcount")

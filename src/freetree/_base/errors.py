@@ -2,11 +2,10 @@
 
 import reprlib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 from freetree import _native
-from freetree._base.signals import reraise_from_handler
+from freetree._base.signals import ignoring, reraise_from_handler
 
 _native.set_handler_check(reraise_from_handler)
 
@@ -106,7 +105,7 @@ def _narrow(a: Any, b: Any) -> tuple[str, Any, Any] | None:
 def show_apart(a: object, b: object) -> tuple[str, str]:
     """`show` for two unequal values. Where shortening hides the difference, it shows the parts that hold it."""
     where = ""
-    with suppress(Exception):  # from the parts' own ==
+    with ignoring(Exception):  # from the parts' own ==
         while show(a) == show(b) and len(where) < 80 and (found := _narrow(a, b)):
             step, a, b = found
             where += step
@@ -131,7 +130,7 @@ def show_path(path: KeyPath, most: int = 300) -> str:
 
 def note_leaf(error: BaseException, path: KeyPath) -> None:
     """Say in a note which leaf `error` came from, if the exception accepts notes."""
-    with suppress(Exception):
+    with ignoring(Exception):
         note = f"while mapping the leaf at {show_path(path, 2000)}"
         if note not in getattr(error, "__notes__", ()):
             error.add_note(note)
