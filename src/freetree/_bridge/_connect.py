@@ -9,21 +9,15 @@ from freetree import _native
 from freetree._base.errors import show
 from freetree._base.forks import unlock_after_fork
 from freetree._bridge._export import Export, find_rule
-from freetree._bridge._libraries import Functions, Jax, Library, Torch
+from freetree._bridge._libraries import Jax, Library, Torch
 from freetree._core.records import BUILTIN_CLASSES
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.rules.subclasses import family
+from freetree._core.unbridged import is_plain_data
 from freetree._hole import Hole
 
 _LIBRARIES: dict[str, Callable[[], Library]] = {"jax": Jax, "torch": Torch}
-_SCALARS = frozenset(map(id, (bool, int, float, str, bytes)))
 _BUILTIN_NODES = frozenset(map(id, BUILTIN_CLASSES.values()))
-
-
-def _is_plain_data(cls: type) -> bool:
-    """Numbers, strings and the usual arrays: nearly all leaves, and not worth asking a library about twice."""
-    package = str(cls.__module__).partition(".")[0]
-    return id(cls) in _SCALARS or (package in ("numpy", "jax", "jaxlib", "torch") and hasattr(cls, "dtype"))
 
 
 class _Peer:
@@ -34,12 +28,12 @@ class _Peer:
         self._exports: dict[int, Export] = {}
         unlock_after_fork(self, "_exports")
 
-    def resolve(self, cls: type) -> Functions | NotImplementedType | None:
+    def resolve(self, cls: type) -> _native.Registration | NotImplementedType | None:
         export = self._exports.get(id(cls))
         if self._library.is_node(cls) and not (export and export.is_withdrawn()):
-            return self._library.functions(cls)
+            return self._library.registration(cls)
         # The libraries announce nothing, so a later registration is found by asking again.
-        return None if _is_plain_data(cls) else NotImplemented
+        return None if is_plain_data(cls) else NotImplemented
 
     def send(self, registry: Registry, cls: type) -> None:
         """Export `cls`, and the subclasses that its registration covers: the libraries match exact types only."""
@@ -77,7 +71,7 @@ def bridge(library: Literal["jax", "torch"], *, registry: Registry | None = None
     """Share node types with JAX or torch, both ways, whether they are registered before or after this call.
 
     A class that is registered on both sides keeps each side's rule. Calling this again, from any thread, is
-    harmless. The library is imported; if it is missing, ModuleNotFoundError is raised and nothing changes.
+    harmless. The library is imported; if it is missing or too old, ImportError is raised and nothing changes.
 
     >>> bridge("numpy")
     Traceback (most recent call last):

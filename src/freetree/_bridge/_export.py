@@ -1,18 +1,21 @@
 """One of our classes, as another library sees it.
 
 The libraries cannot change or forget a registration. So they get functions that find our rule anew on each call,
-and have the engine take one level apart by it.
+and have the engine take one level apart by it. For a dataclass, all of that happens in C. JAX's own path for dataclasses
+would fix the fields for good, and run the constructor on each rebuild.
 """
 
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import is_not
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from freetree import _native
 from freetree._base.errors import show_class
+from freetree._base.signals import reraise_from_handler
 from freetree._bridge._libraries import Library
+from freetree._core.records import LEAF_RECORD, Record
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.unbridged import silence, warn_user
@@ -51,11 +54,39 @@ class Structure(NamedTuple):
         return _load_structure, (self.treedef,)
 
 
-def _load_structure(treedef: TreeDef) -> Structure:
-    return Structure(treedef, find_rule(treedef._registry, treedef._record_at(0).detail.cls))
+class Statics(tuple[Any, ...]):
+    """A dataclass's `Structure`, in the form that C makes and compares quickest: `(registry, rule, *static values)`."""
+
+    __slots__ = ()
+
+    @property
+    def treedef(self) -> TreeDef:
+        registry, rule, arity = self[0], self[1], len(self[1].fields)
+        records = [Record(rule.kind, arity, rule, self[2:]), *[LEAF_RECORD] * arity]
+        return cast("TreeDef", _native.assemble(registry, records))
+
+    def __hash__(self) -> int:
+        return hash(self[1])
+
+    def __repr__(self) -> str:
+        return repr(self.treedef)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_structure, (self.treedef,)
 
 
-def _unflatten(structure: Structure, children: Iterable[Any]) -> Any:
+def _aux_data(treedef: TreeDef, rule: Registration | None) -> Structure | Statics:
+    if rule is not None and rule.kind == _native.DATACLASS and (root := treedef._record_at(0)).kind == rule.kind:
+        return Statics((treedef._registry, root.detail, *root.aux))
+    return Structure(treedef, rule)
+
+
+def _load_structure(treedef: TreeDef) -> Structure | Statics:
+    """Pickles of the libraries' treedefs refer to this function by name."""
+    return _aux_data(treedef, find_rule(treedef._registry, treedef._record_at(0).detail.cls))
+
+
+def _unflatten(structure: Structure | Statics, children: Iterable[Any]) -> Any:
     return structure.treedef.unflatten(children)
 
 
@@ -70,8 +101,10 @@ class Export:
     def publish(self) -> None:
         """Register the class with the library, unless that has a rule of its own, which it then keeps."""
         try:
-            self._library.register(self._cls, self._flatten, _unflatten, self._flatten_with_keys)
+            flatten, unflatten = _native.export_functions(self._registries[0], Statics, self._flatten, _unflatten)
+            self._library.register(self._cls, flatten, unflatten, self._flatten_with_keys)
         except Exception as error:
+            reraise_from_handler(error)
             self._refused = True
             if not self._library.is_node(self._cls):
                 warn_user(f"{show_class(self._cls)} stays a leaf in {self._library.name}, which refused it: {error}")
@@ -91,20 +124,29 @@ class Export:
         """Whether the library knows the class only from us, and we no longer do."""
         return not self._refused and not any(find_rule(registry, self._cls) for registry in self._registries)
 
-    def _split(self, walk: Callable[..., tuple[list[Any], TreeDef]], node: Any, *more: Any) -> tuple[Any, Structure]:
+    def _split(self, walk: Callable[..., tuple[list[Any], TreeDef]], node: Any, *more: Any) -> tuple[Any, Any]:
         for registry in self._registries:
             if (rule := find_rule(registry, self._cls)) is not None:
                 children, treedef = walk(registry, node, partial(is_not, node), *more)
                 if treedef.num_nodes > treedef.num_leaves:  # else it was unregistered just now
-                    return children, Structure(treedef, rule)
+                    return children, _aux_data(treedef, rule)
         raise ValueError(
             f"{show_class(self._cls)} was unregistered from freetree, but {self._library.name} cannot forget a node "
             "type; register it with freetree again, or stop at it with is_leaf"
         )
 
-    def _flatten(self, node: Any) -> tuple[list[Any], Structure]:
+    def _flatten(self, node: Any) -> tuple[list[Any], Any]:
         return self._split(_native.flatten, node)
 
-    def _flatten_with_keys(self, node: Any) -> tuple[list[tuple[Any, Any]], Structure]:
+    def _flatten_with_keys(self, node: Any) -> tuple[list[tuple[Any, Any]], Any]:
         pairs, structure = self._split(_native.flatten_with_path, node, False)
         return [(key, child) for (key,), child in pairs], structure
+
+
+def is_withdrawn(flatten: object) -> bool:
+    """Whether the bridge gave a library this function, for a class that has since been unregistered here."""
+    arguments = getattr(flatten, "__self__", None)  # those of export_functions
+    if type(arguments) is not tuple or len(arguments) != 4 or arguments[1] is not Statics:
+        return False
+    export: Export = arguments[2].__self__
+    return export.is_withdrawn()

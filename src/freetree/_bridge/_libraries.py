@@ -6,12 +6,13 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, Protocol, TypeAlias
 
+from freetree._base.forks import unlock_after_fork
+from freetree._bridge._records import describe_shortcut, find_shortcut
 from freetree._core.paths import key_value
 from freetree._core.registry import Flatten, FlattenWithKeys, Unflatten
-from freetree._core.unbridged import is_jax_node, is_torch_node
-from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from freetree._core.unbridged import is_jax_node, is_torch_node, version_of
+from freetree._native import CUSTOM, DictKey, FlattenedIndexKey, GetAttrKey, Registration, SequenceKey
 
-Functions: TypeAlias = tuple[Flatten[Any], Unflatten[Any], FlattenWithKeys[Any] | None]
 Pairs: TypeAlias = Iterable[tuple[Any, Any]]
 
 
@@ -20,7 +21,7 @@ class Library(Protocol):
 
     def is_node(self, cls: type) -> bool: ...
 
-    def functions(self, cls: type) -> Functions:
+    def registration(self, cls: type) -> Registration:
         """How the library takes a node's class apart."""
 
     def register(
@@ -51,7 +52,7 @@ def _with_keys_converted(convert: Callable[[Any], Any], keyed: FlattenWithKeys[A
     return [(convert(key), child) for key, child in pairs], aux
 
 
-def _import(library: str, module: str) -> ModuleType:
+def _import(library: str, module: str, oldest: tuple[int, int]) -> ModuleType:
     try:
         import_module(library)  # waits for another thread's import of it, which importing a submodule does not
     except ModuleNotFoundError as error:
@@ -60,6 +61,13 @@ def _import(library: str, module: str) -> ModuleType:
         raise ModuleNotFoundError(
             f'bridge("{library}") needs {library}, which is not installed; run: pip install {library}', name=library
         ) from None
+    if () < (found := version_of(library)) < oldest:
+        wanted = ".".join(map(str, oldest))
+        raise ImportError(
+            f'bridge("{library}") needs {library} {wanted} or later, but {".".join(map(str, found))} is installed; '
+            f"run: pip install '{library}>={wanted}'",
+            name=library,
+        )
     return import_module(module)
 
 
@@ -68,8 +76,10 @@ class Jax:
     is_node = staticmethod(is_jax_node)
 
     def __init__(self) -> None:
-        self._util = util = _import("jax", "jax.tree_util")
+        self._util = util = _import("jax", "jax.tree_util", (0, 8))
         self._leaf = util.tree_structure(0)
+        self._registrations: dict[int, Registration] = {}
+        unlock_after_fork(self, "_registrations")
         self._keys = _Keys(
             (SequenceKey, util.SequenceKey, "idx"),
             (DictKey, util.DictKey, "key"),
@@ -77,14 +87,23 @@ class Jax:
             (FlattenedIndexKey, util.FlattenedIndexKey, "key"),
         )
 
-    def functions(self, cls: type) -> Functions:
+    def registration(self, cls: type) -> Registration:
+        """JAX keeps its classes for good, so their registrations are kept too: a collection then costs no new probe."""
+        new, kept = self._new_registration(cls), self._registrations.get(id(cls))
+        if kept is not None and describe_shortcut(kept) == describe_shortcut(new):
+            return kept  # other threads' caches refer to this one
+        self._registrations[id(cls)] = new
+        return new
+
+    def _new_registration(self, cls: type) -> Registration:
         registry, make_treedef = self._util.default_registry, self._util.PyTreeDef.from_node_data_and_children
 
         def unflatten(aux: Any, children: tuple[Any, ...]) -> Any:
             return make_treedef(registry, (cls, aux), [self._leaf] * len(children)).unflatten(children)
 
         keyed = partial(_with_keys_converted, self._keys.ours, registry.flatten_one_level_with_keys)
-        return registry.flatten_one_level, unflatten, keyed
+        shortcut = find_shortcut(self._util, cls)
+        return Registration(cls, CUSTOM, registry.flatten_one_level, unflatten, keyed, **shortcut)
 
     def register(
         self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
@@ -99,7 +118,7 @@ class Torch:
     is_node = staticmethod(is_torch_node)
 
     def __init__(self) -> None:
-        self._pytree = pytree = _import("torch", "torch.utils._pytree")
+        self._pytree = pytree = _import("torch", "torch.utils._pytree", (2, 3))
         self._keys = _Keys(
             (SequenceKey, pytree.SequenceKey, "idx"),
             (DictKey, pytree.MappingKey, "key"),
@@ -107,7 +126,7 @@ class Torch:
             (FlattenedIndexKey, pytree.SequenceKey, "idx"),
         )
 
-    def functions(self, cls: type) -> Functions:
+    def registration(self, cls: type) -> Registration:
         node = self._pytree.SUPPORTED_NODES[cls]
 
         def flatten(value: Any) -> tuple[Any, Any]:
@@ -121,7 +140,8 @@ class Torch:
             # torch drops the keyed function's context, so nothing has made its authors get that right.
             return node.flatten_with_keys_fn(value)[0], flatten(value)[1]
 
-        return flatten, unflatten, node.flatten_with_keys_fn and partial(_with_keys_converted, self._keys.ours, keyed)
+        with_keys = node.flatten_with_keys_fn and partial(_with_keys_converted, self._keys.ours, keyed)
+        return Registration(cls, CUSTOM, flatten, unflatten, with_keys, derived=True)
 
     def register(
         self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
@@ -129,6 +149,6 @@ class Torch:
         self._pytree.register_pytree_node(
             cls,
             flatten,
-            lambda children, context: unflatten(context, children),
+            lambda children, context: unflatten(context, tuple(children)),
             flatten_with_keys_fn=partial(_with_keys_converted, self._keys.theirs, keyed),
         )

@@ -1,14 +1,19 @@
-"""The warning for a leaf that JAX or torch would take apart. It looks only at modules that are already imported."""
+"""Which classes JAX or torch would take apart, and the warning when one is a leaf here.
+
+It looks only at modules that are already imported, and takes nothing for granted about their versions.
+"""
 
 import sys
 from _weakref import ref
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show_class
 from freetree._base.forks import unlock_after_fork
 
+_PLAIN = frozenset(map(id, (bool, int, float, str, bytes, FunctionType, BuiltinFunctionType)))
 # By address, since a metaclass may leave its classes unhashable.
 _reported: dict[int, ref[type]] = {}
 unlock_after_fork(sys.modules[__name__], "_reported")
@@ -19,9 +24,34 @@ def _attribute(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), "__dict__", {}).get(name)
 
 
+def version_of(library: str) -> tuple[int, ...]:
+    """The numbers at the start of an imported library's version; none if it does not say."""
+    numbers = []
+    for part in str(_attribute(library, "__version__")).split("."):
+        rest = part.lstrip("0123456789")
+        numbers += [int(part.removesuffix(rest))] if rest != part else []
+        if rest:
+            break
+    return tuple(numbers)
+
+
+def is_plain_data(cls: type) -> bool:
+    """Numbers, strings, functions and the usual arrays: nearly all leaves, and not worth asking about twice."""
+    package = str(cls.__module__).partition(".")[0]
+    return (
+        id(cls) in _PLAIN
+        or (package in ("numpy", "jax", "jaxlib", "torch") and hasattr(cls, "dtype"))
+        or (package in ("jax", "jaxlib") and "__call__" in vars(cls))  # what jit and custom_jvp make of a function
+    )
+
+
 def is_jax_node(cls: type) -> bool:
-    registry = _attribute("jax.tree_util", "default_registry")
-    return registry is not None and type(cls).__hash__ is not None and registry.is_node(cls)
+    if type(cls).__hash__ is None:
+        return False
+    if is_node := getattr(_attribute("jax.tree_util", "default_registry"), "is_node", None):
+        return bool(is_node(cls))
+    nodes = _attribute("jax._src.tree_util", "_registry")  # before JAX 0.10
+    return isinstance(nodes, dict) and cls in nodes
 
 
 def is_torch_node(cls: type) -> bool:
@@ -30,10 +60,19 @@ def is_torch_node(cls: type) -> bool:
 
 
 _IS_NODE: dict[str, Callable[[type], bool]] = {"jax": is_jax_node, "torch": is_torch_node}
+_MODULES = {"jax": "jax.tree_util", "torch": "torch.utils._pytree"}
 
 
 def is_foreign_node(cls: type) -> bool:
     return any(is_node(cls) for is_node in _IS_NODE.values())
+
+
+def has_foreign_leaves(node: object) -> bool:
+    """Whether a library that has this object's class finds a leaf in it, other than a function."""
+    return any(
+        is_node(type(node)) and not all(map(callable, _attribute(_MODULES[library], "tree_flatten")(node)[0]))
+        for library, is_node in _IS_NODE.items()
+    )
 
 
 def silence(cls: type) -> bool:

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from freetree._bridge._export import Export
+from freetree._bridge._export import is_withdrawn
 from freetree._core.registry import Registry
 
-
-def is_withdrawn(flatten: object) -> bool:
-    """Whether the bridge gave the library this function, for a class that has since been unregistered here."""
-    source = getattr(flatten, "__self__", None)
-    return isinstance(source, Export) and source.is_withdrawn()
+__all__ = ["follow", "is_withdrawn"]
 
 
 def follow(registry: Registry, foreign: dict[Any, Any]) -> None:
