@@ -8,12 +8,12 @@ from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
 from freetree._base.errors import show, show_class
-from freetree._core.register import register_dataclass
-from freetree._core.registry import check_class
+from freetree._core.registry import check_class, default_registry
+from freetree._core.rules.dataclasses import dataclass_registration
 from freetree._core.rules.fields import class_attribute, is_generated
 from freetree.classes._hints import SCOPE, class_name, field_hints, find_scope
 from freetree.classes._members import Members, readable_repr
-from freetree.classes._static import is_static
+from freetree.classes._static import WeightWatch, is_guessed_callable, is_static
 
 T = TypeVar("T")
 
@@ -149,13 +149,20 @@ def _add_members(cls: type, json_serializable: bool) -> None:
 def _register(cls: Any, settings: _Settings) -> None:
     data: list[str] = []
     static: list[str] = []
+    guessed: set[str] = set()
     for declared, hint in field_hints(cls):
         hint.touch()
         if declared.keyword or settings.rebuild == "fields":
             (static if is_static(cls, declared, hint, settings.meta_fields) else data).append(declared.name)
+            if static[-1:] == [declared.name] and is_guessed_callable(declared, hint, settings.meta_fields):
+                guessed.add(declared.name)
     vars(cls)[SCOPE].function.source = {}
     frozen = cls.__dataclass_params__.frozen
-    register_dataclass(cls, data, static, rebuild=settings.rebuild, replace=True, serialized_name=class_name(cls))
+    watch = WeightWatch(cls, guessed) if guessed else None
+    name = class_name(cls)
+    default_registry._add(
+        dataclass_registration(cls, data, static, settings.rebuild, serialized_name=name, watch=watch), True
+    )
     cls.__pytree_meta__ = {"data_fields": tuple(data), "meta_fields": tuple(static), "frozen": frozen}
 
 

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any, Self
 
+from freetree._base.signals import reraise_from_handler
 from freetree.classes._decode import Decoder
 from freetree.classes._encode import Encoder
 from freetree.classes._json_text import parse
@@ -20,7 +21,8 @@ def _describe(instance: object, name: str) -> str:
         return "<unset>"
     try:
         text = str(value)
-    except Exception:
+    except Exception as error:
+        reraise_from_handler(error)
         return "<unrepresentable>"
     return f"{type(value).__name__}(...)" if len(text) > _LONGEST_VALUE else text.replace("\n", "\n  ")
 

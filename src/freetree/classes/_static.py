@@ -1,12 +1,15 @@
-"""Decides which fields of a class are static."""
+"""Decides which fields of a class are static, and warns when a guess hides weights."""
 
 from collections.abc import Collection
+from contextvars import ContextVar
 from types import NoneType
 
+from freetree._base.errors import show_class
 from freetree._core.registry import default_registry
 from freetree._core.rules.dataclasses import Field, marked_static
 from freetree._core.rules.fields import class_attribute
-from freetree._core.unbridged import is_foreign_node
+from freetree._core.trees import tree_leaves
+from freetree._core.unbridged import has_foreign_leaves, is_foreign_node, warn_user
 from freetree.classes._hints import Hint, Option, declaring_class
 
 
@@ -30,3 +33,45 @@ def is_static(cls: type, field: Field, hint: Hint, meta_fields: Collection[str])
         return field.name in decided["meta_fields"]
     options = [option for option in hint.options if option.origin is not NoneType]
     return bool(options) and all(_is_static_option(option, cls) for option in options)
+
+
+def is_guessed_callable(field: Field, hint: Hint, meta_fields: Collection[str]) -> bool:
+    """For a static field: whether that is only because it is hinted as something to call."""
+    if marked_static(field.metadata) is not None or field.name in meta_fields:
+        return False
+    origins = [option.origin for option in hint.options if option.values is None]
+    return any(not issubclass(origin, type) and class_attribute(origin, "__call__") is not None for origin in origins)
+
+
+_is_looking = ContextVar("is_looking", default=False)  # a callable may hold the object that holds it
+
+
+def _has_leaves(node: object) -> bool:
+    if not default_registry.is_node(type(node)):
+        return has_foreign_leaves(node)
+    token = _is_looking.set(True)
+    try:
+        return not all(map(callable, tree_leaves(node)))
+    finally:
+        _is_looking.reset(token)
+
+
+class WeightWatch:
+    """A registration's `watch`: warns, once for each field, when one of `names` holds a node that has leaves."""
+
+    def __init__(self, cls: type, names: set[str]) -> None:
+        self._cls, self._names = cls, names
+
+    def __call__(self, name: str, value: object) -> bool:
+        kind = type(value)
+        if name not in self._names or not (default_registry.is_node(kind) or is_foreign_node(kind)):
+            return True
+        if _is_looking.get() or not _has_leaves(value):
+            return False
+        warn_user(
+            f"the field {name!r} of {show_class(self._cls)} is static, because it is hinted as a callable, so the "
+            f"leaves of the {show_class(kind)} in it are not seen. Declare it with field(pytree_node=True) to make "
+            "them leaves, or with field(pytree_node=False) to keep them static"
+        )
+        self._names.discard(name)  # not reached where warnings are errors, so a second try fails too
+        return True
