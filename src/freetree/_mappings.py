@@ -6,7 +6,7 @@ from typing import Any
 class Shape:
     """A mapping without its values."""
 
-    __slots__ = ("attributes", "built_keys", "by_constructor", "keys", "mirrors", "own_dict")
+    __slots__ = ("attributes", "built_keys", "by_constructor", "keys", "layers", "mirrors", "own_dict")
 
     def __init__(self, keys: tuple[Any, ...], built_keys: tuple[Any, ...]) -> None:
         self.keys = keys  # in leaf order
@@ -15,6 +15,8 @@ class Shape:
         self.mirrors: frozenset[str] = frozenset()  # attributes that repeat the item of the same name
         self.own_dict = False  # the mapping is its own __dict__
         self.by_constructor = False
+        # A ChainMap's layers: their keys and hidden values. Equality ignores it; old pickles lack it.
+        self.layers: tuple[tuple[tuple[Any, ...], dict[Any, Any]], ...] = ()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shape) and (self.keys, self.attributes) == (other.keys, other.attributes)

@@ -332,9 +332,10 @@ class Registry(_native.RegistryCore):
             return found
         classification = None
         for resolver in [fn for registry in self._chain() for fn in registry._resolvers]:
-            if self._dict_order == _native.ORDER_INSERTION:
-                resolver = getattr(resolver, "_in_insertion_order", resolver)  # resolve_mappings has such a twin
             answer = resolver(cls)
+            if self._dict_order == _native.ORDER_INSERTION and isinstance(answer, Registration):
+                twin = getattr(answer.flatten, "_in_insertion_order", None)  # resolve_mappings' answers have one
+                answer = answer if twin is None else twin()
             if answer is NotImplemented:
                 classification = answer
             elif answer is not None:

@@ -1,11 +1,15 @@
 """resolve_mappings."""
 
 import pickle
+import threading
 from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from random import Random
 from types import MappingProxyType
 
+import numpy
 import pytest
 
 from freetree import (
@@ -115,6 +119,16 @@ def test_a_registry_in_insertion_order_applies_it_to_mappings():
     assert tree_leaves(Plain(w=1, b=2), registry=child) == [1, 2]
 
 
+@pytest.mark.parametrize("resolver", [lambda cls: resolve_mappings(cls), partial(resolve_mappings)])
+def test_insertion_order_reaches_a_wrapped_resolver(resolver):
+    in_order = Registry(dict_order="insertion")
+    in_order.add_resolver(resolver)
+    pairs = tree_leaves_with_path(Plain(w=1, b=2), registry=in_order)
+    assert pairs == [((DictKey("w"),), 1), ((DictKey("b"),), 2)]
+    assert tree_leaves(Plain(w=1, b=2), registry=in_order) == [1, 2]
+    assert tree_leaves(Plain(w=1, b=2), registry=Registry(in_order)) == [2, 1]
+
+
 def test_a_default_factory_is_kept():
     assert negated(Lists({"a": 1}))["new"] == []
 
@@ -171,7 +185,7 @@ def test_a_dict_subclass_does_not_share_its_bookkeeping():
 
 
 def test_a_mapping_that_its_constructor_cannot_bring_back_is_refused():
-    class Titled(UserDict):
+    class Titled(Frozen):
         def __init__(self, items, title=None):
             super().__init__(items)
             self.title = title
@@ -187,11 +201,99 @@ def test_a_mapping_that_its_constructor_cannot_bring_back_is_refused():
         negated(Keywords(a=1))
 
 
-def test_caches_and_layers_do_not_count_as_lost():
+def test_caches_do_not_count_as_lost():
     frozen = Frozen({"a": 1})
     frozen._hash = 5
     assert negated(frozen)._hash is None
-    assert negated(ChainMap({"a": 1}, {"a": 5, "b": 2})) == {"a": -1, "b": -2}
+    frozen._lookup_cache = {"a": 1}
+    assert not hasattr(negated(frozen), "_lookup_cache")
+
+
+def test_a_chain_map_keeps_its_layers_and_what_they_hide():
+    assert negated(ChainMap({"a": 1}, {}, {"a": 5, "b": 2})).maps == [{"a": -1}, {}, {"a": 5, "b": -2}]
+
+
+class Settings:
+    def __init__(self, level):
+        self.level = level
+
+
+def closure(value):
+    return lambda: value
+
+
+@pytest.mark.parametrize("name", ["_hash_algo", "_hash_seed", "_Configured__secret", "public"])
+@pytest.mark.parametrize(
+    "make",
+    [str, float, lambda n: [n], lambda n: {"k": (n,)}, Settings, closure, Random, lambda n: numpy.full(2, n)],
+)
+def test_whatever_else_a_constructor_was_given_is_not_reset(name, make):
+    class Configured(Frozen):
+        def __init__(self, items, setting=1):
+            super().__init__(items)
+            self._lock, self._get, self._me = threading.RLock(), self._items.get, self
+            setattr(self, name, make(setting))
+
+    assert negated(Configured({"a": 1})) == {"a": -1}
+    with pytest.raises(TypeError, match=f"Configured as a mapping node.*would lose its attribute '{name}'"):
+        negated(Configured({"a": 1}, 2))
+
+
+@pytest.mark.parametrize(
+    ("prepare", "outcome"),
+    [
+        (lambda items: reversed(items.items()), "would put its keys in another order"),
+        (lambda items: {key: 2 * value for key, value in items.items()}, "would change its values"),
+    ],
+)
+def test_a_constructor_that_alters_the_items_is_refused(prepare, outcome):
+    class Altering(Frozen):
+        def __init__(self, items):
+            super().__init__(prepare(items))
+
+    with pytest.raises(TypeError, match=outcome):
+        negated(Altering({"a": 1, "b": 2}))
+
+
+def test_a_user_dict_keeps_its_attributes_and_works_out_the_derived_ones():
+    class Batch(UserDict):
+        def __init__(self, items, encodings=None):
+            super().__init__(items)
+            self._encodings, self.total = encodings, sum(items.values())
+
+    mapped = negated(Batch({"z": 1, "a": 2}, ["first"]))
+    assert (list(mapped.items()), mapped._encodings, mapped.total) == ([("z", -1), ("a", -2)], ["first"], -3)
+    with pytest.raises(StructureError, match="second"):
+        tree_map(max, Batch({}, ["first"]), Batch({}, ["second"]), registry=registry)
+
+
+def test_a_user_dict_whose_constructor_does_not_serve_is_filled():
+    class Scaled(UserDict):
+        def __init__(self, factor, **items):
+            self.factor = factor
+            super().__init__(items)
+
+        def __setitem__(self, key, value):
+            self.data[key] = value * self.factor
+
+    mapped = negated(Scaled(10, a=1))
+    assert (type(mapped), mapped.factor, mapped.data) == (Scaled, 10, {"a": -10})
+
+
+def test_a_dict_subclass_does_not_pass_on_its_hash_or_its_own_methods():
+    class Hashed(dict):
+        def __hash__(self):
+            return vars(self).setdefault("_hash", hash(frozenset(self.items())))
+
+    class Bound(dict):
+        def __init__(self, items):
+            super().__init__(items)
+            self.find = self.get
+
+    hashed = Hashed(a=1)
+    hash(hashed)
+    assert hash(negated(hashed)) == hash(Hashed(a=-1))
+    assert negated(Bound({"a": 1})).find("a") == -1
 
 
 @pytest.mark.parametrize("protocol", range(6))

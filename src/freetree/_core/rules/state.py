@@ -1,0 +1,105 @@
+"""Whether a rebuilt object holds what the original did, down to its private attributes."""
+
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
+from typing import Any
+
+from freetree._base.arrays import is_array, unequal_elements
+from freetree._base.signals import reraise_from_handler
+from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
+
+Pair = tuple[Any, Any]
+
+_HASH_WORDS = frozenset({"hash", "hashcode", "cache", "cached", "code", "value"})
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in name.strip("_").rpartition("__")[2].lower().split("_") if word]  # without a class's prefix
+
+
+def is_cached_hash(name: str, value: object) -> bool:
+    words = _words(name)
+    return type(value) is int and name.startswith("_") and "hash" in name and _HASH_WORDS.issuperset(words)
+
+
+def is_cache(cls: type, name: str, value: object) -> bool:
+    """Whether an attribute says that it is a cache. A number such as `_cache_size` is a setting."""
+    is_filled_later = name.startswith("_") and value is not None and not isinstance(value, str | int | float)
+    named_so = is_filled_later and not {"cache", "cached", "memo"}.isdisjoint(_words(name))
+    return named_so or is_cached_hash(name, value) or is_disposable(cls, name)
+
+
+def native_base(cls: type) -> type:
+    """The nearest class in C, which holds whatever the instances have besides their attributes."""
+    return next(base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), BuiltinFunctionType))
+
+
+def _attributes(a: object, b: object) -> list[Pair] | None:
+    cls, slots = type(a), slots_of(type(a))
+    ours, theirs = attributes_of(a, slots), attributes_of(b, slots)
+    names = [name for name, value in ours.items() if not is_cache(cls, name, value)]
+    return [(ours[name], theirs[name]) for name in names] if theirs.keys() >= set(names) else None
+
+
+def _in_order(a: Iterable[Any], b: Iterable[Any]) -> list[Pair] | None:
+    a, b = list(a), list(b)
+    return list(zip(a, b, strict=True)) if len(a) == len(b) else None
+
+
+def native_state(value: Any) -> list[Any] | None:
+    """What an object of a class in C would pickle besides its attributes, or None if it does not tell."""
+    base: Any = native_base(type(value))
+    try:
+        if base.__reduce_ex__ is object.__reduce_ex__ and base.__reduce__ is not object.__reduce__:
+            parts = base.__reduce__(value)
+        else:
+            parts = base.__reduce_ex__(value, 4)
+    except TypeError as error:
+        reraise_from_handler(error)
+        return None
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]
+
+
+def _parts(a: Any, b: Any) -> list[Pair] | None:
+    """The pairs that must be the same for two objects of one class to be; None if they differ, or cannot be known."""
+    cls = type(a)
+    if cls is dict:
+        return [(value, b[key]) for key, value in a.items()] if a.keys() == b.keys() else None
+    if cls in (list, tuple, deque, OrderedDict):
+        return _in_order(a.items(), b.items()) if cls is OrderedDict else _in_order(a, b)
+    if cls in (MethodType, BuiltinFunctionType, MethodWrapperType):
+        return [(a.__name__, b.__name__), (a.__self__, b.__self__)]
+    if cls is FunctionType:
+        return [(a.__code__, b.__code__), (a.__defaults__, b.__defaults__), (a.__closure__, b.__closure__)]
+    if cls.__name__ == "cell":
+        return [(a.cell_contents, b.cell_contents)]
+    if cls.__module__ == "_thread":  # a lock holds no data
+        return []
+    if is_array(a):
+        return [] if (a.shape, a.dtype) == (b.shape, b.dtype) and not unequal_elements(a, b).any() else None
+    if class_attribute(cls, "__eq__") is not object.__eq__:
+        return [] if a == b else None
+    if native_base(cls) is object:
+        return _attributes(a, b)
+    state = native_state(a)
+    return None if state is None else [(state, native_state(b))]
+
+
+def is_same(ours: object, theirs: object, owners: Pair) -> bool:
+    """Whether two values are alike all the way down. A reference to one of `owners` matches one to the other."""
+    seen, pending = {(id(owners[0]), id(owners[1])): owners}, [(ours, theirs)]
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or (id(a), id(b)) in seen:
+            continue
+        seen[id(a), id(b)] = pair  # kept, so that no address is used again
+        try:
+            parts = _parts(a, b) if type(a) is type(b) and not isinstance(a, type) else None
+        except (TypeError, ValueError, RuntimeError) as error:  # an == without a truth value
+            reraise_from_handler(error)
+            parts = None
+        if parts is None:
+            return False
+        pending += parts
+    return True
