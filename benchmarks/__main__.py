@@ -7,7 +7,17 @@ import sys
 from importlib import import_module, metadata
 from pathlib import Path
 
-SECTIONS = ["operations", "cases", "threads", "scaling", "executor", "checkpoints", "jax_dialect", "torch_dialect"]
+SECTIONS = [
+    "operations",
+    "cases",
+    "threads",
+    "scaling",
+    "executor",
+    "checkpoints",
+    "bridge",
+    "jax_dialect",
+    "torch_dialect",
+]
 
 
 def main() -> None:

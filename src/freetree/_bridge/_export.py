@@ -1,15 +1,15 @@
 """One of our classes, as another library sees it.
 
 The libraries cannot change or forget a registration. So they get functions that find our rule anew on each call,
-and have the engine take one level apart by it. For a dataclass, all of that happens in C. JAX's own path for dataclasses
-would fix the fields for good, and run the constructor on each rebuild.
+and have the engine take one level apart by it. For a dataclass, all of that happens in C. JAX's own path for
+dataclasses would fix the fields for good, and run the constructor on each rebuild.
 """
 
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import is_not
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import show_class
@@ -63,7 +63,7 @@ class Statics(tuple[Any, ...]):
     def treedef(self) -> TreeDef:
         registry, rule, arity = self[0], self[1], len(self[1].fields)
         records = [Record(rule.kind, arity, rule, self[2:]), *[LEAF_RECORD] * arity]
-        return cast("TreeDef", _native.assemble(registry, records))
+        return _native.assemble(registry, records)
 
     def __hash__(self) -> int:
         return hash(self[1])

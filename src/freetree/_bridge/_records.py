@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 import sys
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from freetree import _native
 from freetree._core.rules.fields import Guard, class_attribute, fields_registration, is_generated
@@ -144,7 +144,7 @@ def _equinox_shortcut(util: Any, module: type, cls: type, names: list[str]) -> d
         static_fields=layout.static,
         storage=tuple((name, position, None) for position, name in enumerate(fields)),
         direct=True,
-        guard=Guard(fields, (), "__init__"),
+        guard=cast("Any", Guard(fields, (), "__init__")),
     )
     return {"shortcut": shortcut, "shortcut_aux": layout.prefix, "shortcut_unless": layout.prefix[0]}
 

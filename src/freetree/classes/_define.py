@@ -160,9 +160,8 @@ def _register(cls: Any, settings: _Settings) -> None:
     frozen = cls.__dataclass_params__.frozen
     watch = WeightWatch(cls, guessed) if guessed else None
     name = class_name(cls)
-    default_registry._add(
-        dataclass_registration(cls, data, static, settings.rebuild, serialized_name=name, watch=watch), True
-    )
+    registration = dataclass_registration(cls, data, static, settings.rebuild, serialized_name=name, watch=watch)
+    default_registry._add(registration, replace=True)
     cls.__pytree_meta__ = {"data_fields": tuple(data), "meta_fields": tuple(static), "frozen": frozen}
 
 
