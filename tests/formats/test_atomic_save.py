@@ -2,12 +2,14 @@
 
 import os
 import stat
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from freetree import tree_load, tree_save
-from freetree._formats import safetensors_file
+from freetree._formats import disk, safetensors_file
+from tests.formats.files import refusal
 from tests.support import race, run_script
 
 
@@ -100,6 +102,49 @@ def test_a_file_that_is_replaced_as_it_is_opened_is_not_mixed_with_the_next(path
 
     monkeypatch.setattr(safetensors_file, "safe_open", replace_then_open)
     assert tree_load(path)["new"].tolist() == [1, 1]
+
+
+def test_a_file_that_never_stays_in_place_is_given_up_on(path, monkeypatch):
+    tree_save(path, 0)
+    monkeypatch.setattr(os.path, "samestat", lambda *_: False)
+    assert "replaced each time" in refusal(path)
+
+
+@pytest.fixture
+def as_on_windows(monkeypatch):
+    """Takes away what Windows lacks. Gives the number of times that the path is still to be found in use."""
+    busy = [0]
+
+    def open_no_folder(name, flags):
+        if os.path.isdir(name):
+            raise PermissionError(13, "Permission denied")
+        return os.open(name, flags)
+
+    def replace_if_free(*names):
+        if busy[0]:
+            busy[0] -= 1
+            raise PermissionError(13, "Access is denied")
+        os.replace(*names)
+
+    system = SimpleNamespace(**vars(os))
+    system.open, system.replace = open_no_folder, replace_if_free
+    system.fsync = lambda descriptor: os.write(descriptor, b"")  # which fails unless it is open for writing
+    del system.preadv, system.O_NONBLOCK
+    monkeypatch.setattr(disk, "os", system)
+    monkeypatch.setattr(disk, "_WINDOWS", True)
+    monkeypatch.setattr(disk, "_PAUSES", [0] * 3)
+    return busy
+
+
+def test_on_windows_a_writer_waits_for_a_reader_but_not_for_ever(path, as_on_windows):
+    big = np.arange(3 * 2**20)
+    as_on_windows[0] = 3
+    tree_save(path, big)
+    as_on_windows[0] = 4
+    with pytest.raises(PermissionError, match=r"lazy=True maps it.*run\.safetensors"):
+        tree_save(path, "new")
+    assert np.array_equal(tree_load(path), big)
+    assert os.listdir(path.parent) == [path.name]
 
 
 def test_a_new_file_has_the_usual_mode_and_a_replaced_one_keeps_its_own(path):

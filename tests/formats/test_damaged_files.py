@@ -78,6 +78,20 @@ def test_the_cause_is_named(tmp_path, content, cause, lazy):
     assert re.search(cause, refusal(path, lazy=lazy))
 
 
+def test_tensors_that_lie_after_packed_ones_are_found(tmp_path):
+    header = {"a": entry([2, 2], 0, 2, "F4"), "b": entry([4], 2, 5, "F6_E2M3"), "c": entry([1], 5, 6, "BOOL")}
+    (path := tmp_path / "model.safetensors").write_bytes(join({"w": entry([2], 6, 8, "U8"), **header}, bytes(range(8))))
+    assert tree_load(path, like={"w": 0}, strict=False)["w"].tolist() == [6, 7]
+
+
+def test_a_header_past_the_librarys_limit_is_neither_read_nor_written(tmp_path):
+    (path := tmp_path / "model.safetensors").write_bytes((10**8 + 1).to_bytes(8, "little") + b"{")
+    os.truncate(path, 2 * 10**8)
+    assert refusal(path) == "its header is damaged: header too large"
+    with pytest.raises(ValueError, match=r"cannot save .* too large"):
+        tree_save(path, 0, metadata={"notes": "x" * 10**8})
+
+
 def test_a_tensor_that_another_tool_added_is_not_passed_over(tmp_path):
     header, _ = split(with_record())
     (path := tmp_path / "model.safetensors").write_bytes(join({**header, "w": entry()}, b"1234"))
@@ -95,7 +109,7 @@ def test_what_is_not_a_file_is_refused_without_waiting(tmp_path, name):
 
 def test_a_file_that_is_cut_short_while_it_is_read_is_an_error(tmp_path):
     tree_save(path := tmp_path / "model.safetensors", {"w": np.ones(10_000)})
-    assert "truncated while it was being read" in refusal(path, rename=lambda name: os.truncate(path, 5000) or name)
+    assert "truncated while 'w' was being read" in refusal(path, rename=lambda name: os.truncate(path, 5000) or name)
 
 
 @pytest.fixture(scope="module")

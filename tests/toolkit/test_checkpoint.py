@@ -94,6 +94,13 @@ def test_every_layout_and_dtype_keeps_its_elements(path, lazy):
         assert loaded.flags.writeable is not lazy
 
 
+def test_tensors_are_whole_wherever_pieces_and_batches_end(path, monkeypatch):
+    monkeypatch.setattr("freetree._formats.checkpoint._PIECE", 7)
+    monkeypatch.setattr("freetree._formats.checkpoint._BATCH", 40)
+    arrays = [np.arange(size, dtype="u1") + size for size in (0, 6, 7, 8, 100, 0, 39, 1, 14, 0)]
+    assert repr(again(path, arrays)) == repr(arrays)
+
+
 def test_the_library_alone_reads_every_array_and_the_metadata(path):
     tree_save(path, {"h": [Layer(A.T)], "b": B, "step": 1}, metadata={"format": "pt"})
     assert {name: array.tolist() for name, array in load_file(path).items()} == {

@@ -1,8 +1,11 @@
 """A tree's named leaves into a checkpoint file, and out of one."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from freetree._base.arrays import is_array, view_key
 from freetree._base.errors import show, show_path
@@ -15,6 +18,10 @@ from freetree._formats.shards import open_shards
 from freetree._formats.tensors import Kind, is_scalar, kind_of, to_memory
 
 Stored: TypeAlias = Tensor | Value
+Runner: TypeAlias = Callable[[Sequence[Callable[[], None]]], object]  # calls them all, on any threads
+
+_PIECE = 2**23
+_BATCH = 2**28  # bytes that are read ahead, so that a checkpoint that is bound for a GPU need not fit in the host
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -56,12 +63,29 @@ def save(
     safetensors_file.write(path, tensors, {**metadata, KEY: record})
 
 
+def _read(tensors: Collection[Tensor], run: Runner) -> Iterator[Any]:
+    """Each tensor's bytes, in an array of their own. Most of the cost is page faults, which threads can share."""
+    batch, pieces, size = [], [], 0
+    for count, tensor in enumerate(tensors, 1):
+        batch.append(data := np.empty(tensor.size, np.uint8))
+        starts = range(0, tensor.size, _PIECE)
+        pieces += [partial(tensor.file.read, tensor, start, data.data[start : start + _PIECE]) for start in starts]
+        size += tensor.size
+        if size >= _BATCH or count == len(tensors):
+            if size > _PIECE:
+                run(pieces)
+            else:
+                for piece in pieces:
+                    piece()
+            yield from batch
+            batch, pieces, size = [], [], 0
+
+
 class Checkpoint:
     """A file, or an index and its shards, open until `stack` closes. Only the headers have been read."""
 
     def __init__(self, path: str, stack: ExitStack, lazy: bool) -> None:
         self._lazy = lazy
-        self._loaded: dict[tuple[int, Kind], Any] = {}
         file = None if path.lower().endswith(".json") else File(path, stack)
         tensors, metadata = (file.tensors, file.metadata) if file else (open_shards(path, stack), {})
         self._record = CheckpointRecord(metadata[KEY], tensors) if KEY in metadata else None
@@ -87,16 +111,21 @@ class Checkpoint:
                 f"like has the shape {tuple(like.shape)}, but the file's {show(stored.name)} has {show(stored.shape)}"
             )
 
-    def load(self, stored: Stored, like: Any = None) -> Any:
-        """The leaf, as the kind of array that `like` is. A tensor that is asked for again is the same object."""
-        if isinstance(stored, Value):
-            assert self._record is not None
-            return self._record.value(stored)
-        kind = Kind() if self._lazy else kind_of(like)
-        if (key := (id(stored), kind)) not in self._loaded:
+    def load(self, wanted: Sequence[tuple[Stored, Any]], run: Runner) -> list[Any]:
+        """Each leaf, as the kind of array that its partner is. A tensor that is asked for twice is one object."""
+        keys = [(id(stored), Kind() if self._lazy else kind_of(like)) for stored, like in wanted]
+        made: dict[tuple[int, Kind], Any] = {}
+        tensors = {}
+        for key, (stored, _) in zip(keys, wanted, strict=True):
+            if isinstance(stored, Tensor):
+                tensors[key] = stored
+            elif self._record:
+                made[key] = self._record.value(stored)
+        contents = (t.file.view(t) for t in tensors.values()) if self._lazy else _read(tensors.values(), run)
+        for (key, tensor), data in zip(tensors.items(), contents, strict=True):
             try:
-                self._loaded[key] = kind.make(stored.file.read(stored, self._lazy), stored.dtype, stored.shape)
+                made[key] = key[1].make(data, tensor.dtype, tensor.shape)
             except ValueError as error:
                 reraise_from_handler(error)
-                raise ValueError(f"the tensor {show(stored.name)} cannot be read: {error}") from None
-        return self._loaded[key]
+                raise ValueError(f"the tensor {show(tensor.name)} cannot be read: {error}") from None
+        return [made[key] for key in keys]

@@ -6,13 +6,14 @@ from pathlib import Path, PureWindowsPath
 
 from freetree._base.errors import show
 from freetree._base.signals import reraise_from_handler
+from freetree._formats.disk import Reader
 from freetree._formats.json_text import parse, unique_keys
-from freetree._formats.safetensors_file import File, Tensor, open_regular
+from freetree._formats.safetensors_file import File, Tensor
 from freetree._formats.values import MAX_LENGTH, MAX_NESTING
 
 
 def _read_map(path: str, stack: ExitStack) -> dict[str, str]:
-    file = open_regular(path, stack)
+    file = stack.enter_context(Reader(path))
     if os.fstat(file.fileno()).st_size > MAX_LENGTH:
         raise ValueError(f"it is longer than the limit of {MAX_LENGTH:,} bytes for an index")
     try:

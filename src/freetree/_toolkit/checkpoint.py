@@ -1,7 +1,8 @@
 """Trees into safetensors files, and out of anyone's."""
 
+import operator
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias, TypeVar, overload
 
@@ -25,7 +26,7 @@ def _formats() -> Any:
         from freetree._formats import checkpoint
     except ImportError as error:
         raise ImportError(
-            f"checkpoint files need NumPy and safetensors 0.9 ({error}); install freetree's extra `safetensors`"
+            f"checkpoint files need NumPy and safetensors>=0.8 ({error}); install freetree's extra `safetensors`"
         ) from error
     return checkpoint
 
@@ -67,6 +68,16 @@ def tree_save(path: FilePath, tree: Any, *, metadata: Mapping[str, str] | None =
         _formats().save(name, tree, treedef, names, leaves, metadata)
 
 
+def _in_parallel(calls: list[Callable[[], None]]) -> None:
+    from freetree.parallel import parallel_tree_map
+
+    parallel_tree_map(operator.call, calls)
+
+
+def _load_plain(file: Any, names: Iterable[str]) -> Any:
+    return file.load([(file.leaves[name], None) for name in names], _in_parallel)
+
+
 def _nest(file: Any, rename: Rename | None) -> dict[str, Any]:
     """As `tree_from_flat`, but a name that continues a leaf's, as "w.scale" does "w", keeps its dot."""
     sources = renamed(file.leaves, rename)
@@ -78,6 +89,7 @@ def _nest(file: Any, rename: Rename | None) -> dict[str, Any]:
         )
     root: dict[str, Any] = {}
     made = set()
+    leaves = dict(zip(sources, _load_plain(file, sources.values()), strict=True))
     for name in sorted(sources):  # so "w" comes before "w.scale"
         node, rest = root, name
         while "." in rest:
@@ -88,7 +100,7 @@ def _nest(file: Any, rename: Rename | None) -> dict[str, Any]:
             elif id(node[part]) not in made:
                 break
             node, rest = node[part], inner
-        node[rest] = file.load(file.leaves[sources[name]])
+        node[rest] = leaves[name]
     return root
 
 
@@ -107,7 +119,8 @@ def _fill(file: Any, like: Any, rename: Rename | None, strict: bool) -> Any:
             file.check(stored, leaves[index])
         except ValueError as error:
             raise ValueError(f"at {show_path(treedef._leaf_paths([index], like)[0])}, {error}") from None
-    return treedef.unflatten([file.load(found[i], leaf) if i in found else leaf for i, leaf in enumerate(leaves)])
+    loaded = iter(file.load([(stored, leaves[index]) for index, stored in found.items()], _in_parallel))
+    return treedef.unflatten([next(loaded) if index in found else leaf for index, leaf in enumerate(leaves)])
 
 
 @overload
@@ -142,5 +155,5 @@ def tree_load(
         if like is not None:
             return _fill(file, like, rename, strict)
         if rename is None and (build := file.builder()):
-            return build([file.load(stored) for stored in file.leaves.values()])
+            return build(_load_plain(file, file.leaves))
         return _nest(file, rename)
