@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import freetree
+import freetree.compat.torch
 from benchmarks.timing import print_table, race, repeated, verdict
 from benchmarks.trees import leaf, records, six_trees
 
@@ -36,6 +37,17 @@ def peak_bytes(tree: Any) -> int:
     return peak
 
 
+def every_child() -> list[str]:
+    contenders = {"child": ("[*map(tree.child, range(tree.num_children))]", {})}
+    small, large = (
+        race(contenders, repeated(freetree.compat.torch.tree_structure(records(size))), rounds=5)["child"] * 1e9 / size
+        for size in (10**3, 10**4)
+    )
+    step = large / small
+    title = "A torch spec of 10³ to 10⁴ records"
+    return [title, "`child(i)` for every i, ns", f"{small:.3g}, {large:.3g}", f"{step:.1f}", f"2, {verdict(step <= 2)}"]
+
+
 def main() -> None:
     names = {"flatten": freetree.tree_flatten, "map": freetree.tree_map, "same": lambda x: x}
     contenders = {"flatten, ns": ("flatten(tree)", names), "map, ns": ("map(same, tree)", names)}
@@ -51,6 +63,7 @@ def main() -> None:
         for name, values in series.items():
             step = max(after / before for before, after in pairwise(values))
             rows.append([title, name, ", ".join(f"{v:.3g}" for v in values), f"{step:.1f}", f"2, {verdict(step <= 2)}"])
+    rows.append(every_child())
     print_table("Cost per node at each tenfold step", ["Tree", "Measure", "Per node", "Largest step", "Target"], rows)
 
     treedefs = [freetree.tree_structure(tree) for tree in [*list(six_trees().values())[1:], nested(1000)]]
