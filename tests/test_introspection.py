@@ -33,6 +33,9 @@ def test_type_hints_resolve_and_the_source_is_the_objects_own(name):
     for value in written_here(name):
         typing.get_type_hints(value)
         if inspect.isclass(value):
+            for method in filter(inspect.isfunction, vars(value).values()):  # the constructor and private ones too
+                if str(method.__module__).startswith("freetree"):
+                    typing.get_type_hints(method)
             assert f"class {value.__name__}" in inspect.getsource(value), value
         else:
             assert f"def {value.__code__.co_name}(" in inspect.getsource(value), value

@@ -1,7 +1,8 @@
-/* Every method of the package's Python classes that C calls. C detects; Python decides the rare cases and words the
- * errors. A dialect overrides these on its own registry and treedef classes.
+/* Everything of the package's Python that C calls by itself, rather than being given it by a call or a registration.
+ * C detects; Python decides the rare cases and words the errors. A dialect overrides the methods on its own registry
+ * and treedef classes.
  *
- * Each row is the method's name and the Py_BuildValue format of its arguments. */
+ * Each row is a method's name and the Py_BuildValue format of its arguments. */
 #ifndef FT_UPCALLS_H
 #define FT_UPCALLS_H
 
@@ -26,6 +27,9 @@
 #define FT_EXPLAIN_UNCOMPARABLE "_explain_uncomparable", "(nO)"
 /* (exception, leaf's index, tree) -> None, having noted the leaf's path on the exception */
 #define FT_BLAME_LEAF "_blame_leaf", "(OnO)"
+
+/* And one function, which _base/signals.py hands over at import, and only state.c calls:
+ * ft.reraise_from_handler(exception) raises it again if a signal handler raised it. */
 
 /* Returns a new reference, or NULL. Any Python code may run. */
 #define FT_UPCALL(receiver, row, ...) PyObject_CallMethod((PyObject *)(receiver), row, __VA_ARGS__)

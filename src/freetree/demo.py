@@ -18,9 +18,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from freetree._core.trees import tree_leaves, tree_map
-from freetree.parallel import parallel_tree_map
-from freetree.parallel._pool import usable_cpus
+from freetree import parallel_tree_map, tree_leaves, tree_map
+from freetree._dialect.helpers import usable_cpus
 
 __all__: list[str] = []  # a command, with nothing to import
 

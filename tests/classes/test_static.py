@@ -41,7 +41,7 @@ NAMES = {
 }
 
 
-def verdicts(hint, undefined=False):
+def roles(hint, undefined=False):
     """Whether a field is static, with its hint written in each way that this Python has."""
     start = "class C(PyTree):\n    x: "
     sources = [start + repr(hint), f"from __future__ import annotations\n{start}{hint}"]
@@ -61,25 +61,25 @@ DATA = "Any object None int bool Color T np.ndarray list[str] tuple[str,...] Ann
 
 @pytest.mark.parametrize("hint", STATIC.split())
 def test_text_classes_and_functions_are_static(hint):
-    assert verdicts(hint) == {"static"}
+    assert roles(hint) == {"static"}
 
 
 @pytest.mark.parametrize("hint", DATA.split())
 def test_other_hints_are_data(hint):
-    assert verdicts(hint) == {"data"}
+    assert roles(hint) == {"data"}
 
 
 def test_defect_both_spellings_of_optional_agree():
-    assert verdicts("str | None") == verdicts("Optional[str]") == verdicts("Union[None, str]") == {"static"}
+    assert roles("str | None") == roles("Optional[str]") == roles("Union[None, str]") == {"static"}
 
 
 def test_defect_one_static_member_does_not_taint_a_union():
-    assert verdicts("np.ndarray | str") == verdicts("Union[str, int, None]") == {"data"}
+    assert roles("np.ndarray | str") == roles("Union[str, int, None]") == {"data"}
 
 
 @pytest.mark.parametrize("hint", ["Callable[[int], int]", "abc.Callable[..., int]", "type[int]", "Literal['a', 'b']"])
 def test_defect_subscripted_hints_go_by_their_origin(hint):
-    assert verdicts(hint) == {"static"}
+    assert roles(hint) == {"static"}
 
 
 def test_defect_a_callable_pytree_is_data():
@@ -89,7 +89,7 @@ def test_defect_a_callable_pytree_is_data():
 
         def __call__(self): ...
 
-    assert verdicts("Block") == verdicts("Block | None") == {"data"}
+    assert roles("Block") == roles("Block | None") == {"data"}
     assert tree_leaves(Chain(Block(1.0), Chain(Block(2.0)))) == [1.0, 2.0]
 
 
@@ -108,7 +108,7 @@ def test_defect_a_callable_pytree_is_data():
     ],
 )
 def test_defect_forward_references_are_read_as_far_as_they_go(hint, expected):
-    assert verdicts(hint, undefined=True) == {expected}
+    assert roles(hint, undefined=True) == {expected}
 
 
 def test_a_hint_that_makes_no_sense_is_data():

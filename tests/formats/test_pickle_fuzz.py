@@ -15,7 +15,7 @@ from stress.trees import Box, Leaf, Pair, Record, SlottedRecord, new_registry, r
 REGISTRY = new_registry(name="pickle fuzz")
 
 treedefs = st.integers(0, 10_000).map(lambda seed: tree_structure(random_tree(Random(seed), [], 2), registry=REGISTRY))
-heads = st.sampled_from(
+details = st.sampled_from(
     [
         record[2]
         for record in tree_structure([{"a": 0}, {}, Pair(0, 0), Record(0, 0, 0), Box([])], registry=REGISTRY)._records()
@@ -27,7 +27,7 @@ junk = st.recursive(
     | st.integers(-2, 13)
     | st.sampled_from([2**31 - 1, 2**31, 2**32, 2**63, -(2**64), 1.0, float("nan"), "", "a", b"a", "default", print])
     | st.sampled_from([*KINDS_BY_NAME, Box, Leaf, Pair, Record, SlottedRecord, dict, tuple, type, object])
-    | heads
+    | details
     | treedefs,
     lambda inner: st.lists(inner, max_size=4) | st.lists(inner, max_size=4).map(tuple),
     max_leaves=5,

@@ -20,7 +20,7 @@ def nodes(tree):
 
 
 def key_sets(tree):
-    return [head.keys for kind, _, head, _ in nodes(tree) if kind in DICT_KINDS]
+    return [detail.keys for kind, _, detail, _ in nodes(tree) if kind in DICT_KINDS]
 
 
 @pytest.mark.parametrize("cls", [*BUILTIN_CLASSES.values(), Pair, os.terminal_size])

@@ -94,19 +94,21 @@ def load(*state: Any) -> Any:
     try:
         if len(state) != 3 or type(state[1]) is not str or type(state[2]) is not tuple:
             raise ValueError("the pickle is damaged")
-        registry = find_registry(state[1])
+        _, registry_name, nodes = state
+        registry = find_registry(registry_name)
         details: dict[tuple[int, int], Any] = {}
         records: list[Record] = []
-        for node in state[2]:
+        for node in nodes:
             if node is None:
                 records.append(LEAF_RECORD)
                 continue
             if not _is_tuple(node, 4) or node[0] not in KINDS_BY_NAME or type(node[1]) is not int:
                 raise ValueError(f"node {len(records)} is damaged")
-            kind = KINDS_BY_NAME[node[0]]
-            if (kind, id(node[2])) not in details:
-                details[kind, id(node[2])] = _load_detail(registry, kind, node[2])
-            records.append(Record(kind, node[1], details[kind, id(node[2])], node[3]))
+            kind_name, arity, saved, aux = node
+            kind = KINDS_BY_NAME[kind_name]
+            if (kind, id(saved)) not in details:
+                details[kind, id(saved)] = _load_detail(registry, kind, saved)
+            records.append(Record(kind, arity, details[kind, id(saved)], aux))
         return _native.assemble(registry, records)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot load the treedef: {error}") from error

@@ -162,12 +162,12 @@ def test_a_pickled_spec_knows_its_fields_by_name(cls):
 
 def test_the_engine_refuses_a_shortcut_that_does_not_fit(cls):
     pytree.register_dataclass(cls)
-    head = pytree.registry.snapshot()[cls]
-    for owner, shortcut in (complex, head.shortcut), (cls, head), (cls, 3):
+    registration = pytree.registry.snapshot()[cls]
+    for owner, shortcut in (complex, registration.shortcut), (cls, registration), (cls, 3):
         with pytest.raises(TypeError, match="a shortcut must"):
             _native.Registration(owner, _native.CUSTOM, shortcut=shortcut)
     with pytest.raises(ValueError, match="shorter"):
-        _native.assemble(pytree.registry, [(_native.CUSTOM, 0, head, head.shortcut_aux)]).unflatten([])
+        _native.assemble(pytree.registry, [(_native.CUSTOM, 0, registration, registration.shortcut_aux)]).unflatten([])
 
 
 def test_a_dataclass_may_have_no_fields():

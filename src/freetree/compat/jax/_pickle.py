@@ -49,8 +49,8 @@ def save(treedef: TreeDef) -> list[Saved]:
     def add(node: Node, children: list[Saved]) -> Saved:
         code = _CODES[node.kind]
         cls = node_class(node) if _KINDS[code] in (Kind.CUSTOM, Kind.DATACLASS) else None
-        leaves = 1 if node.kind == Kind.LEAF else sum(child[4] for child in children)
-        saved.append((code, node.arity, walk_data(node), cls, leaves, 1 + sum(child[5] for child in children)))
+        num_leaves = 1 if node.kind == Kind.LEAF else sum(below for *_, below, _ in children)
+        saved.append((code, node.arity, walk_data(node), cls, num_leaves, 1 + sum(below for *_, below in children)))
         return saved[-1]
 
     fold(nodes(treedef), lambda: add(LEAF, []), add)
