@@ -11,6 +11,7 @@ from freetree._base.errors import show, show_class
 from freetree._core.registry import check_class, default_registry
 from freetree._core.rules.dataclasses import dataclass_registration
 from freetree._core.rules.fields import class_attribute, is_generated
+from freetree.classes._equality import has_generated_eq, make_eq
 from freetree.classes._hints import SCOPE, class_name, field_hints, find_scope
 from freetree.classes._members import Members, readable_repr
 from freetree.classes._static import WeightWatch, is_guessed_callable, is_static
@@ -197,6 +198,8 @@ def define(
         setattr(cls, SCOPE, find_scope(cls))
     if wants_repr and not _has_own_repr(cls):
         cls.__repr__ = readable_repr  # type: ignore[method-assign, assignment]
+    if has_generated_eq(cls):
+        cls.__eq__ = make_eq(cls)  # type: ignore[method-assign, assignment]
     _add_members(cls, settings.json_serializable)
     _register(cls, settings)
     return cls
