@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
-from freetree._base.arrays import is_array, unequal_elements
+from freetree._base.arrays import is_array
+from freetree._base.equality import leaves_equal
 from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
 
@@ -77,7 +78,7 @@ def _parts(a: Any, b: Any) -> list[Pair] | None:
     if cls.__module__ == "_thread":  # a lock holds no data
         return []
     if is_array(a):
-        return [] if (a.shape, a.dtype) == (b.shape, b.dtype) and not unequal_elements(a, b).any() else None
+        return [] if leaves_equal(a, b) else None
     if class_attribute(cls, "__eq__") is not object.__eq__:
         return [] if a == b else None
     if native_base(cls) is object:
