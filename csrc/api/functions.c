@@ -2,6 +2,7 @@
 
 #include "api/iterator.h"
 #include "api/labels.h"
+#include "api/lazy_paths.h"
 #include "api/records.h"
 #include "runtime/upcalls.h"
 #include "walk/build.h"
@@ -15,7 +16,7 @@
 typedef struct {
     ft_walk walk; /* its leaves are the result */
     ft_treedef *treedef;
-    PyObject *paths; /* a tuple, if they were asked for */
+    PyObject *paths; /* if they were asked for: a tuple, unless FT_LAZY_PATHS */
 } Flat;
 
 /* Paths come only from a keyed walk. All of a deep tree's can take far more room than the tree; SHORT_PATHS leaves
@@ -44,8 +45,12 @@ static int flatten_into(Flat *flat, ft_registry *registry, PyObject *tree, PyObj
     bool done = ft_walk_resume(walk) == 0 && ft_walk_run(walk, PY_SSIZE_T_MAX) == 0 &&
                 (!(wanted & TREEDEF) || (flat->treedef = ft_walk_treedef(walk)));
     bool with_paths = (options & FT_KEYS_ONLY) == FT_WALK_KEYED;
-    if (done && with_paths && (wanted & PATHS || (wanted & SHORT_PATHS && !ft_walk_went_deep(walk)))) {
-        done = (flat->paths = ft_walk_paths(walk, flat->treedef));
+    if (done && with_paths && wanted & (PATHS | SHORT_PATHS)) {
+        if (!ft_walk_went_deep(walk) || (wanted & PATHS && !(options & FT_LAZY_PATHS))) {
+            done = (flat->paths = ft_walk_paths(walk, flat->treedef));
+        } else if (wanted & PATHS) {
+            done = (flat->paths = ft_lazy_paths_new(flat->treedef, &walk->own_keys));
+        }
     }
     ft_walk_pause(walk);
     return done ? 0 : -1;
@@ -82,8 +87,9 @@ static ft_registry *parse(const char *name, PyObject *const *args, Py_ssize_t co
 static int parse_mode(PyObject *argument)
 {
     long mode = PyLong_AsLong(argument);
-    return mode == -1 && PyErr_Occurred() ? -1
-                                          : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT | FT_KEYS_ONLY);
+    return mode == -1 && PyErr_Occurred()
+               ? -1
+               : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT | FT_KEYS_ONLY | FT_LAZY_PATHS);
 }
 
 FT_INLINE PyObject *flatten_for(Wanted wanted, PyObject *const *args, Py_ssize_t count)

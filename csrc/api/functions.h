@@ -12,6 +12,7 @@ enum {
     FT_STRICT = 4, /* the other trees must have the first one's structure, not just start with it */
     FT_NO_PATHS = 8,
     FT_KEYS_ONLY = FT_WALK_KEYED | FT_NO_PATHS, /* collect custom nodes' own keys, for `align_labelled` */
+    FT_LAZY_PATHS = 16,                         /* a deep tree's paths come as in lazy_paths.h, not as a tuple */
 };
 
 extern PyMethodDef ft_functions[];

@@ -48,8 +48,10 @@ static PyObject *iterator_next(Iterator *self)
     int status = 0;
     if (self->next == walk->leaves.size) {
         self->next = walk->leaves.size = 0;
+        Py_ssize_t settled = walk->draft.nodes.size;
         status = ft_walk_resume(walk) < 0 ? -1 : ft_walk_run(walk, 1);
         ft_walk_pause(walk);
+        status = status < 0 ? -1 : ft_walk_forget(walk, settled);
     }
     if (status < 0 || !walk->leaves.size) {
         if (status < 0 && PyErr_ExceptionMatches(PyExc_StopIteration)) {
@@ -83,6 +85,7 @@ static int iterator_traverse(Iterator *self, visitproc visit, void *arg)
     for (Py_ssize_t i = 0; i < walk->frames.size; i++) {
         Py_VISIT(walk->frames.at[i].container);
     }
+    Py_VISIT(walk->sample);
     Py_VISIT(walk->is_leaf);
     Py_VISIT(walk->registry);
     return 0;

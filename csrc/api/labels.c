@@ -1,6 +1,6 @@
 #include "api/labels.h"
 
-#include "walk/read.h"
+#include "walk/custom.h"
 
 FT_INLINE PyObject *label_of(PyObject *value)
 {

@@ -5,6 +5,7 @@ sources += files(
     'iterator.c',
     'labels.c',
     'join.c',
+    'lazy_paths.c',
     'methods.c',
     'module.c',
     'records.c',

@@ -1,5 +1,6 @@
 #include "api/methods.h"
 
+#include "api/lazy_paths.h"
 #include "api/records.h"
 #include "model/children.h"
 #include "walk/build.h"
@@ -96,6 +97,15 @@ static PyObject *paths(ft_treedef *self, PyObject *args, PyObject *kwargs)
     return result;
 }
 
+static PyObject *lazy_paths(ft_treedef *self, PyObject *tree)
+{
+    ft_refs own_keys;
+    FT_VECTOR_INIT(&own_keys);
+    PyObject *result = ft_match_own_keys(self, tree, &own_keys) == 0 ? ft_lazy_paths_new(self, &own_keys) : NULL;
+    ft_refs_free(&own_keys);
+    return result;
+}
+
 PyMethodDef ft_treedef_methods[] = {
     {"unflatten", FT_METHOD(unflatten), METH_FASTCALL | METH_KEYWORDS,
      "unflatten($self, leaves)\n--\n\nBuild a tree from any iterable of leaves."},
@@ -104,6 +114,7 @@ PyMethodDef ft_treedef_methods[] = {
     {"children", FT_METHOD(children), METH_NOARGS,
      "children($self, /)\n--\n\nList the treedefs of the root's children."},
     {"_child", FT_METHOD(child), METH_O, NULL},
+    {"_lazy_paths", FT_METHOD(lazy_paths), METH_O, NULL},
     {"_records", FT_METHOD(records), METH_VARARGS, NULL},
     {"_paths", FT_METHOD(paths), METH_VARARGS | METH_KEYWORDS, NULL},
     {0},

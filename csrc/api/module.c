@@ -4,6 +4,7 @@
 #include "api/functions.h"
 #include "api/iterator.h"
 #include "api/join.h"
+#include "api/lazy_paths.h"
 #include "api/methods.h"
 #include "cache/store.h"
 #include "executor/job.h"
@@ -32,7 +33,7 @@ static int add_constants(PyObject *module)
         CONSTANT(FROZEN_DICT),  CONSTANT(NAMEDTUPLE),   CONSTANT(DATACLASS),       CONSTANT(CUSTOM),
         CONSTANT(WATCHED_LEAF), CONSTANT(ORDER_SORTED), CONSTANT(ORDER_INSERTION), CONSTANT(ORDER_SORTED_ALWAYS),
         CONSTANT(CACHE_BYTES),  CONSTANT(PLAIN),        CONSTANT(WITH_PATH),       CONSTANT(IS_LEAF_TAKES_PATH),
-        CONSTANT(STRICT),       CONSTANT(KEYS_ONLY),
+        CONSTANT(STRICT),       CONSTANT(KEYS_ONLY),    CONSTANT(LAZY_PATHS),
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
@@ -70,8 +71,8 @@ static int execute(PyObject *module)
                   PyModule_AddFunctions(module, own_functions) < 0 || add_constants(module) < 0 ||
                   ft_keys_setup(module) < 0 || ft_key_order_setup(module) < 0 || ft_registration_setup(module) < 0 ||
                   ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
-                  ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_direct_setup(module) < 0 ||
-                  ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
+                  ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_lazy_paths_setup(module) < 0 ||
+                  ft_direct_setup(module) < 0 || ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
                   PyModule_AddFunctions(module, ft_join_functions) < 0;
     return failed ? -1 : 0;
 }

@@ -5,6 +5,8 @@
 
 #include "model/treedef.h"
 
+#include "core/threads.h" /* after Python.h, which must come before any system header */
+
 enum {
     FT_CACHE_BYTES = 8 << 20,
     FT_STRUCTURES = 256,
@@ -55,7 +57,7 @@ typedef struct {
 } ft_hint;
 
 typedef struct {
-    char padding_before[64];
+    char padding_before[FT_CACHE_LINE];
     atomic_bool busy;
     bool spare;       /* not in the store, and freed on release */
     uint64_t call;    /* counts the claims */
@@ -77,7 +79,7 @@ typedef struct {
     ft_structure_entry *structures;     /* direct-mapped, made on demand */
     size_t last_structure;              /* tried first, which spares a repeated tree its hashing */
     ft_paths_entry paths[FT_PATH_SETS]; /* direct-mapped */
-    char padding_after[64];
+    char padding_after[FT_CACHE_LINE];
 } ft_cache;
 
 /* A cache that is already claimed. */

@@ -30,6 +30,7 @@ typedef struct {
     PyTypeObject *builtins[FT_NAMEDTUPLE]; /* by kind; NULL for a leaf, or where this Python lacks the type */
     PyTypeObject *key_types[4];
     PyTypeObject *key_order_type, *registration_type, *store_type, *registry_type, *treedef_type, *iterator_type;
+    PyTypeObject *lazy_paths_type;
     PyTypeObject *record_type; /* a named tuple, from Python */
     PyObject *default_registry;
     PyObject *reraise_from_handler; /* from _base/signals.py */

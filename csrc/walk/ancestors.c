@@ -1,8 +1,8 @@
 #include "walk/ancestors.h"
 
 #include "runtime/upcalls.h"
+#include "walk/custom.h"
 #include "walk/paths.h"
-#include "walk/read.h"
 
 /* The keys of a custom node that was read without them, for an error message. NULL if they cannot be had. */
 static PyObject *read_own_keys(ft_registration *registration, PyObject *container, Py_ssize_t arity)

@@ -3,9 +3,11 @@
 #include "walk/flatten.h"
 
 #include "walk/ancestors.h"
+#include "walk/custom.h"
 #include "walk/dicts.h"
 #include "walk/paths.h"
 #include "walk/read.h"
+#include "walk/size.h"
 
 enum { FIRST_DEPTH_CHECK = 32, LOOKAHEAD = 8 };
 
@@ -22,6 +24,9 @@ void ft_walk_init(ft_walk *walk, ft_registry *registry, PyObject *tree, PyObject
     walk->count = walk->count_at_scan = 1;
     walk->count_check = Py_MIN(FT_SIGNAL_INTERVAL, registry->max_nodes);
     walk->depth_check = Py_MIN(FIRST_DEPTH_CHECK, registry->max_depth);
+    walk->size_check = FT_FIRST_SIZE_CHECK;
+    walk->sample = Py_NewRef(Py_None);
+    walk->repeats = false;
     FT_VECTOR_INIT(&walk->pending);
     FT_VECTOR_INIT(&walk->leaves);
     FT_VECTOR_INIT(&walk->own_keys);
@@ -39,6 +44,7 @@ void ft_walk_free(ft_walk *walk)
         Py_DECREF(walk->frames.at[--walk->frames.size].container);
     }
     FT_VECTOR_FREE(&walk->frames);
+    Py_XDECREF(walk->sample);
     ft_refs_free(&walk->pending);
     ft_refs_free(&walk->leaves);
     ft_refs_free(&walk->own_keys);
@@ -65,6 +71,33 @@ void ft_walk_pause(ft_walk *walk)
         ft_cache_release(cache);
         Py_CLEAR(walk->untagged);
     }
+}
+
+int ft_walk_forget(ft_walk *walk, Py_ssize_t settled)
+{
+    ft_draft *draft = &walk->draft;
+    ft_frame *frames = walk->frames.at;
+    Py_ssize_t depth = walk->frames.size, old = depth;
+    while (old && frames[old - 1].node >= settled) {
+        old--;
+    }
+    ft_refs *details = &walk->keys;
+    if (FT_RESERVE(details, depth - old) < 0 || FT_RESERVE(&draft->refs, depth - old) < 0) {
+        return -1;
+    }
+    for (Py_ssize_t i = depth - 1; i >= old; i--) {
+        details->at[details->size++] = Py_NewRef(draft->refs.at[draft->nodes.at[frames[i].node].detail]);
+    }
+    ft_refs_truncate(&draft->refs, 1 + old);
+    for (Py_ssize_t i = old; i < depth; i++) {
+        ft_node node = draft->nodes.at[frames[i].node];
+        draft->nodes.at[frames[i].node = i] =
+            (ft_node){.arity = node.arity, .kind = node.kind, .detail = (uint32_t)i + 1};
+        draft->refs.at[draft->refs.size++] = details->at[--details->size];
+    }
+    draft->nodes.size = depth;
+    walk->unstored_key_order = 0;
+    return 0;
 }
 
 bool ft_walk_went_deep(const ft_walk *walk)
@@ -312,7 +345,17 @@ FT_COLD static int check_count(ft_walk *walk)
         }
     }
     walk->count_check = Py_MIN(walk->count + FT_SIGNAL_INTERVAL, walk->registry->max_nodes);
-    return too_many ? ft_registry_refuse_size(walk->registry) : ft_check_signals();
+    if (too_many) {
+        return ft_registry_refuse_size(walk->registry);
+    }
+    Py_CLEAR(walk->sample);
+    if (walk->count >= walk->size_check) {
+        walk->size_check = 2 * walk->count;
+        if (ft_size_check(walk) < 0) {
+            return -1;
+        }
+    }
+    return ft_check_signals();
 }
 
 /* Steals `object`. Only a kind with a registration needs `entry`. */
@@ -329,6 +372,9 @@ FT_INLINE int open_container(ft_walk *walk, ft_kind kind, ft_type_entry *entry, 
     node.arity = (uint32_t)(walk->leaves.size - start);
     walk->draft.nodes.at[walk->draft.nodes.size++] = node;
     walk->count += walk->leaves.size - start;
+    if ((kind == FT_CUSTOM || walk->is_leaf) && node.arity) {
+        ft_size_notice(walk, object);
+    }
 
     Py_ssize_t rest = walk->is_leaf ? start : skip_leaves(walk, start), floor = walk->pending.size;
     if (rest == walk->leaves.size) {

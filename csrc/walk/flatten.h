@@ -18,6 +18,10 @@ int ft_walk_run(ft_walk *walk, Py_ssize_t wanted);
 /* Whether the walk, which must have its cache, would open instances of `type`; or -1. */
 int ft_walk_opens(ft_walk *walk, PyTypeObject *type);
 
+/* For a paused walk that will make no treedef: cuts its draft down to one node and one reference for each frame, which
+ * is all that an error's path needs. `settled` is the number of nodes that the last such call left. */
+int ft_walk_forget(ft_walk *walk, Py_ssize_t settled);
+
 /* Whether some path has more than a few dozen keys. */
 bool ft_walk_went_deep(const ft_walk *walk);
 

@@ -1,6 +1,7 @@
 #include "walk/match.h"
 
 #include "runtime/upcalls.h"
+#include "walk/custom.h"
 #include "walk/read.h"
 
 typedef struct {

@@ -1,10 +1,12 @@
 sources += files(
     'ancestors.c',
     'build.c',
+    'custom.c',
     'dicts.c',
     'flatten.c',
     'match.c',
     'paths.c',
     'read.c',
     'shortcut.c',
+    'size.c',
 )

@@ -1,7 +1,7 @@
 #include "walk/paths.h"
 
 #include "model/keys.h"
-#include "walk/read.h"
+#include "walk/custom.h"
 
 PyObject *ft_child_key(const ft_node *node, PyObject *const *refs, PyObject *own_keys, Py_ssize_t index)
 {

@@ -32,7 +32,10 @@ typedef struct {
     Py_ssize_t count;                    /* nodes and leaves seen */
     Py_ssize_t count_at_scan;            /* for cycles */
     Py_ssize_t count_check, depth_check; /* when to leave the fast path next */
-    ft_refs pending;                     /* objects not yet visited, the next on top */
+    Py_ssize_t size_check;               /* the count at which to look ahead next */
+    PyObject *sample;                    /* see size.h; a strong reference or NULL, and None at first */
+    bool repeats;
+    ft_refs pending; /* objects not yet visited, the next on top */
     ft_refs leaves;
     ft_refs own_keys;     /* see paths.h */
     ft_refs keys, values; /* scratch space for one dict */

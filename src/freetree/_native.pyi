@@ -1,5 +1,5 @@
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, NoReturn, Self, TypeAlias, final
 
 from freetree._core.records import Record
@@ -31,6 +31,7 @@ WITH_PATH: Final[int]
 IS_LEAF_TAKES_PATH: Final[int]  # includes WITH_PATH
 STRICT: Final[int]
 KEYS_ONLY: Final[int]  # read custom nodes' own keys, as WITH_PATH does, but make no paths
+LAZY_PATHS: Final[int]  # `align` gives a deep tree's paths as `_lazy_paths` does
 
 CACHE_BYTES: Final[int]
 
@@ -198,6 +199,8 @@ class TreeDefCore:
         """Paths of all leaves, of ascending leaves, or of ascending records; custom keys come from `tree`.
 
         A `bare` key is a dict's key, a dataclass's field name, a node's own entry, or else an int."""
+    def _lazy_paths(self, tree: Any, /) -> Sequence[_Path]:
+        """The leaves' paths, each made when it is asked for by its index; custom keys come from `tree`."""
 
 def flatten(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> tuple[list[Any], TreeDef]: ...
 def leaves(registry: RegistryCore | None, tree: Any, is_leaf: _Predicate, /) -> list[Any]: ...

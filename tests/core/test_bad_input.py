@@ -140,7 +140,7 @@ def test_a_long_call_answers_ctrl_c_and_lets_the_collector_run(call):
         import freetree as ft
         signal.signal(signal.SIGINT, signal.default_int_handler)
         registry, endless = ft.Registry(max_nodes=2**31 - 1), 0
-        for _ in range(100):
+        for _ in range(29):
             endless = (endless, endless)
         threading.Timer(0.05, lambda: (gc.collect(), os.kill(os.getpid(), signal.SIGINT))).start()
         try:

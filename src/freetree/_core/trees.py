@@ -160,7 +160,7 @@ def tree_leaves_with_path(
     """
     if where is None:
         return _native.flatten_with_path(registry, tree, is_leaf, is_leaf_takes_path)[0]
-    mode = alignment(with_path=True, is_leaf_takes_path=is_leaf_takes_path)
+    mode = alignment(with_path=True, is_leaf_takes_path=is_leaf_takes_path) | _native.LAZY_PATHS
     _, (leaves,), paths, indices = _where().align_where(registry, tree, is_leaf, (), mode, where)
     return [(paths[index], leaves[index]) for index in indices]
 

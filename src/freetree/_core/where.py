@@ -67,7 +67,7 @@ def map_where(
     """`_native.map` over the leaves that `where` takes. The others pass through."""
     if not callable(f):
         raise TypeError(f"the function comes first, then the trees, but got {type(f).__name__}")
-    treedef, columns, paths, indices = align_where(registry, tree, is_leaf, rest, mode, where)
+    treedef, columns, paths, indices = align_where(registry, tree, is_leaf, rest, mode | _native.LAZY_PATHS, where)
     leaves, index = columns[0], None
     arguments: list[Sequence[Any]] = [*columns] if paths is None else [paths, *columns]
     try:

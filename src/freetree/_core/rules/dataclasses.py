@@ -1,10 +1,12 @@
 """Which fields of a dataclass or attrs class are data, and which are static."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import (
     allocate,
     caches_hash,
@@ -48,9 +50,10 @@ def constructor_objection(cls: type, keywords: Iterable[str]) -> str | None:
     try:
         inspect.signature(cls).bind(**dict.fromkeys(keywords))
     except TypeError as error:
+        reraise_from_handler(error)
         return str(error)
-    except (ValueError, NameError):  # no signature to go by
-        pass
+    except (ValueError, NameError) as error:  # no signature to go by
+        reraise_from_handler(error)
     return None
 
 
@@ -62,10 +65,10 @@ def _names(given: Iterable[str], argument: str) -> list[str]:
 
 
 def _check_lists(cls: type, listed: list[str], fields: list[Field], by_init: bool) -> None:
-    declared = [field.name for field in fields]
+    declared, times = dict.fromkeys(field.name for field in fields), Counter(listed)
     problems = {
-        "listed twice": sorted({name for name in listed if listed.count(name) > 1}),
-        "missing": [name for name in declared if name not in listed],
+        "listed twice": sorted(name for name in times if times[name] > 1),
+        "missing": [name for name in declared if name not in times],
         "unknown": [name for name in listed if name not in declared],
     }
     if found := "; ".join(f"{problem}: {names}" for problem, names in problems.items() if names):

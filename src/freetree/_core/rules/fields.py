@@ -91,12 +91,13 @@ class Guard(NamedTuple):
 
     def objection(self, instance: object) -> str | None:
         cls = type(instance)
-        held = attributes_of(instance, self.slots)
-        others = [name for name in held if name not in self.fields and not is_disposable(cls, name)]
+        held, fields = attributes_of(instance, self.slots), set(self.fields)
+        others = [name for name in held if name not in fields and not is_disposable(cls, name)]
         if others and any(_is_data_descriptor(class_attribute(cls, name)) for name in self.fields):
             # A descriptor keeps its field under some other name, and does so again when the object is rebuilt.
             rebuilt = allocate(cls, [(name, getattr(instance, name)) for name in self.fields])
-            others = [name for name in others if name not in attributes_of(rebuilt, self.slots)]
+            restored = attributes_of(rebuilt, self.slots)
+            others = [name for name in others if name not in restored]
         if not others:
             return None
         return (
@@ -112,8 +113,8 @@ class Guard(NamedTuple):
 
 def state_guard(cls: type, fields: tuple[str, ...]) -> Guard | None:
     """None if the class has no constructor hook of its own, or no room for anything but its fields."""
-    hook = _constructor_hook(cls)
-    slots = tuple(slot for slot in slots_of(cls) if slot.__name__ not in fields)
+    hook, names = _constructor_hook(cls), set(fields)
+    slots = tuple(slot for slot in slots_of(cls) if slot.__name__ not in names)
     return Guard(fields, slots, hook) if hook and (slots or cls.__dictoffset__) else None
 
 
