@@ -1,32 +1,14 @@
-/* The buffer protocol costs more for a small array than copying it does, so the arrays' fields are read in place. That
- * needs no NumPy to build: these are the fields that its own headers inline into every extension, so its ABI fixes
- * them. The caller still checks them against a known array before it trusts the results. */
+/* The buffer protocol costs more for a small array than copying it does, so the arrays' fields are read in place. The
+ * caller checks them against a known array before it trusts the results. */
 #include "api/join.h"
 
+#include "api/ndarray.h"
 #include "runtime/vector.h"
-
-typedef struct {
-    PyObject_HEAD
-    char *data;
-    int ndim;
-    Py_ssize_t *shape, *strides;
-    PyObject *base, *dtype;
-    int flags;
-} Array;
 
 enum { C_CONTIGUOUS = 1, MOST_AXES = 64 }; /* as NumPy defines them */
 enum { MOST_BYTES_EACH = 1 << 16 };        /* NumPy copies larger ones as fast, and detached */
 
 typedef FT_VECTOR(Py_ssize_t, 2 * MOST_AXES) Shapes;
-
-static Py_ssize_t count_elements(const Array *array)
-{
-    size_t count = 1; /* unsigned: an empty array's other axes may overflow */
-    for (int axis = 0; axis < array->ndim; axis++) {
-        count *= (size_t)array->shape[axis];
-    }
-    return (Py_ssize_t)count;
-}
 
 /* The number of elements in all, or -1 unless every item is a small array of this class. */
 static Py_ssize_t measure(PyObject *arrays, PyTypeObject *type, Py_ssize_t item_size)
@@ -34,7 +16,7 @@ static Py_ssize_t measure(PyObject *arrays, PyTypeObject *type, Py_ssize_t item_
     Py_ssize_t total = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(arrays); i++) {
         PyObject *item = PyTuple_GET_ITEM(arrays, i);
-        Py_ssize_t count = Py_IS_TYPE(item, type) ? count_elements((Array *)item) : PY_SSIZE_T_MAX;
+        Py_ssize_t count = Py_IS_TYPE(item, type) ? ft_ndarray_size((ft_ndarray *)item) : PY_SSIZE_T_MAX;
         if (count > MOST_BYTES_EACH || count * item_size > MOST_BYTES_EACH) {
             return -1;
         }
@@ -44,7 +26,7 @@ static Py_ssize_t measure(PyObject *arrays, PyTypeObject *type, Py_ssize_t item_
 }
 
 /* Equal dtypes are different objects after unpickling. */
-static int has_dtype(const Array *array, PyObject *dtype)
+static int has_dtype(const ft_ndarray *array, PyObject *dtype)
 {
     if (array->dtype == dtype) {
         return 1;
@@ -57,16 +39,16 @@ static int has_dtype(const Array *array, PyObject *dtype)
 
 /* Returns whether the arrays are contiguous, of the vector's dtype and still of its length, or -1. Python code can
  * change an array in place, so none runs between the look at one and its copy. */
-static int copy(PyObject *arrays, Py_ssize_t item_size, Array *vector, Shapes *shapes)
+static int copy(PyObject *arrays, Py_ssize_t item_size, ft_ndarray *vector, Shapes *shapes)
 {
     Py_ssize_t done = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(arrays); i++) {
-        const Array *array = (Array *)PyTuple_GET_ITEM(arrays, i);
+        const ft_ndarray *array = (ft_ndarray *)PyTuple_GET_ITEM(arrays, i);
         if (((i + 1) % 1024 == 0 && ft_check_signals() < 0) || FT_RESERVE(shapes, 1 + MOST_AXES) < 0) {
             return -1;
         }
         int fit = has_dtype(array, vector->dtype), ndim = array->ndim;
-        Py_ssize_t count = count_elements(array);
+        Py_ssize_t count = ft_ndarray_size(array);
         if (fit <= 0 || !(array->flags & C_CONTIGUOUS) || ndim > MOST_AXES || count > vector->shape[0] - done) {
             return Py_MIN(fit, 0);
         }
@@ -100,7 +82,7 @@ static PyObject *join_arrays(PyObject *Py_UNUSED(module), PyObject *args)
     }
     Shapes shapes;
     FT_VECTOR_INIT(&shapes);
-    int copied = Py_IS_TYPE(vector, type) ? copy(arrays, item_size, (Array *)vector, &shapes) : 0;
+    int copied = Py_IS_TYPE(vector, type) ? copy(arrays, item_size, (ft_ndarray *)vector, &shapes) : 0;
     if (copied >= 0) {
         result = copied ? Py_BuildValue("Oy#", vector, (char *)shapes.at, shapes.size * (Py_ssize_t)sizeof(Py_ssize_t))
                         : Py_NewRef(Py_None);

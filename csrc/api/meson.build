@@ -1,4 +1,6 @@
 sources += files(
+    'allocator.c',
+    'blocks.c',
     'direct.c',
     'export.c',
     'functions.c',

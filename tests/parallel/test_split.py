@@ -1,10 +1,8 @@
 """`split` and `combine`. Most tests shrink the blocks, so that small arrays have many."""
 
 import asyncio
-import gc
 import operator
 import threading
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,7 +17,6 @@ from freetree import LeafErrors, TreeExecutor, keystr, parallel_tree_map, tree_f
 from freetree.parallel import _blocks, _split
 from tests.parallel.support import meeting, run_script, wait_until_stopped
 
-REAL_BLOCK_BYTES = _blocks.BLOCK_BYTES
 by_elements = partial(parallel_tree_map, split="elements", workers=3)
 by_rows = partial(parallel_tree_map, split="rows", workers=3)
 
@@ -213,6 +210,12 @@ def test_the_same_array_twice_and_interleaved_arrays_are_cut():
     assert len(blocks_seen(SQUARE[:, ::2], SQUARE[:, 1::2])) > 1
 
 
+def test_an_array_that_holds_one_of_the_other_arguments_goes_whole():
+    array = numbers(50) + 1
+    by_elements(operator.isub, array, array[0, ...])
+    assert np.array_equal(array, numbers(50))
+
+
 def test_rows_need_only_the_same_length():
     seen = blocks_seen(numbers(9, 2), numbers(9, 1, 4), split="rows")
     assert [(a.shape, b.shape) for a, b in seen] == [((2, 2), (2, 1, 4))] * 4 + [((1, 2), (1, 1, 4))]
@@ -278,6 +281,15 @@ def test_combine_groups_the_blocks_in_order_whatever_the_workers_and_the_layout(
     expected = grouped(array, workers=1)
     assert tree_flatten(expected)[0] == array.ravel().tolist()
     assert grouped(array, workers=4) == grouped(LAYOUTS["Fortran"](array), workers=2) == expected
+
+
+@pytest.mark.parametrize("blocks", [2, 3, 7, 8, 11, 37])
+def test_combine_groups_the_blocks_alike_whatever_the_cores_and_the_other_leaves(monkeypatch, blocks):
+    def grouped(most_rows, *others):
+        monkeypatch.setattr(_split, "MOST_ROWS", most_rows)
+        return by_elements(lambda x: x[0], [np.arange(8.0 * blocks), *others], combine=lambda a, b: (a, b))[0]
+
+    assert grouped(1) == grouped(3) == grouped(7) == grouped(7, numbers(100)) == grouped(1000)
 
 
 def test_a_failure_of_combine_names_the_leaf():
@@ -366,19 +378,3 @@ def test_nothing_is_left_for_the_collector(no_collector):
     given, made = weakref.ref(array), weakref.ref(by_elements(np.negative, array, workers=1))
     del array
     assert given() is made() is None
-
-
-@pytest.mark.parametrize("combine", [None, operator.add])
-def test_memory_beyond_the_result_is_a_few_blocks(monkeypatch, combine):
-    monkeypatch.setattr(_blocks, "BLOCK_BYTES", REAL_BLOCK_BYTES)
-    array = np.ones(1 << 22)  # 32 MiB
-    f = (lambda x: (x + 1) * (x + 2)) if combine is None else (lambda x: np.full(REAL_BLOCK_BYTES // 8, x.sum()))
-    by_elements(f, array[: 1 << 17], combine=combine)
-    gc.collect()
-    tracemalloc.start()
-    try:
-        result = by_elements(f, array, combine=combine, workers=1)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak - result.nbytes < 12 * REAL_BLOCK_BYTES

@@ -10,9 +10,10 @@ import numpy as np
 from freetree import _native
 from freetree._base.arrays import is_array, view_key
 from freetree._core.registry import Registry
+from freetree.parallel._memory import NUMPY_API
 
 Array: TypeAlias = np.ndarray[Any, Any]
-Index: TypeAlias = tuple[slice, ...]
+Index: TypeAlias = slice | tuple[slice, ...]
 
 # A few temporaries of this size fit in a core's second-level cache.
 BLOCK_BYTES = 1 << 18
@@ -42,6 +43,8 @@ class Blocks:
         self.count = self._ranges * math.prod(length for _, length in self._outer)
 
     def index(self, block: int) -> Index:
+        if len(self._whole) == 1:
+            return slice(block * self._step, (block + 1) * self._step)
         index = self._whole.copy()
         block, position = divmod(block, self._ranges)
         index[self._axis] = slice(position * self._step, (position + 1) * self._step)
@@ -97,8 +100,8 @@ def large_rows(columns: list[list[Any]]) -> list[int]:
         {
             row
             for column in columns
-            for row, value in enumerate(column)
-            if type(value) in CUT_TYPES and (value.nbytes > BLOCK_BYTES or value.size > fewest)
+            for row in _native.large_arrays(NUMPY_API, column, fewest, BLOCK_BYTES)
+            if type(value := column[row]) in CUT_TYPES and (value.nbytes > BLOCK_BYTES or value.size > fewest)
         }
     )
 
@@ -108,11 +111,12 @@ def arrays_among(arguments: Sequence[Any], registry: Registry | None) -> dict[in
     arrays = {}
     for position, argument in enumerate(arguments):
         if type(argument) in CUT_TYPES:
-            if argument.ndim:
-                arrays[position] = argument
+            arrays[position] = argument
         elif not isinstance(argument, _SCALARS) and _holds_array(argument, registry):
             return {}
-    return {} if any(_overlap(a, b) for a, b in combinations(arrays.values(), 2)) else arrays
+    if any(_overlap(a, b) for a, b in combinations(arrays.values(), 2)):
+        return {}
+    return {position: array for position, array in arrays.items() if array.ndim}
 
 
 def _holds_array(argument: Any, registry: Registry | None) -> bool:

@@ -8,12 +8,11 @@ from inspect import isawaitable
 from operator import index
 from typing import Any
 
-from freetree._native import TIMED_OUT
+from freetree._native import TIMED_OUT, UNFINISHED
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import explain
 from freetree.parallel._plan import Plan
 from freetree.parallel._settings import UNLIMITED, Progress, check_amount, check_function
-from freetree.parallel._split import UNFINISHED
 
 
 async def async_tree_map(

@@ -13,7 +13,7 @@ from freetree._base.arrays import dtype_name, has_elements, is_array
 from freetree._base.errors import KeyPath, clip, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
-from freetree.parallel._blocks import Array, Index
+from freetree.parallel._blocks import Array, Blocks, Index
 
 _ONE_LEAF: TreeDef = _native.structure(None, 0, None)
 _SCALAR_ADVICE = "; to fold the blocks' results into one, pass combine="
@@ -34,37 +34,44 @@ class _Kind(NamedTuple):
 class Joiner:
     """Fills one leaf's result. Any number of threads may `add` blocks, and one calls `result` after them all."""
 
-    def __init__(self, arrays: list[Array], split: str, path: KeyPath, registry: Registry | None) -> None:
-        self._arrays, self._split, self._path, self._registry = arrays, split, path, registry
+    def __init__(
+        self, arrays: dict[int, Array], blocks: Blocks, split: str, path: KeyPath, registry: Registry | None
+    ) -> None:
+        """`arrays` are the arguments that are cut, by position."""
+        self._arrays, self._blocks, self._split, self._path, self._registry = arrays, blocks, split, path, registry
         self._by_rows = split == "rows"
         self._first: dict[None, tuple[TreeDef, list[_Output]]] = {}  # whichever block finishes first sets the form
 
-    def add(self, index: Index, blocks: list[Array], result: Any) -> None:
-        """Take what `f` returned for `blocks`, which are the arrays at `index`."""
+    def add(self, number: int, index: Index, arguments: list[Any], result: Any) -> None:
+        """Take what `f` returned for a block, which lies at `index`."""
         if type(result) is np.ndarray:
             parts, treedef = [result], _ONE_LEAF
         else:
             parts, treedef = _native.flatten(self._registry, result, None)
-        shape = blocks[0].shape
-        kinds = [self._kind_of(part, shape) for part in parts]
-        form = self._first.get(None) or self._first.setdefault(None, (treedef, list(map(self._output, kinds))))
-        if treedef is not form[0] and treedef != form[0]:
-            raise self._misfit(f"{clip(repr(form[0]), 200)} for one block and {clip(repr(treedef), 200)} for another")
-        for output, kind, part in zip(form[1], kinds, parts, strict=True):
-            if kind != output.kind:
-                raise self._misfit(f"{output.kind} for one block and {_Kind(*kind)} for another")
-            for position, block in enumerate(blocks):
-                if part is block:
-                    output.unchanged.append((position, index))
-                    break
-            else:
-                output.write(index, part)
+        form, outputs = self._first.get(None) or self._first.setdefault(
+            None, (treedef, [self._output(self._kind_of(part, arguments)) for part in parts])
+        )
+        if treedef is not form and treedef != form:
+            raise self._misfit(f"{clip(repr(form), 200)} for one block and {clip(repr(treedef), 200)} for another")
+        for place, part in enumerate(parts):
+            if not outputs[place].write_if_plain(index, part):
+                self._add_part(outputs[place], number, index, arguments, part)
+
+    def _add_part(self, output: _Output, number: int, index: Index, arguments: list[Any], part: Any) -> None:
+        if (kind := self._kind_of(part, arguments)) != output.kind:
+            raise self._misfit(f"{output.kind} for one block and {kind} for another")
+        for position in self._arrays:
+            if part is arguments[position]:
+                output.unchanged[number] = position
+                return
+        output.write(index, part)
 
     def result(self) -> Any:
         treedef, outputs = self._first[None]
-        return treedef.unflatten([output.finish(self._arrays) for output in outputs])
+        return treedef.unflatten([output.finish(self._arrays, self._blocks) for output in outputs])
 
-    def _kind_of(self, part: Any, shape: tuple[int, ...]) -> tuple[type, Any, tuple[int, ...]]:
+    def _kind_of(self, part: Any, arguments: list[Any]) -> _Kind:
+        shape = arguments[min(self._arrays)].shape
         if type(part) is not np.ndarray and not _can_be_joined(part):
             advice = "" if is_array(part) and part.shape else _SCALAR_ADVICE
             raise self._misfit(
@@ -72,16 +79,16 @@ class Joiner:
             )
         if self._by_rows:
             if part.shape[:1] == shape[:1]:
-                return type(part), part.dtype, tuple(part.shape[1:])
+                return _Kind(type(part), part.dtype, tuple(part.shape[1:]))
         elif part.shape == shape:
-            return type(part), part.dtype, ()
+            return _Kind(type(part), part.dtype, ())
         raise self._misfit(f"shape {tuple(part.shape)} for a block of shape {shape}", _SCALAR_ADVICE)
 
-    def _output(self, kind: tuple[type, Any, tuple[int, ...]]) -> _Output:
-        first = self._arrays[0]
+    def _output(self, kind: _Kind) -> _Output:
+        first = self._arrays[min(self._arrays)]
         if self._by_rows:
-            return _Output(_Kind(*kind), (len(first), *kind[2]), None)
-        return _Output(_Kind(*kind), first.shape, first)
+            return _Output(kind, (len(first), *kind.row_shape), None, self._blocks.count)
+        return _Output(kind, first.shape, first, self._blocks.count)
 
     def _misfit(self, returned: str, advice: str = "") -> ValueError:
         return ValueError(
@@ -93,12 +100,22 @@ class Joiner:
 class _Output:
     """One array of the result. It is allocated when a block first needs it."""
 
-    def __init__(self, kind: _Kind, shape: tuple[int, ...], layout: Array | None) -> None:
+    def __init__(self, kind: _Kind, shape: tuple[int, ...], layout: Array | None, blocks: int) -> None:
         self.kind, self._shape, self._layout = kind, shape, layout
-        self.unchanged: list[tuple[int, Index]] = []  # where f returned one of its arguments, and which
+        self.unchanged: list[int | None] = [None] * blocks  # for each, the argument that f returned, if it did
         self._array: Any = None
         self._namespace: tuple[Any, Any] | None = None  # and the device, for a library whose arrays are immutable
         self._allocating = allocate_lock()
+
+    def write_if_plain(self, index: Index, part: Any) -> bool:
+        """The usual case, quickly: a new NumPy array that fits, in a result that is already allocated."""
+        array = self._array
+        if array is not None and type(part) is np.ndarray is self.kind.cls and part.base is None:
+            place = array[index]
+            if place.shape == part.shape and place.dtype == part.dtype:
+                place[...] = part
+                return True
+        return False
 
     def write(self, index: Index, part: Any) -> None:
         if self._array is None:
@@ -122,11 +139,14 @@ class _Output:
         self._namespace = part.__array_namespace__(), part.device
         return np.empty(shape, part.dtype)
 
-    def finish(self, arrays: list[Array]) -> Any:
-        if self._array is None and len({position for position, _ in self.unchanged}) == 1:
-            return arrays[self.unchanged[0][0]]  # as `f` would have, given it whole
-        for position, index in self.unchanged:
-            self.write(index, arrays[position][index])
+    def finish(self, arrays: dict[int, Array], blocks: Blocks) -> Any:
+        first = self.unchanged[0]
+        if first is not None and self.unchanged.count(first) == blocks.count:
+            return arrays[first]  # as `f` would have, given it whole
+        for number, position in enumerate(self.unchanged):
+            if position is not None:
+                index = blocks.index(number)
+                self.write(index, arrays[position][index])
         if self._namespace is None:
             return self._array
         library, device = self._namespace

@@ -7,32 +7,31 @@ result as its value, and the others have `UNFINISHED`. No row waits for another.
 from __future__ import annotations
 
 import operator
+import os
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
 from freetree._base.errors import KeyPath
 from freetree._core.registry import Registry
-from freetree._native import job_stopped
+from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
 from freetree.parallel._blocks import Array, Blocks, arrays_among, by_elements, by_rows, large_rows
 from freetree.parallel._joining import Joiner
+from freetree.parallel._memory import NUMPY_API, keep_temporaries_in_the_heap
 
-UNFINISHED = object()
-
-# For each call. It bounds the plan's size, and leaves enough rows to share between many cores.
-MOST_ROWS = 256
+# A map's blocks are shared between about this many rows. More would balance the load no better, and each has a cost.
+MOST_ROWS = 128 * (os.cpu_count() or 1)
 
 
 class Cut:
     """One call of `f`, in blocks.
 
-    The blocks' values meet in pairs, up a binary tree over their numbers. So how they are grouped does not depend on
-    which thread ran which, and few values wait at a time.
+    To be combined, the blocks' values meet in pairs, up a binary tree over their numbers. A row is a whole subtree of
+    that. So how they are grouped depends neither on the length of rows nor on which thread ran which, and few values
+    wait at a time.
     """
 
     def __init__(
@@ -41,20 +40,21 @@ class Cut:
         arguments: list[Any],
         arrays: dict[int, Array],
         blocks: Blocks,
+        row_length: int,
         finish: Joiner | Callable[[Any, Any], Any],
     ) -> None:
-        self._f, self._arguments, self._arrays, self._blocks = f, arguments, arrays, blocks
+        """`arrays` are the arguments to cut, by position. `row_length`, in blocks, is a power of two."""
+        self._f, self._arguments, self._arrays, self._blocks = f, arguments, list(arrays.items()), blocks
         self._joiner = finish if isinstance(finish, Joiner) else None
         self._combine: Callable[[Any, Any], Any] = _nothing if isinstance(finish, Joiner) else finish
-        self.rows = min(blocks.count, MOST_ROWS)
+        self._row_length, self.rows = row_length, -(-blocks.count // row_length)
         self._waiting: dict[tuple[int, int], list[Any]] = {}  # by level and number: the first of a pair to arrive
         self._failures: list[object] = []
 
     def run(self, row: int, *_: object) -> Any:
         """Run a row's blocks. Of the rows that fail, only the first raises, as a call fails only once."""
         try:
-            count = self._blocks.count
-            value = self._fold(row * count // self.rows, (row + 1) * count // self.rows)
+            value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
             return value if value is UNFINISHED else self._rise(row, value)
         except Exception:
             self._failures.append(this := object())
@@ -64,24 +64,26 @@ class Cut:
                 raise
             return UNFINISHED
 
-    def _fold(self, start: int, end: int) -> Any:
-        if end - start == 1:
-            return self._run_block(start)
-        middle = (start + end) // 2
-        left = self._fold(start, middle)
-        right = UNFINISHED if left is UNFINISHED else self._fold(middle, end)
-        return UNFINISHED if right is UNFINISHED else self._combine(left, right)
-
-    def _run_block(self, number: int) -> Any:
-        joiner = self._joiner
-        if self._failures or job_stopped():
-            return UNFINISHED
-        index, arguments, blocks = self._blocks.index(number), self._arguments.copy(), []
-        for position, whole in self._arrays.items():
-            arguments[position] = block = whole[index]
-            blocks.append(block)
-        result = self._f(*arguments)
-        return result if joiner is None else joiner.add(index, blocks, result)
+    def _run_blocks(self, start: int) -> Any:
+        f, arrays, index_of, combine = self._f, self._arrays, self._blocks.index, self._combine
+        joiner, failures, arguments = self._joiner, self._failures, self._arguments.copy()
+        values: list[Any] = []  # of ever smaller subtrees
+        for number in range(start, min(start + self._row_length, self._blocks.count)):
+            if failures or job_stopped():
+                return UNFINISHED
+            index = index_of(number)
+            for position, whole in arrays:
+                arguments[position] = whole[index]
+            if joiner is not None:
+                joiner.add(number, index, arguments, f(*arguments))
+                continue
+            values.append(f(*arguments))
+            while number & 1 and len(values) > 1:
+                values[-2:] = [combine(values[-2], values[-1])]
+                number >>= 1
+        while len(values) > 1:
+            values[-2:] = [combine(values[-2], values[-1])]
+        return values[0] if values else None
 
     def _rise(self, number: int, value: Any) -> Any:
         """Take a row's value up the tree, until it is the first of a pair to arrive, or is the call's result."""
@@ -160,17 +162,22 @@ def find_cuts(
     registry: Registry | None,
 ) -> dict[int, Cut]:
     """Return the calls to cut, in ascending order."""
-    cuts, large = {}, large_rows(columns)
-    for call, path in zip(large, paths_of(large), strict=True):
+    found = []
+    for call in large_rows(columns):
         arguments = [column[call] for column in columns]
-        if found := arrays_among(arguments, registry):
-            arrays = list(found.values())
-            blocks = by_rows(arrays) if split == "rows" else by_elements(arrays, in_memory_order=combine is None)
+        if arrays := arrays_among(arguments, registry):
+            wholes = list(arrays.values())
+            blocks = by_rows(wholes) if split == "rows" else by_elements(wholes, in_memory_order=combine is None)
             if blocks is not None and blocks.count > 1:
-                finish = Joiner(arrays, split, path, registry) if combine is None else combine
-                cuts[call] = Cut(f, arguments, found, blocks, finish)
-    if cuts:
-        _keep_temporaries_in_the_heap()
+                found.append((call, arguments, arrays, blocks))
+    if not found:
+        return {}
+    keep_temporaries_in_the_heap()
+    row_length = 1 << (sum(blocks.count for *_, blocks in found) // MOST_ROWS).bit_length()
+    cuts = {}
+    for (call, arguments, arrays, blocks), path in zip(found, paths_of([call for call, *_ in found]), strict=True):
+        finish = Joiner(arrays, blocks, split, path, registry) if combine is None else combine
+        cuts[call] = Cut(f, arguments, arrays, blocks, row_length, finish)
     return cuts
 
 
@@ -195,13 +202,3 @@ class Tally:
         while self._reported < len(self._ended) and not job_stopped():
             self._reported += 1
             self._report(self._reported, self._total)
-
-
-@cache
-def _keep_temporaries_in_the_heap() -> None:
-    """Allocate and free 16 MiB, untouched.
-
-    glibc gives freed memory back to the system once there is twice as much of it as the largest mapping freed so far.
-    Left at a block's size, that would make each block's temporaries fault their pages in again.
-    """
-    np.empty(1 << 24, np.uint8)

@@ -1,0 +1,102 @@
+#include "api/blocks.h"
+
+#include "api/allocator.h"
+
+enum { NUMPY_2 = 0x02000000 };
+
+/* NumPy's table of functions, or NULL if `api` is not the capsule of an ABI that ndarray.h describes. */
+static void **table_of(PyObject *api)
+{
+    void **table = PyCapsule_IsValid(api, NULL) ? PyCapsule_GetPointer(api, NULL) : NULL;
+    return table && ((unsigned (*)(void))table[FT_NUMPY_ABI_VERSION])() == NUMPY_2 ? table : NULL;
+}
+
+static bool is_large(const ft_ndarray *array, size_t elements, size_t bytes)
+{
+    for (int axis = 0; axis < array->ndim; axis++) {
+        size_t stride = (size_t)array->strides[axis];
+        if ((array->strides[axis] < 0 ? -stride : stride) * (size_t)array->shape[axis] > bytes) {
+            return true;
+        }
+    }
+    return (size_t)ft_ndarray_size(array) > elements;
+}
+
+static PyObject *large_arrays(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *api, *column;
+    Py_ssize_t elements, bytes;
+    if (!PyArg_ParseTuple(args, "OO!nn:large_arrays", &api, &PyList_Type, &column, &elements, &bytes)) {
+        return NULL;
+    }
+    void **table = table_of(api);
+    PyObject *found = PyList_New(0);
+    for (Py_ssize_t i = 0; found && i < PyList_GET_SIZE(column); i++) {
+        PyObject *item = PyList_GET_ITEM(column, i); /* borrowed: the column is private to a plan */
+        if (!table || (PyObject_TypeCheck(item, (PyTypeObject *)table[FT_NUMPY_ARRAY_TYPE]) &&
+                       is_large((ft_ndarray *)item, (size_t)elements, (size_t)bytes))) {
+            PyObject *index = PyLong_FromSsize_t(i);
+            if (!index || PyList_Append(found, index) < 0) {
+                Py_CLEAR(found);
+            }
+            Py_XDECREF(index);
+        }
+    }
+    return found;
+}
+
+/* Steals `capsule`, which may be NULL after a failure, and returns the handler that was in force. */
+static PyObject *swap_handler(void **table, PyObject *capsule)
+{
+    PyObject *previous = capsule ? ((PyObject * (*)(PyObject *)) table[FT_NUMPY_SET_HANDLER])(capsule) : NULL;
+    Py_XDECREF(capsule);
+    return previous;
+}
+
+/* Puts our handler in force, unless the user chose one. Returns NumPy's, or else NULL, perhaps with an exception.
+ *
+ * NumPy keeps the handler in a context variable, so other threads, tasks and greenlets do not see it. Each array holds
+ * its handler's capsule; with a new one for each call, threads do not count references on the same object. */
+static PyObject *begin_aligning(void **table)
+{
+    PyObject *current = ((PyObject * (*)(void)) table[FT_NUMPY_GET_HANDLER])();
+    bool is_default = current == *(PyObject **)table[FT_NUMPY_DEFAULT_HANDLER];
+    const ft_numpy_handler *numpys = is_default ? PyCapsule_GetPointer(current, "mem_handler") : NULL;
+    Py_XDECREF(current);
+    if (!numpys || numpys->version != 1) {
+        return NULL;
+    }
+    return swap_handler(table, PyCapsule_New(ft_aligned_handler(numpys), "mem_handler", NULL));
+}
+
+static PyObject *with_aligned_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count < 2) {
+        return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a function and its arguments");
+    }
+    void **table = table_of(args[0]);
+    PyObject *previous = table ? begin_aligning(table) : NULL;
+    if (!previous && PyErr_Occurred()) {
+        return NULL;
+    }
+    PyObject *result = PyObject_Vectorcall(args[1], args + 2, (size_t)count - 2, NULL);
+    if (previous) {
+        PyObject *error = result ? NULL : PyErr_GetRaisedException(), *ours = swap_handler(table, previous);
+        if (!ours) {
+            Py_CLEAR(result);
+        }
+        Py_XDECREF(ours);
+        if (error) {
+            PyErr_SetRaisedException(error);
+        }
+    }
+    return result;
+}
+
+PyMethodDef ft_block_functions[] = {
+    {"large_arrays", large_arrays, METH_VARARGS,
+     "The indices in a private list of what may be NumPy arrays of more than so many elements, or bytes."},
+    {"with_aligned_memory", FT_METHOD(with_aligned_memory), METH_FASTCALL,
+     "Call a function whose new NumPy arrays are to be aligned to cache lines."},
+    {0},
+};

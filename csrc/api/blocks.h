@@ -1,0 +1,9 @@
+/* The native parts of `split`: finding large arrays, and choosing where new ones get their memory. */
+#ifndef FT_BLOCKS_H
+#define FT_BLOCKS_H
+
+#include "runtime/state.h"
+
+extern PyMethodDef ft_block_functions[];
+
+#endif

@@ -1,0 +1,47 @@
+/* What freetree uses of NumPy's binary interface, so that it needs no NumPy to build. NumPy's own headers inline these
+ * layouts and numbers into every extension, so they cannot change within an ABI version. */
+#ifndef FT_NDARRAY_H
+#define FT_NDARRAY_H
+
+#include "runtime/platform.h"
+
+/* The first fields of PyArrayObject. */
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int ndim;
+    Py_ssize_t *shape, *strides;
+    PyObject *base, *dtype;
+    int flags;
+} ft_ndarray;
+
+static inline Py_ssize_t ft_ndarray_size(const ft_ndarray *array)
+{
+    size_t count = 1; /* unsigned: an empty array's other axes may overflow */
+    for (int axis = 0; axis < array->ndim; axis++) {
+        count *= (size_t)array->shape[axis];
+    }
+    return (Py_ssize_t)count;
+}
+
+/* PyDataMem_Handler, version 1: where arrays get their memory. */
+typedef struct {
+    char name[127];
+    uint8_t version;
+    void *context;
+    void *(*allocate)(void *context, size_t size);
+    void *(*allocate_zeros)(void *context, size_t count, size_t size);
+    void *(*reallocate)(void *context, void *data, size_t size);
+    void (*release)(void *context, void *data, size_t size);
+} ft_numpy_handler;
+
+/* Places in the table that the capsule _ARRAY_API points to. */
+enum {
+    FT_NUMPY_ABI_VERSION = 0,
+    FT_NUMPY_ARRAY_TYPE = 2,
+    FT_NUMPY_SET_HANDLER = 304,
+    FT_NUMPY_GET_HANDLER = 305,
+    FT_NUMPY_DEFAULT_HANDLER = 306,
+};
+
+#endif
