@@ -102,10 +102,15 @@ def test_text_that_is_not_the_value_is_refused_with_an_example(hint, text):
         read(hint, text)
 
 
+class Seasonal(tzinfo):
+    def utcoffset(self, moment):
+        return moment and timedelta(hours=3 < moment.month < 11)
+
+
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        (datetime(2025, 1, 1, tzinfo=tzinfo()), "not its time zone"),
+        (datetime(2025, 1, 1, tzinfo=Seasonal()), "not its time zone"),
         (re.compile("a", re.IGNORECASE), "give flags inside it"),
         (np.dtype([("a", "f4")]), "structured"),
         (np.floating, "numbers of one size"),

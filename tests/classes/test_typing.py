@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 PROGRAM = """\
-from freetree import FrozenPyTree, PyTree, auto_pytree, field
+from freetree import FrozenPyTree, PyTree, auto_pytree, field, tree_load
 
 @auto_pytree
 class Bare:
@@ -36,6 +36,8 @@ State(1, seen=2)  # Unexpected keyword argument "seen"
 Child(1, 2)  # incompatible type "int"
 Point(1).x = 2  # read-only
 Point.from_dict({}).y  # "Point" has no attribute "y"
+tree_load("any").anything, tree_load(b"any", like=Point(1), lazy=True).x
+tree_load("any", like=Point(1)).y  # "Point" has no attribute "y"
 """
 
 

@@ -55,6 +55,14 @@ def test_the_index_picks_among_shards_and_a_tensor_that_it_omits_is_not_lost(fol
     assert load(index(folder)) == {**EXPECTED, "more": [2]}
 
 
+@pytest.mark.parametrize("more", [{}, {"total_size": 16, "notes": [], "freetree": "x"}])
+def test_a_tied_name_that_the_index_notes_fills_a_template(folder, more):
+    (folder / INDEX).write_text(json.dumps({"metadata": {"head": "h.1.w", **more}, "weight_map": SHARDS}))
+    loaded = tree_load(folder / INDEX, like={**dict.fromkeys(SHARDS, 0), "head": 0})
+    assert loaded["head"] is loaded["h.1.w"]
+    assert load(folder / INDEX) == EXPECTED
+
+
 @pytest.mark.parametrize("shard", ["../outside.safetensors", "..\\outside.safetensors", "C:\\x", "{}", "", "."])
 def test_an_index_cannot_name_a_file_outside_its_folder(folder, shard):
     shard = shard.format(folder.parent / "outside.safetensors")

@@ -87,12 +87,12 @@ class Checkpoint:
     def __init__(self, path: str, stack: ExitStack, lazy: bool) -> None:
         self._lazy = lazy
         file = None if path.lower().endswith(".json") else File(path, stack)
-        tensors, metadata = (file.tensors, file.metadata) if file else (open_shards(path, stack), {})
-        self._record = CheckpointRecord(metadata[KEY], tensors) if KEY in metadata else None
+        tensors, metadata = (file.tensors, file.metadata) if file else open_shards(path, stack)
+        self._record = CheckpointRecord(metadata[KEY], tensors) if file and KEY in metadata else None
         self.leaves: dict[str, Stored] = dict(sorted(tensors.items()))
         if self._record:
             self.leaves = {name: tensors[at] if isinstance(at, str) else at for name, at in self._record.leaves.items()}
-        # safetensors.torch.save_model notes in this way each tied name that it leaves out.
+        # The writers of safetensors and huggingface_hub note in this way each tied name that they leave out.
         self.aliases = {name: tensors[at] for name, at in metadata.items() if at in tensors and name not in self.leaves}
 
     def builder(self) -> Callable[[list[Any]], Any] | None:

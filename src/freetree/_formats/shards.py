@@ -12,7 +12,8 @@ from freetree._formats.safetensors_file import File, Tensor
 from freetree._formats.values import MAX_LENGTH, MAX_NESTING
 
 
-def _read_map(path: str, stack: ExitStack) -> dict[str, str]:
+def _read_index(path: str, stack: ExitStack) -> tuple[dict[str, str], dict[str, str]]:
+    """Each tensor's shard, and what is text in the metadata."""
     file = stack.enter_context(Reader(path))
     if os.fstat(file.fileno()).st_size > MAX_LENGTH:
         raise ValueError(f"it is longer than the limit of {MAX_LENGTH:,} bytes for an index")
@@ -25,7 +26,8 @@ def _read_map(path: str, stack: ExitStack) -> dict[str, str]:
         raise ValueError(f"it is not valid JSON: {error}") from None
     match index:
         case {"weight_map": dict(shards)} if all(type(shard) is str for shard in shards.values()):
-            return shards
+            notes = index["metadata"] if isinstance(index.get("metadata"), dict) else {}
+            return shards, {key: note for key, note in notes.items() if type(note) is str}
     raise ValueError("it is not a shard index, whose \"weight_map\" gives a file's name for each tensor's")
 
 
@@ -49,9 +51,9 @@ def _locate(shard: str, index: str) -> str:
     return str(real)
 
 
-def open_shards(index: str, stack: ExitStack) -> dict[str, Tensor]:
-    """Every tensor in the shards. The index decides which shard has a name that is in several."""
-    shards = _read_map(index, stack)
+def open_shards(index: str, stack: ExitStack) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Every tensor in the shards, and the index's metadata. It decides which shard has a name that is in several."""
+    shards, metadata = _read_index(index, stack)
     files: dict[str, File] = {}  # by where each really is, since one file can be named in many ways
     by_shard: dict[str, File] = {}
     for shard in dict.fromkeys(shards.values()):
@@ -67,4 +69,4 @@ def open_shards(index: str, stack: ExitStack) -> dict[str, Tensor]:
         if name not in by_shard[shard].tensors:
             raise ValueError(f"the shard {show(shard)} lacks {show(name)}; is the index that of another checkpoint?")
         tensors[name] = by_shard[shard].tensors[name]
-    return tensors
+    return tensors, metadata

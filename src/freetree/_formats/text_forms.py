@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal, InvalidOperation
 from fractions import Fraction
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
@@ -44,7 +44,7 @@ def _read_duration(text: str) -> timedelta:
 
 
 def _write_moment(moment: datetime | time) -> str:
-    if not isinstance(moment.tzinfo, timezone | None):
+    if moment.tzinfo is not None and moment.tzinfo.utcoffset(None) is None:  # the offset depends on the date
         raise ValueError("only its offset from UTC would come back, not its time zone; convert it to UTC")
     return moment.isoformat()
 
@@ -66,7 +66,7 @@ def _form(name: str, cls: type, example: str, write: Callable[[Any], str] = str,
     return atom(name, cls, write, checked)
 
 
-_PATH = _form("pathlib.Path", type(Path()), "runs/a")
+_PATH = _form("pathlib.Path", type(Path()), "runs/a", Path.as_posix)  # which every system reads
 _TABLE: list[tuple[Any, ...]] = [
     ("pathlib.PurePosixPath", PurePosixPath, "runs/a"),
     ("pathlib.PureWindowsPath", PureWindowsPath, "C:\\runs"),

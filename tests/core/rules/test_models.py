@@ -119,6 +119,17 @@ def test_a_model_that_lacks_a_field_still_lacks_it():
     assert vars(mapped(same, Box.model_construct())) == {}
 
 
+def test_models_that_differ_only_in_what_is_kept_are_not_mixed_up():
+    plain, marked = Adam(), Adam(lr=0.1)
+    marked._calls = ["marked"]
+    rebuilt = [mapped(same, plain), mapped(same, marked), *mapped(same, [plain, marked])]
+    assert [(m._calls, m.model_fields_set) for m in rebuilt] == [(["init"], set()), (["marked"], {"rate"})] * 2
+
+
+def test_an_unset_field_has_no_leaves():
+    assert mapped(lambda x: x + 1, Span(1, msgspec.UNSET)) == Span(2, msgspec.UNSET)
+
+
 def test_caches_are_dropped_and_other_attributes_are_kept():
     model, span, loose = Adam(), Span(1), Loose(first_item=1)
     assert (model.double, hash(span)) == (0.2, hash(Span(1)))
@@ -163,13 +174,15 @@ def test_a_treedef_pickles_and_goes_to_json():
 
 def test_a_checkpoint_keeps_models_whole_and_notices_a_changed_class(tmp_path):
     script = f"""
-        import sys, types, pydantic, freetree
+        import datetime, sys, types, msgspec, pydantic, freetree
         sys.path.insert(0, {str(ROOT)!r})
         from tests.core.rules.test_models import Adam, Span
         freetree.default_registry.add_resolver(freetree.resolve_models)
         class Run(pydantic.BaseModel):
             parts: object
-        path, tree = {str(tmp_path / "run")!r}, Run(parts=types.SimpleNamespace(z=Adam(a=1), a=Span(1)))
+        when = pydantic.TypeAdapter(datetime.datetime).validate_python("2025-01-31T08:30:00+02:00")
+        parts = types.SimpleNamespace(z=Adam(a=when), a=Span(1, msgspec.UNSET))
+        path, tree = {str(tmp_path / "run")!r}, Run(parts=parts)
         freetree.tree_save(path, tree)
         print(freetree.tree_load(path) == tree)
         class Run(pydantic.BaseModel):

@@ -100,6 +100,8 @@ def _resolve(cls: Any, sort: bool) -> Registration | None:
         model = _Model(cls, object.__new__, cls.model_fields, sort)
     elif _extends(cls, "msgspec", "Struct"):
         model = _Model(cls, _new_struct, cls.__struct_fields__, sort)
+    elif _extends(cls, "msgspec", "UnsetType"):  # like None, it holds no leaf
+        return Registration(cls, _native.CUSTOM, lambda _: ((), None), lambda *_: cls(), derived=True)
     elif SimpleNamespace in cls.__mro__:
         model = _Model(cls, SimpleNamespace.__new__, None, sort)
     elif _extends(cls, "argparse", "Namespace") and not issubclass(cls, dict):
@@ -126,6 +128,3 @@ def resolve_models(cls: type) -> Registration | None:
     namespace(rate=0.5, betas=(1, 2))
     """
     return _resolve(cls, sort=True)
-
-
-vars(resolve_models)["_in_insertion_order"] = partial(_resolve, sort=False)
