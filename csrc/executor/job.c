@@ -55,7 +55,7 @@ static int job_clear(PyObject *self)
     job->phase = FT_ENDED;
     ft_job_stop(job, FT_CANCELLED);
     job->results = NULL;
-    job->head = job->tail;
+    job->taken = job->delivered;
     free_entries(results, job->count);
     ft_job_drop_inputs(job);
     Py_CLEAR(job->error);
@@ -159,10 +159,10 @@ static PyObject *job_next(PyObject *self, PyObject *Py_UNUSED(ignored))
             return NULL;
         }
         ft_lock();
-        if (job->head < job->tail && job->interrupted) {
-            job->head = job->tail; /* Ctrl-C does not wait its turn behind the results */
+        if (job->taken < job->delivered && job->interrupted) {
+            job->taken = job->delivered; /* Ctrl-C does not wait its turn behind the results */
         }
-        if (job->head < job->tail) {
+        if (job->taken < job->delivered) {
             break;
         }
         bool ended = job->phase == FT_ENDED; /* if not, another consumer got there first */
@@ -171,7 +171,7 @@ static PyObject *job_next(PyObject *self, PyObject *Py_UNUSED(ignored))
             Py_RETURN_NONE;
         }
     }
-    uint32_t index = job->finished[job->head++];
+    uint32_t index = job->finished[job->taken++];
     PyObject *result = job->results[index];
     /* A job that collects its failures must still have every result at the end. */
     job->results[index] = job->collect ? Py_NewRef(result) : NULL;
@@ -216,7 +216,7 @@ static PyObject *job_outcome(PyObject *self, PyObject *Py_UNUSED(ignored))
         error = job->error;
         job->results = NULL;
         job->error = NULL;
-        job->head = job->tail;
+        job->taken = job->delivered;
     }
     ft_unlock();
     if (!entries) {

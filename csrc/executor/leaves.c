@@ -62,7 +62,7 @@ static void deliver(ft_job *job, uint32_t index, bool failed)
 {
     ft_lock();
     if (job->finished && !failed) {
-        job->finished[job->tail++] = index;
+        job->finished[job->delivered++] = index;
     } else if (job->budget) {
         ft_budget_release(job->budget, index);
     }

@@ -128,8 +128,8 @@ struct ft_job {
     ft_phase phase;
     ft_budget *budget;
     ft_seat *vacant;
-    uint32_t *finished;  /* for `as_completed`, the successes in order of arrival; otherwise NULL */
-    uint32_t head, tail; /* finished[head..tail) have not been taken */
+    uint32_t *finished;        /* for `as_completed`, the successes in order of arrival; otherwise NULL */
+    uint32_t taken, delivered; /* finished[taken..delivered) have not been taken */
     uint32_t done, reported;
     bool reporting;   /* some thread is calling `progress` */
     bool interrupted; /* the next interruption abandons the running leaves */

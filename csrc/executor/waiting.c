@@ -39,7 +39,7 @@ const char *ft_job_hopeless(ft_job *job)
 static bool has_result(ft_job *job, bool looks_again)
 {
     if (!job->feed) {
-        return job->head < job->tail;
+        return job->taken < job->delivered;
     }
     job->feed->wake_below = looks_again ? 1 + ft_window_in_flight(job->feed->window) / 3 : UINT_MAX;
     return ft_window_ready(job->feed->window, 1);

@@ -54,3 +54,13 @@ def mode():
 
 def in_mode(_):
     return local.on
+
+
+def refuse_to_enter():
+    raise PermissionError
+
+
+@contextlib.contextmanager
+def refuse_to_leave():
+    yield
+    raise PermissionError

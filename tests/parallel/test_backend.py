@@ -7,13 +7,14 @@ import threading
 import traceback
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from functools import partial
+from itertools import count, islice, repeat
 from queue import SimpleQueue
 
 import pytest
 
 from freetree import TreeExecutor, keystr
 from tests.parallel import remote
-from tests.parallel.support import PATIENCE, Box, wait_for
+from tests.parallel.support import PATIENCE, Box, run_script, wait_for
 from tests.support import same
 
 
@@ -33,6 +34,19 @@ def dask_cluster():
         Client(cluster, timeout=PATIENCE) as client,
     ):
         yield client.get_executor()
+
+
+class Counted(Executor):
+    """Notes the most tasks that a backend has had at once."""
+
+    def __init__(self, backend):
+        self.backend, self.futures, self.peak, self.lock = backend, [], 0, threading.Lock()
+
+    def submit(self, task):
+        with self.lock:
+            self.futures = [future for future in self.futures if not future.done()] + [self.backend.submit(task)]
+            self.peak = max(self.peak, len(self.futures))
+            return self.futures[-1]
 
 
 @pytest.fixture(scope="module", params=[process_pool, dask_cluster])
@@ -111,6 +125,49 @@ def test_the_context_hook_and_progress_work_on_a_backend(backend):
     assert reports[-1] == (50, 50)
 
 
+@pytest.mark.parametrize("errors", ["raise", "collect"])
+@pytest.mark.parametrize("context", [remote.refuse_to_enter, remote.refuse_to_leave])
+@pytest.mark.parametrize("way", ["map", "imap"])
+def test_a_context_that_fails_on_a_backend_raises_its_own_error(backend, way, context, errors):
+    with TreeExecutor(2, backend=backend, context=context) as executor, pytest.raises(PermissionError) as caught:
+        list(getattr(executor, way)(remote.invert, [1] * 20, errors=errors))
+    assert context.__name__ in str(caught.value.__cause__)
+
+
+def test_a_stream_runs_on_a_backend_with_a_bounded_number_of_tasks_in_flight(backend):
+    counted = Counted(backend)
+    with TreeExecutor(3, backend=counted, context=remote.mode) as executor:
+        assert list(islice(executor.imap(operator.sub, count(), repeat(1)), 25)) == list(range(-1, 24))
+        assert list(executor.imap(remote.in_mode, [0, 0], ordered=False)) == [True, True]
+        assert os.getpid() not in executor.imap(remote.process_id, [0, 0])
+    assert 2 <= counted.peak <= 3
+
+
+def test_a_streams_remote_failures_come_at_their_place(executor):
+    results = []
+    with pytest.raises(ZeroDivisionError) as caught:
+        results.extend(executor.imap(remote.invert, [1, 2, 0, 4]))
+    assert (results, caught.value.__notes__) == ([1, 0.5], ["while mapping the item at index 2"])
+    assert "in invert" in str(caught.value.__cause__)
+    with pytest.raises(ExceptionGroup) as caught:
+        results.extend(executor.imap(remote.invert, [0, threading.Lock(), 4], errors="collect"))
+    assert results[2:] == [0.25]
+    assert [type(error) for error in caught.value.exceptions] == [ZeroDivisionError, RuntimeError]
+
+
+@pytest.mark.parametrize("errors", ["raise", "collect"])
+def test_a_process_pool_loses_a_worker_under_an_endless_stream(tmp_path, errors):
+    results = []
+    with (
+        process_pool() as pool,
+        TreeExecutor(2, backend=pool) as executor,
+        pytest.raises(RuntimeError, match="the backend could not run an item: BrokenProcessPool") as caught,
+    ):
+        results.extend(executor.imap(partial(remote.die_once, tmp_path / "died"), count(), errors=errors))
+    assert results == list(range(len(results)))
+    assert caught.value.__notes__ == [f"while mapping the item at index {len(results)}"]
+
+
 def test_a_killed_process_breaks_a_process_pool_with_a_clear_error(tmp_path):
     with (
         process_pool() as pool,
@@ -125,7 +182,25 @@ def test_a_killed_process_breaks_a_process_pool_with_a_clear_error(tmp_path):
 def test_dask_completes_the_result_after_a_process_is_killed(tmp_path):
     with dask_cluster() as cluster, TreeExecutor(2, backend=cluster) as executor:
         assert executor.map(partial(remote.die_once, tmp_path / "died"), list(range(40))) == list(range(40))
+        assert list(executor.imap(partial(remote.die_once, tmp_path / "again"), range(25))) == list(range(25))
     assert (tmp_path / "died").exists()
+    assert (tmp_path / "again").exists()
+
+
+def test_a_forking_process_pool_forks_from_the_callers_thread_before_any_worker_starts():
+    script = """
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        os.register_at_fork(before=lambda: seen.add((on_main(), threading.active_count())))
+        for way in "map", "imap", "reduce":
+            seen = set()
+            with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+                with TreeExecutor(backend=pool) as executor:
+                    list(getattr(executor, way)(max, ["ab", "cd"]))
+            print(seen)
+    """
+    assert run_script(script).splitlines() == ["{(True, 1)}"] * 3
 
 
 def test_dask_returns_an_exception_whose_class_it_sent_by_value():

@@ -128,9 +128,14 @@ def show_path(path: KeyPath, most: int = 300) -> str:
     return clip("".join(_text_of(key, str) for key in keys), most) if path else "the root"
 
 
-def note_leaf(error: BaseException, path: KeyPath) -> None:
-    """Say in a note which leaf `error` came from, if the exception accepts notes."""
+def add_note(error: BaseException, note: str) -> None:
+    """Add a note once, if the exception accepts notes."""
     with ignoring(Exception):
-        note = f"while mapping the leaf at {show_path(path, 2000)}"
         if note not in getattr(error, "__notes__", ()):
             error.add_note(note)
+
+
+def note_leaf(error: BaseException, path: KeyPath) -> None:
+    """Say in a note which leaf `error` came from."""
+    with ignoring(Exception):
+        add_note(error, f"while mapping the leaf at {show_path(path, 2000)}")

@@ -8,23 +8,23 @@ streaming are those of any job.
 from __future__ import annotations
 
 import math
-import os
-import pickle
 import sys
-import traceback
 from array import array
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, wait
-from contextlib import nullcontext, suppress
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from functools import partial
+from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
 
-from freetree._native import UNFINISHED, Job, job_stopped
+from freetree._base.signals import ignoring, reraise_from_handler
+from freetree._native import UNFINISHED, Job, job_stopped, reraise
+from freetree.parallel._batch import Batch, Failure, Halt
+from freetree.parallel._failures import Fatal
 from freetree.parallel._settings import Settings
 
 if TYPE_CHECKING:
-    from freetree.parallel._settings import Hook, Progress
+    from freetree.parallel._settings import Progress
 
 _BATCHES_PER_WORKER = 4
 _MAX_BATCH = 1024
@@ -39,22 +39,19 @@ class BackendJob:
         settings: Settings,
         f: Callable[..., Any],
         columns: list[list[Any]],
+        *,
         progress: Progress | None,
         weights: array[float] | None,
         timeout: float,
         collect: bool,
         stream: bool,
     ) -> None:
-        assert settings.backend is not None
         self._count = len(columns[0])
         self._groups = _group(self._count, weights, settings)
-        batches = [
-            _Batch(f, [tuple(column[row] for column in columns) for row in rows], settings.context, collect)
-            for rows in self._groups
-        ]
+        batches = [[tuple(column[row] for column in columns) for row in rows] for rows in self._groups]
         tally = None if progress is None else _Tally(progress, self._count)
         loads = None if weights is None else array("d", (sum(weights[i] for i in g) for g in self._groups))
-        send = partial(_send, settings.backend, tally)
+        send = partial(_send, _started(settings), partial(Batch, f, settings.context, collect), tally)
         self._job = Job(
             settings.pool,
             send,
@@ -78,7 +75,7 @@ class BackendJob:
         while (finished := self._job.next()) is not None:
             batch, entries = finished
             pairs = zip(self._groups[batch], entries, strict=False)
-            if arrived := tuple(item for pair in pairs if not isinstance(pair[1], _Failure) for item in pair):
+            if arrived := tuple(item for pair in pairs if not isinstance(pair[1], Failure) for item in pair):
                 return arrived
         return None
 
@@ -91,10 +88,13 @@ class BackendJob:
                 continue
             if isinstance(answer, _BatchStopped):
                 answer = answer.entries
+                if isinstance(answer[-1], Halt):
+                    halt = answer.pop()
+                    error = halt.error if error is None else error
             elif isinstance(answer, BaseException):
-                answer = [_Failure(answer)]
+                answer = [Failure(answer)]
             for row, entry in zip(rows, answer, strict=False):
-                if isinstance(entry, _Failure):
+                if isinstance(entry, Failure):
                     failed.append(row)
                     entry = entry.error
                 values[row] = entry
@@ -137,29 +137,64 @@ class _BatchStopped(BaseException):
         self.entries = entries
 
 
-def _send(backend: Executor, tally: _Tally | None, batch: _Batch) -> list[Any]:
-    entries = _run(backend, batch)
+def _started(settings: Settings) -> Executor:
+    """Return the backend. A process pool forks at its first task, so that one comes from the caller's thread, whose
+    state the user knows, and before any of the call's threads can hold a lock."""
+    backend, processes = settings.backend, sys.modules.get("concurrent.futures.process")
+    assert backend is not None
+    if not settings.backend_started and isinstance(backend, getattr(processes, "ProcessPoolExecutor", ())):
+        with ignoring(RuntimeError, OSError):  # A pool that is broken or shut down refuses each batch too.
+            backend.submit(int)
+        settings.backend_started = True
+    return backend
+
+
+def _send(backend: Executor, pack: Callable[[Any], Batch], tally: _Tally | None, rows: list[Any]) -> list[Any]:
+    batch = pack(rows)
     try:
-        if entries and isinstance(entries[-1], _Failure) and batch.stops_at(entries[-1].error):
+        entries = _wait_for(backend.submit(batch))
+    except Exception as error:
+        reraise_from_handler(error)
+        entries = [Failure(_lost(error, len(rows))) for _ in range(len(rows) if batch.collect else 1)]
+    try:
+        last = entries[-1] if entries else None
+        if isinstance(last, Halt) or (isinstance(last, Failure) and batch.stops_at(last.error)):
             raise _BatchStopped(entries)
         if tally is not None:
             tally.sizes.append(len(entries))
         return entries
     finally:
-        del entries  # Their tracebacks can hold this frame.
+        del entries, last, batch  # Their tracebacks can hold this frame.
 
 
-def _run(backend: Executor, batch: _Batch) -> list[Any]:
-    """Return a result or a failure for each row that ran."""
+def item_sender(settings: Settings, f: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that calls `f` on the backend, for a stream."""
+    return partial(_send_item, _started(settings), partial(Batch, f, settings.context, False))
+
+
+def _send_item(backend: Executor, pack: Callable[[Any], Batch], *row: Any) -> Any:
+    future, entries = None, []
     try:
-        return _submit_and_wait(backend, batch)
-    except Exception as error:
-        size = len(batch.rows)
-        return [_Failure(_lost(error, size)) for _ in range(size if batch.collect else 1)]
+        try:
+            future = backend.submit(pack([row]))
+            entries = _wait_for(future)
+        except Exception as error:
+            reraise_from_handler(error)
+            # A backend that is broken or shut down would fail every item, and collecting those might never end.
+            refused = future is None and not isinstance(error, TypeError | PicklingError)
+            kind = Halt if refused or isinstance(error, BrokenExecutor) else Failure
+            entries = [kind(_lost(error, 0))]
+        if entries and isinstance(entries[-1], Halt):
+            raise Fatal(entries[-1].error)
+        if entries and isinstance(entries[0], Failure):
+            reraise(entries[0].error)
+        return entries[0] if entries else None  # Nobody reads the results of a stream that has been stopped.
+    finally:
+        del future, entries  # Their tracebacks hold this frame.
 
 
-def _submit_and_wait(backend: Executor, batch: _Batch) -> list[Any]:
-    future = backend.submit(batch)
+def _wait_for(future: Future[list[Any]]) -> list[Any]:
+    """Return a batch's entries, or none if the job was stopped before the batch had started."""
     try:
         while not future.done():
             if job_stopped() and future.cancel():
@@ -176,73 +211,8 @@ def _submit_and_wait(backend: Executor, batch: _Batch) -> list[Any]:
         del future  # It may hold an exception, whose traceback holds this frame.
 
 
-def _lost(cause: Exception, size: int) -> Exception:
-    which = "this leaf" if size == 1 else f"the batch of {size} leaves that holds this one"
+def _lost(cause: Exception, leaves: int) -> Exception:
+    which = {0: "an item", 1: "this leaf"}.get(leaves, f"the batch of {leaves} leaves that holds this one")
     error = RuntimeError(f"the backend could not run {which}: {type(cause).__name__}: {cause}")
     error.__cause__ = cause
     return error
-
-
-class _Batch:
-    """The task that the backend runs. It is one opaque object, because Dask looks into lists and tuples."""
-
-    def __init__(self, f: Callable[..., Any], rows: list[tuple[Any, ...]], context: Hook | None, collect: bool) -> None:
-        self.f, self.rows, self.context, self.collect = f, rows, context, collect
-        self.token = os.urandom(16).hex()
-
-    def __dask_tokenize__(self) -> str:
-        """Keep Dask from hashing the leaves, and from running equal batches only once."""
-        return self.token
-
-    def stops_at(self, error: BaseException) -> bool:
-        return not (self.collect and isinstance(error, Exception))
-
-    def __call__(self) -> list[Any]:
-        entries: list[Any] = []
-        try:
-            with nullcontext() if self.context is None else self.context():
-                for row in self.rows:
-                    try:
-                        entries.append(self.f(*row))
-                    except BaseException as error:
-                        entries.append(_Failure(error))
-                        if self.stops_at(error):
-                            break
-            return entries
-        finally:
-            del entries  # Their tracebacks hold this frame.
-
-
-class RemoteTraceback(Exception):
-    """The text of a traceback from another process."""
-
-
-class _Failure:
-    """A leaf's exception. Pickled, it keeps its traceback as text, and cannot break the backend."""
-
-    def __init__(self, error: BaseException) -> None:
-        self.error = error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        summary = traceback.format_exception_only(self.error)[0].strip()
-        return _load_failure, (_dump(self.error), summary, "".join(traceback.format_exception(self.error)))
-
-
-def _dump(error: BaseException) -> bytes | None:
-    with suppress(Exception):
-        return pickle.dumps(error)
-    # A backend that sends classes by value has imported cloudpickle, or its own copy of it.
-    for name, module in sys.modules.copy().items():
-        if name.rpartition(".")[2] == "cloudpickle":
-            with suppress(Exception):
-                return bytes(module.dumps(error))
-    return None
-
-
-def _load_failure(pickled: bytes | None, summary: str, remote_traceback: str) -> _Failure:
-    error: BaseException = RuntimeError(f"a leaf raised an exception that cannot be pickled: {summary}")
-    if pickled is not None:
-        with suppress(Exception):
-            error = pickle.loads(pickled)
-    BaseException.__setattr__(error, "__cause__", RemoteTraceback("\n" + remote_traceback))
-    return _Failure(error)

@@ -8,7 +8,7 @@ from freetree._native import reraise
 from freetree.parallel._ambient import capture
 from freetree.parallel._jobs import make_job
 from freetree.parallel._plan import Plan
-from freetree.parallel._settings import check_function
+from freetree.parallel._settings import check_function, warn_of_iterator
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,8 +29,9 @@ class Call:
         f: Callable[..., Any],
         tree: Any,
         rest: tuple[Any, ...],
-        stream: bool,
         options: Any,
+        *,
+        stream: bool = False,
     ) -> None:
         check_function("f", f)
         if settings.backend is not None and options.get("split") is not None:
@@ -38,6 +39,8 @@ class Call:
                 "split cannot be used with a backend, since each result would be copied twice; leave out one of them"
             )
         self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, **options)
+        if plan.total <= 1:
+            warn_of_iterator(tree, plan.treedef, 3)
         self.confined, context = capture(plan.columns, settings.context)
         self.bar: Bar | None = None
         function, report = self._reporting(plan.progress) if plan.progress is not False else (plan.function, None)

@@ -12,7 +12,7 @@ from freetree._native import TIMED_OUT, UNFINISHED
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import explain
 from freetree.parallel._plan import Plan
-from freetree.parallel._settings import UNLIMITED, Progress, check_amount, check_function
+from freetree.parallel._settings import UNLIMITED, Progress, check_amount, check_function, warn_of_iterator
 
 
 async def async_tree_map(
@@ -48,6 +48,7 @@ async def async_tree_map(
         check_function("weight", weight)
     budget = UNLIMITED if max_bytes is None else check_amount("max_bytes", max_bytes)
     plan = Plan(f, tree, rest, weight, budget, **options)
+    warn_of_iterator(tree, plan.treedef, 2)
     if plan.progress is not True:
         return await _Run(plan, index(limit), budget, plan.progress or None).finish()
     from freetree.parallel._progress import Bar

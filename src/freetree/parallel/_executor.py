@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import Callable, Coroutine, Iterable
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, Unpack, overload
 
 from freetree._core.registry import Registry
 from freetree.parallel import _types
@@ -13,6 +13,13 @@ from freetree.parallel._settings import Hook, Options, Settings, check_workers
 
 if TYPE_CHECKING:
     from threading import Thread
+
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+R = TypeVar("R")
+_Progress: TypeAlias = Callable[[int, int | None], object]
+_Errors: TypeAlias = Literal["raise", "collect"]
 
 
 class _Unset:
@@ -42,7 +49,7 @@ def parallel_tree_map(
     """
     workers = usable_cpus() if workers is None else check_workers(workers)
     settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
-    return Call(settings, f, tree, rest, False, options).run()
+    return Call(settings, f, tree, rest, options).run()
 
 
 class TreeExecutor:
@@ -98,7 +105,7 @@ class TreeExecutor:
         ...         print(group.partial["a"], type(group.partial["b"]).__name__)
         1 ValueError
         """
-        return Call(self._settings, f, tree, rest, False, options).run()
+        return Call(self._settings, f, tree, rest, options).run()
 
     def submit(self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]) -> _types.Future[Any]:
         """Flatten the trees, start `map` on the pool's threads, and return a future of its result.
@@ -109,7 +116,7 @@ class TreeExecutor:
         """
         from freetree.parallel._future import TreeFuture
 
-        return TreeFuture(Call(self._settings, f, tree, rest, False, options))
+        return TreeFuture(Call(self._settings, f, tree, rest, options))
 
     def map_async(
         self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]
@@ -123,7 +130,7 @@ class TreeExecutor:
         """
         from freetree.parallel._awaiting import TreeCoroutine
 
-        return TreeCoroutine(Call(self._settings, f, tree, rest, False, options))
+        return TreeCoroutine(Call(self._settings, f, tree, rest, options))
 
     def as_completed(
         self, f: Callable[..., Any], tree: Any, *rest: Any, **options: Unpack[Options]
@@ -139,7 +146,93 @@ class TreeExecutor:
         """
         from freetree.parallel import _stream
 
-        return _stream.ResultStream(Call(self._settings, f, tree, rest, True, options))
+        return _stream.ResultStream(Call(self._settings, f, tree, rest, options, stream=True))
+
+    @overload
+    def imap(
+        self,
+        f: Callable[[A], R],
+        items: Iterable[A],
+        *,
+        ahead: int | None = None,
+        ordered: bool = True,
+        progress: bool | _Progress = False,
+        errors: _Errors = "raise",
+    ) -> _types.ItemStream[R]: ...
+    @overload
+    def imap(
+        self,
+        f: Callable[[A, B], R],
+        items: Iterable[A],
+        second: Iterable[B],
+        /,
+        *,
+        ahead: int | None = None,
+        ordered: bool = True,
+        progress: bool | _Progress = False,
+        errors: _Errors = "raise",
+    ) -> _types.ItemStream[R]: ...
+    @overload
+    def imap(
+        self,
+        f: Callable[[A, B, C], R],
+        items: Iterable[A],
+        second: Iterable[B],
+        third: Iterable[C],
+        /,
+        *,
+        ahead: int | None = None,
+        ordered: bool = True,
+        progress: bool | _Progress = False,
+        errors: _Errors = "raise",
+    ) -> _types.ItemStream[R]: ...
+    @overload
+    def imap(
+        self,
+        f: Callable[..., R],
+        items: Iterable[Any],
+        second: Iterable[Any],
+        third: Iterable[Any],
+        fourth: Iterable[Any],
+        /,
+        *more_items: Iterable[Any],
+        ahead: int | None = None,
+        ordered: bool = True,
+        progress: bool | _Progress = False,
+        errors: _Errors = "raise",
+    ) -> _types.ItemStream[R]: ...
+    def imap(
+        self,
+        f: Callable[..., R],
+        items: Iterable[Any],
+        *more_items: Iterable[Any],
+        ahead: int | None = None,
+        ordered: bool = True,
+        progress: bool | _Progress = False,
+        errors: _Errors = "raise",
+    ) -> _types.ItemStream[R]:
+        """Like the built-in `map`, but in parallel. The iterables may be endless, or larger than memory.
+
+        `f` gets each item whole. Only the thread that iterates over the results advances the iterables. A failure
+        is raised at its item's place, with a note that gives the index. Closing or dropping the iterator stops new
+        items. Under `max_bytes`, the items in flight and the results that wait are weighed as trees.
+
+        Args:
+            ahead: How many items may have been taken and not yet yielded. By default 4 for each worker, rising to
+                512 for each while that many take only a few milliseconds.
+            ordered: False yields each result as it finishes.
+            progress: True for a tqdm bar, or a function of `(done, total)`; `total` is None if a length is unknown.
+            errors: "collect" yields the successes, and then raises a `LeafErrors` group whose `failures` maps
+                indices to exceptions.
+
+        >>> from itertools import count, islice
+        >>> with TreeExecutor() as executor:
+        ...     list(islice(executor.imap(pow, count(), count()), 5))
+        [1, 1, 4, 27, 256]
+        """
+        from freetree.parallel import _imap
+
+        return _imap.imap(self._settings, f, (items, *more_items), ahead, ordered, progress, errors)
 
     def reduce(
         self,

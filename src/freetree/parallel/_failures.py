@@ -25,16 +25,23 @@ class LeafErrors(ExceptionGroup[Exception]):
     """
 
     partial: Any
-    """The tree of results, with each exception in its leaf's place."""
+    """The tree of results, with each exception in its leaf's place. None for `imap`, which has yielded them."""
 
     failures: dict[Any, Exception]
-    """The exception for each failed leaf's path."""
+    """The exception for each failed leaf's path, or for each failed item's index."""
 
     def derive(self, exceptions: Sequence[Exception], /) -> LeafErrors:  # type: ignore[override]
         """Keep the attributes on the parts into which `except*` splits the group."""
         part = LeafErrors(self.message, exceptions)
         part.partial, part.failures = self.partial, self.failures
         return part
+
+
+class Fatal(BaseException):
+    """Carries an exception that ends a stream even though it collects its failures."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
 
 
 def foremost(values: list[Any], failed: list[int], error: BaseException | None, collect: bool) -> int | None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from freetree._core.trees import alignment
 from freetree._native import align
-from freetree.parallel._settings import UNLIMITED, check_amount, check_function
+from freetree.parallel._settings import UNLIMITED, check_amount, check_errors, check_function
 
 if TYPE_CHECKING:
     from array import array
@@ -83,8 +83,8 @@ class Plan:
     ) -> None:
         if unknown:
             raise TypeError(_describe_unknown(next(iter(unknown))))
-        if errors not in ("raise", "collect"):
-            raise ValueError(f"errors must be 'raise' or 'collect', not {errors!r}")
+        if errors != "raise":
+            check_errors(errors)
         if progress is not False and progress is not True and progress is not None:
             check_function("progress", progress)
         if split is not None or combine is not None:

@@ -15,11 +15,11 @@ except ImportError as missing:
 class Bar:
     """A progress function that draws a tqdm bar."""
 
-    def __init__(self, total: int) -> None:
-        self._bar = tqdm(total=total, unit="leaf")
+    def __init__(self, total: int | None, unit: str = "leaf") -> None:
+        self._bar = tqdm(total=total, unit=unit)
         self._done = 0
 
-    def __call__(self, done: int, total: int) -> None:
+    def __call__(self, done: int, total: int | None) -> None:
         self._bar.update(done - self._done)
         self._done = done
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import operator
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from freetree._base.signals import ignoring
 from freetree._core.paths import keystr
 from freetree._core.registry import Registry
 from freetree._native import PLAIN, Job, align, job_stopped
@@ -21,7 +21,7 @@ from freetree.parallel._ambient import capture
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import foremost, stop_error
 from freetree.parallel._jobs import make_job
-from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function
+from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function, warn_of_iterator
 
 if TYPE_CHECKING:
     from freetree.parallel._backend import BackendJob
@@ -42,6 +42,7 @@ def reduce(
     check_function("op", op)
     limit = UNLIMITED if timeout is None else check_amount("timeout", timeout)
     treedef, columns, _ = align(registry, tree, is_leaf, (), PLAIN)
+    warn_of_iterator(tree, treedef, 3)
     deadline = time.monotonic() + limit
     confined, context = capture(columns, settings.context)
     leaves = columns[0]
@@ -61,7 +62,7 @@ def reduce(
         if row is None:
             return (values, None) if not stop and error is None else ([], stop_error(error, stop, limit))
         if bounds:
-            with suppress(Exception):  # The exception matters more than its note.
+            with ignoring(Exception):  # The exception matters more than its note.
                 first, last = map(keystr, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
                 values[row].add_note(f"while combining leaves among those from {first} to {last}")
         return [], values[row]

@@ -15,6 +15,7 @@ from freetree._core.selector import Selector
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from freetree._core.treedef import TreeDef
     from freetree._native import Pool
 
 Hook: TypeAlias = Callable[[], AbstractContextManager[Any]]
@@ -43,7 +44,7 @@ _ASYNC_FLAGS = 0x80 | 0x200  # inspect.CO_COROUTINE and CO_ASYNC_GENERATOR; insp
 class Settings:
     """What all the calls on one executor have in common."""
 
-    __slots__ = ("backend", "context", "max_bytes", "pool", "weight", "workers")
+    __slots__ = ("backend", "backend_started", "context", "max_bytes", "pool", "weight", "workers")
 
     def __init__(
         self,
@@ -70,15 +71,39 @@ class Settings:
         self.weight = weight
         self.context = context
         self.backend = backend
+        self.backend_started = False
 
 
 def check_workers(workers: int) -> int:
-    if isinstance(workers, bool) or not hasattr(workers, "__index__"):
-        raise TypeError(f"workers must be an integer or None, not {type(workers).__name__}")
-    count = operator.index(workers)
-    if not 1 <= count <= MAX_WORKERS:
-        raise ValueError(f"workers must be from 1 to {MAX_WORKERS}, not {count}; None uses every CPU")
+    if type(workers) is int and 1 <= workers <= MAX_WORKERS:
+        return workers
+    return check_count("workers", workers, MAX_WORKERS, "None uses every CPU")
+
+
+def check_count(name: str, given: int, most: int, advice: str) -> int:
+    if isinstance(given, bool) or not hasattr(given, "__index__"):
+        raise TypeError(f"{name} must be an integer or None, not {type(given).__name__}")
+    count = operator.index(given)
+    if not 1 <= count <= most:
+        raise ValueError(f"{name} must be from 1 to {most}, not {count}; {advice}")
     return count
+
+
+def check_errors(errors: str) -> None:
+    if errors not in ("raise", "collect"):
+        raise ValueError(f"errors must be 'raise' or 'collect', not {errors!r}")
+
+
+def warn_of_iterator(tree: object, treedef: TreeDef, stacklevel: int) -> None:
+    """For a tree with one leaf. `stacklevel` is the caller's own."""
+    if hasattr(type(tree), "__next__") and treedef.num_nodes == 1:
+        import warnings
+
+        warnings.warn(
+            f"the whole tree is an iterator ({type(tree).__name__}), which counts as one leaf; to map over its items "
+            "use TreeExecutor.imap, or pass a list of them. If it is meant as a leaf, put it in a list",
+            stacklevel=stacklevel + 1,
+        )
 
 
 def check_amount(name: str, amount: float) -> float:
@@ -103,5 +128,5 @@ def check_function(name: str, function: object) -> None:
     if isinstance(function, FunctionType) and function.__code__.co_flags & _ASYNC_FLAGS:
         raise TypeError(
             f"{name} is an async function, which a worker thread would call but never await; "
-            "pass a plain function, or gather the coroutines with asyncio"
+            "pass a plain function, or await async_tree_map"
         )

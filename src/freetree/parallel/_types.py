@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+    from freetree.parallel._imap import ItemStream
     from freetree.parallel._stream import ResultStream
 
-__all__ = ["Executor", "Future", "ResultStream"]
+__all__ = ["Executor", "Future", "ItemStream", "ResultStream"]
 
-_HOMES = {"Executor": "concurrent.futures", "Future": "concurrent.futures", "ResultStream": "freetree.parallel._stream"}
+_HOMES = {
+    "Executor": "concurrent.futures",
+    "Future": "concurrent.futures",
+    "ItemStream": "freetree.parallel._imap",
+    "ResultStream": "freetree.parallel._stream",
+}
 
 
 def __getattr__(name: str) -> object:

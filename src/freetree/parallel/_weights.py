@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from freetree import _native
 from freetree._base.arrays import count_bytes
 from freetree._base.errors import note_leaf
+from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree.parallel._settings import UNLIMITED, check_amount
 
@@ -55,7 +57,27 @@ def size_of_tree(tree: Any, registry: Registry | None) -> float | None:
         return size
     try:
         leaves = _native.leaves(registry, tree, None)
-    except (RecursionError, TypeError, ValueError):  # is_leaf may be there because this cannot be flattened
+    except (RecursionError, TypeError, ValueError) as error:  # is_leaf may be there because this cannot be flattened
+        reraise_from_handler(error)
         return None
     sizes = [size for leaf in leaves if leaf is not tree and (size := count_bytes(leaf)) is not None]
     return sum(sizes) if sizes else None
+
+
+def weigh_trees(weight: Callable[..., float] | None, *trees: Any) -> float:
+    """Return the weight of a stream's item, or of its result. Text and bytes are as common there as arrays."""
+    total = 0.0
+    for tree in trees:
+        try:
+            leaves = _native.leaves(None, tree, None)
+        except (RecursionError, TypeError, ValueError) as error:  # An item need not be a valid tree.
+            reraise_from_handler(error)
+            leaves = [tree]
+        for leaf in leaves:
+            if weight is not None:
+                total += check_amount("a leaf's weight", weight(leaf))
+            else:
+                total += sys.getsizeof(leaf) if (size := count_bytes(leaf)) is None else size
+    if not 0 <= total < UNLIMITED:
+        raise ValueError(f"a weight must be finite, and zero or more, not {total}")
+    return total
