@@ -1,5 +1,6 @@
 """Every example in a docstring, the README or docs/ runs."""
 
+import ast
 import doctest
 import importlib
 import pkgutil
@@ -35,6 +36,22 @@ def test_docstring_examples_run(name):
     for cls in renamed_classes(module):
         tests += finder.find(cls, module=False, globs=vars(module))
     assert [test.name for test in tests if runner.run(test).failed] == []
+
+
+def test_the_examples_of_constants_aliases_and_c_types_run():
+    """Their docstrings are only in the source and the stubs, where editors and the reference read them."""
+    texts = []
+    for path in Path(freetree.__file__).parent.rglob("*.py*"):
+        if path.suffix in (".py", ".pyi"):
+            module = ast.parse(path.read_text("utf-8"))
+            statements = ast.walk(module) if path.suffix == ".pyi" else module.body[1:]
+            texts += [getattr(one.value, "value", "") for one in statements if isinstance(one, ast.Expr)]
+    examples = [text for text in texts if ">>> " in str(text)]
+    assert len(examples) >= 12
+    runner = doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
+    for text in examples:
+        names = {name: getattr(freetree, name) for name in freetree.__all__}
+        assert runner.run(doctest.DocTestParser().get_doctest(text, names, "docstring", None, 0)).failed == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,12 +4,7 @@ from freetree import _native
 
 
 class Hole:
-    """The class of HOLE, which every registry treats as a node with no children, so that maps skip it.
-
-    >>> from freetree import tree_map
-    >>> tree_map(abs, [-1, HOLE])
-    [1, HOLE]
-    """
+    """The class of HOLE, which every registry treats as a node with no children."""
 
     __slots__ = ()
 
@@ -21,6 +16,13 @@ class Hole:
 
 
 HOLE = Hole()
+"""Stands where a tree has nothing. Maps skip it, and unlike None it is never mistaken for data.
+
+>>> tree_partition(float, {"lr": 0.1, "steps": 3})
+({'lr': 0.1, 'steps': HOLE}, {'lr': HOLE, 'steps': 3})
+>>> tree_map(abs, [-1, HOLE])
+[1, HOLE]
+"""
 HOLE_REGISTRATION = _native.Registration(
     Hole, _native.CUSTOM, lambda hole: ((), None), lambda aux, children: HOLE, derived=True
 )

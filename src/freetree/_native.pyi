@@ -40,31 +40,59 @@ _Predicate: TypeAlias = Callable[..., object] | None
 
 @final
 class SequenceKey:
+    """A position in a list, tuple or deque.
+
+    >>> tree_leaves_with_path(["a"])
+    [((SequenceKey(idx=0),), 'a')]
+    """
+
     __match_args__ = ("idx",)
     def __new__(cls, idx: int) -> Self: ...
     @property
-    def idx(self) -> int: ...
+    def idx(self) -> int:
+        """The index, from 0."""
 
 @final
 class DictKey:
+    """A key of a mapping.
+
+    >>> tree_leaves_with_path({"w": 1})
+    [((DictKey(key='w'),), 1)]
+    """
+
     __match_args__ = ("key",)
     def __new__(cls, key: Any) -> Self: ...
     @property
-    def key(self) -> Any: ...
+    def key(self) -> Any:
+        """The key itself, of any hashable class."""
 
 @final
 class GetAttrKey:
+    """A field of a namedtuple or dataclass.
+
+    >>> keystr([GetAttrKey("encoder"), GetAttrKey("bias")])
+    '.encoder.bias'
+    """
+
     __match_args__ = ("name",)
     def __new__(cls, name: str) -> Self: ...
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The field's name."""
 
 @final
 class FlattenedIndexKey:
+    """A child of a custom node that has no keys.
+
+    >>> keystr([FlattenedIndexKey(1)])
+    '[<flat index 1>]'
+    """
+
     __match_args__ = ("key",)
     def __new__(cls, key: int) -> Self: ...
     @property
-    def key(self) -> int: ...
+    def key(self) -> int:
+        """The child's index, from 0."""
 
 @final
 class KeyOrder:
@@ -185,12 +213,34 @@ class RegistryCore:
 class TreeDefCore:
     _registry: Final[Any]
     @property
-    def num_leaves(self) -> int: ...
+    def num_leaves(self) -> int:
+        """The number of leaves."""
+
     @property
-    def num_nodes(self) -> int: ...
-    def unflatten(self, leaves: Iterable[Any]) -> Any: ...
-    def flatten_up_to(self, tree: Any) -> list[Any]: ...
-    def children(self) -> list[Self]: ...
+    def num_nodes(self) -> int:
+        """The number of containers and leaves."""
+
+    def unflatten(self, leaves: Iterable[Any]) -> Any:
+        """Build a tree from any iterable of leaves. Too few, or too many, raise ValueError.
+
+        >>> tree_structure({"w": [0, 0]}).unflatten(range(2))
+        {'w': [0, 1]}
+        """
+
+    def flatten_up_to(self, tree: Any) -> list[Any]:
+        """List what `tree` has at each of this treedef's leaves.
+
+        >>> tree_structure([0, 0]).flatten_up_to([(1, 2), 3])
+        [(1, 2), 3]
+        """
+
+    def children(self) -> list[Self]:
+        """List the treedefs of the root's children.
+
+        >>> tree_structure({"a": [0], "b": 0}).children()
+        [TreeDef([*]), TreeDef(*)]
+        """
+
     def _child(self, index: int, /) -> Self: ...
     def _records(self, most: int = ..., /) -> list[Record]: ...
     def _paths(

@@ -10,6 +10,12 @@ from freetree._base.signals import ignoring, reraise_from_handler
 _native.set_handler_check(reraise_from_handler)
 
 KeyPath: TypeAlias = tuple[Any, ...]
+"""The way from a tree's root to a leaf or subtree: a tuple with a `KeyEntry` for each level.
+
+>>> path: KeyPath = (DictKey("layers"), SequenceKey(0))
+>>> tree_get({"layers": [7]}, path)
+7
+"""
 
 
 class StructureError(ValueError):

@@ -8,7 +8,13 @@ from freetree._base.errors import show
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
 KeyEntry: TypeAlias = SequenceKey | DictKey | GetAttrKey | FlattenedIndexKey | Any
-"""One step of a `KeyPath`. It is open, because a custom node may give keys of any class."""
+"""One step of a `KeyPath`. It is open, because a custom node may give keys of any class.
+
+>>> def is_bias(key: KeyEntry) -> bool:
+...     return key in (DictKey("bias"), GetAttrKey("bias"))
+>>> tree_leaves_with_path({"bias": 1, "w": 2}, where=lambda path, _: is_bias(path[-1]))
+[((DictKey(key='bias'),), 1)]
+"""
 
 # Where a key keeps its value, by the name of its class. JAX's and torch's classes have these names too.
 _VALUE_ATTRIBUTES = {

@@ -394,6 +394,11 @@ def _from_resolver(cls: type, answer: object) -> Registration:
 
 
 default_registry = Registry(name="default")
+"""The registry of every call that is given none. A child of it has the same types, under other options.
+
+>>> tree_leaves([1, None], registry=Registry(default_registry, none_is_leaf=True))
+[1, None]
+"""
 _native.set_default_registry(default_registry)
 
 

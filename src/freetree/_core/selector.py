@@ -59,4 +59,9 @@ class PathPattern:
 Selector: TypeAlias = (
     type | UnionType | tuple[type, ...] | str | list[str] | tuple[str, ...] | PathPattern | Callable[..., object]
 )
-"""Which leaves are meant: those of some types, those whose names match patterns, or those that a function accepts."""
+"""Which leaves are meant: those of some types, those whose names match patterns, or those that a function accepts.
+
+>>> tree = {"dense": {"w": 0.5, "units": 8}, "name": "mlp"}
+>>> [tree_leaves(tree, where=selector) for selector in (int | float, ["dense.*", "!*.w"], lambda x: x == "mlp")]
+[[8, 0.5], [8], ['mlp']]
+"""

@@ -23,6 +23,7 @@ class EnumEncoder(json.JSONEncoder):
     """
 
     def default(self, o: object) -> Any:
+        """Describe an enum member, and refuse anything else."""
         return _describe(o) if isinstance(o, Enum) else super().default(o)
 
 

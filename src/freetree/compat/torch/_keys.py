@@ -22,6 +22,7 @@ class SequenceKey(Generic[T]):
         return f"[{self.idx!r}]"
 
     def get(self, sequence: Sequence[T]) -> T:
+        """The item at this position."""
         return sequence[self.idx]
 
 
@@ -35,6 +36,7 @@ class MappingKey(Generic[K, T]):
         return f"[{self.key!r}]"
 
     def get(self, mapping: Mapping[K, T]) -> T:
+        """The value under this key."""
         return mapping[self.key]
 
 
@@ -48,6 +50,7 @@ class GetAttrKey:
         return f".{self.name}"
 
     def get(self, obj: Any) -> Any:
+        """The value of this field."""
         return getattr(obj, self.name)
 
 

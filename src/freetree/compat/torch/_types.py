@@ -15,7 +15,8 @@ T_co = TypeVar("T_co", covariant=True)
 class KeyEntry(Protocol):
     """One step of a key path: hashable, printable, and able to fetch the child that it names."""
 
-    def get(self, parent: Any, /) -> Any: ...
+    def get(self, parent: Any, /) -> Any:
+        """The child of `parent` that this key names."""
 
 
 PyTree: TypeAlias = Any
