@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-jax test-optree test-torch test-install lint format bench stress clean
+.PHONY: demo build test test-jax test-optree test-torch test-types test-install lint format docs bench stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -29,6 +29,9 @@ test: build $(VENV)/.group-test
 
 test-jax test-optree test-torch: test-%: build $(VENV)/.group-%
 	$(PYTEST) tests/peers/$* $(ARGS)
+
+test-types: build $(VENV)/.group-types
+	$(PYTEST) tests/types $(ARGS)
 
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -46,6 +49,10 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
 	$(BIN)/clang-format -i $(C_FILES)
+
+# The site goes to build/site. A broken link, or a public name that is not documented, fails.
+docs: $(VENV)/.group-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build $(ARGS)
 
 # With no PYTHON or ARGS: every section, the chart, and then the GIL builds.
 bench: build $(VENV)/.group-bench
