@@ -4,6 +4,8 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from freetree._base.shutdown import allow_imports
+
 # Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
 _HOMES: dict[str, str] = {
     "FrozenPyTree": "freetree.classes",
@@ -45,6 +47,7 @@ _HOMES: dict[str, str] = {
 def load(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'freetree' has no attribute {name!r}")
+    allow_imports()
     value = getattr(import_module(_HOMES[name]), name)
     setattr(sys.modules["freetree"], name, value)
     return value

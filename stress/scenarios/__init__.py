@@ -7,6 +7,7 @@ SCENARIOS = {
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],
+        "handlers": ["signals"],
         "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],
     }.items()

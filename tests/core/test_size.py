@@ -7,6 +7,7 @@ from collections import OrderedDict, defaultdict, deque, namedtuple
 import pytest
 
 import freetree as ft
+from stress.operations import OPERATIONS, sample
 from tests.reference import Box, Layer
 
 Two = namedtuple("Two", "left right")
@@ -105,3 +106,9 @@ def test_what_lies_ahead_keeps_its_own_error():
         ft.tree_leaves([doubled(18), loop], registry=ft.Registry(max_nodes=10**7))
     with pytest.raises(AttributeError, match="has no value"):
         ft.tree_leaves([Layer(doubled(18), ""), object.__new__(Layer)])
+
+
+@pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+def test_every_operation_refuses_it_early(operation):
+    operation(sample())  # for its imports
+    assert peak_bytes_to_refuse(lambda: operation(doubled(60, tree=[1]))) < 64 << 20

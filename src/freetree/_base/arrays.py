@@ -6,6 +6,7 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 
 
@@ -50,6 +51,7 @@ def _item_size(dtype: Any) -> int | None:
     if isinstance(size, int):
         return size
     try:  # a name such as "float32", or a scalar class
+        allow_imports()
         import numpy
 
         return int(numpy.dtype(dtype).itemsize)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from freetree._base.arrays import dtype_name, is_array
+from freetree._base.shutdown import allow_imports
 
 
 class Tolerance(NamedTuple):
@@ -26,6 +27,7 @@ class Elements(NamedTuple):
 
 
 def _numpy() -> Any:
+    allow_imports()
     import numpy
 
     return numpy

@@ -6,6 +6,7 @@ from types import UnionType
 from typing import Any, TypeAlias, final
 
 from freetree._base.errors import show
+from freetree._base.shutdown import allow_imports
 from freetree._core.paths import check_separator
 
 
@@ -26,6 +27,7 @@ class PathPattern:
     __slots__ = ("_spec",)
 
     def __init__(self, *patterns: str, separator: str = ".", required: bool = True) -> None:
+        allow_imports()
         from freetree._core.globs import Glob
 
         check_separator(separator)

@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
+from freetree._base.shutdown import allow_imports
 from freetree._core.paths import KeyPath
 from freetree._core.registry import Registry
 from freetree._core.selector import Selector
@@ -29,6 +30,7 @@ def alignment(*, strict: object = False, with_path: object = False, is_leaf_take
 
 def _where() -> Any:
     """The module that applies selectors, which is loaded when the first is used."""
+    allow_imports()
     import freetree._core.where as module
 
     return module

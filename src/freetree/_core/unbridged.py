@@ -12,6 +12,7 @@ from typing import Any
 from freetree import _native
 from freetree._base.errors import show_class
 from freetree._base.forks import unlock_after_fork
+from freetree._base.shutdown import allow_imports
 
 _PLAIN = frozenset(map(id, (bool, int, float, str, bytes, FunctionType, BuiltinFunctionType)))
 # By address, since a metaclass may leave its classes unhashable.
@@ -84,6 +85,7 @@ def silence(cls: type) -> bool:
 
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the nearest line outside freetree."""
+    allow_imports()
     import warnings
 
     level, frame = 1, sys._getframe()

@@ -88,7 +88,7 @@ def replacing(path: str) -> Iterator[str]:
             reason = f"{reason} (if a program has the file open, or a tree from lazy=True maps it, close or drop that)"
         raise OSError(error.errno, reason, path) from None
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(scratch, onerror=lambda _call, _path, failure: reraise_from_handler(failure[1]))
     try:
         _sync(folder, os.O_RDONLY)
     except OSError as error:  # not every system can sync a folder, and the file is already in place

@@ -11,6 +11,7 @@ from types import EllipsisType, NoneType
 from typing import Any
 
 from freetree._base.errors import show
+from freetree._base.shutdown import allow_imports
 from freetree._core.rules.fields import is_namedtuple_class
 from freetree._formats.names import Names
 from freetree._formats.values import Codec, Form, atom
@@ -118,6 +119,7 @@ def _read_complex(parts: list[Any]) -> complex:
 
 
 def _numpy() -> Any:
+    allow_imports()
     from freetree._formats import numpy_values
 
     return numpy_values

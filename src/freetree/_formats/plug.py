@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from freetree._base.shutdown import allow_imports
 from freetree._core.storage import storage
 from freetree._formats import treedef_pickle
 
@@ -11,18 +12,21 @@ def _reduce(treedef: Any) -> tuple[Any, ...]:
 
 
 def _to_json(treedef: Any) -> str:
+    allow_imports()
     from freetree._formats.treedef_json import dump
 
     return dump(treedef)
 
 
 def _from_json(text: Any, registry: Any) -> Any:
+    allow_imports()
     from freetree._formats.treedef_json import load
 
     return load(text, registry)
 
 
 def _claim_name(registry: Any, named: Any, name: str, date: int) -> None:
+    allow_imports()
     from freetree._formats.names import claim
 
     claim(registry, named, name, date)

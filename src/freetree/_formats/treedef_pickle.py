@@ -11,6 +11,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 from freetree._core.records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY_NAME, LEAF_RECORD, Record
 from freetree._names import find_registry
@@ -22,6 +23,7 @@ class _ProxyClass:
     """Unpickles as MappingProxyType, which is not where its own name says."""
 
     def __reduce__(self) -> tuple[Any, ...]:
+        allow_imports()
         from pkgutil import resolve_name
 
         return resolve_name, ("types:MappingProxyType",)
@@ -34,6 +36,7 @@ def _save_detail(kind: int, detail: Any) -> tuple[Any, ...]:
 
 
 def _pickles(value: object) -> bool:
+    allow_imports()
     import pickle
 
     try:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 from freetree._core.flat_names import flatten_with_names
 from freetree._toolkit.flat import tree_from_flat
@@ -23,6 +24,7 @@ _KEEP = object()
 
 def _formats() -> Any:
     try:
+        allow_imports()
         from freetree._formats import checkpoint
     except ImportError as error:
         raise ImportError(
@@ -69,6 +71,7 @@ def tree_save(path: FilePath, tree: Any, *, metadata: Mapping[str, str] | None =
 
 
 def _in_parallel(calls: list[Callable[[], None]]) -> None:
+    allow_imports()
     from freetree.parallel import parallel_tree_map
 
     parallel_tree_map(operator.call, calls)

@@ -9,6 +9,7 @@ from numbers import Number
 from typing import Any
 
 from freetree._base.arrays import has_elements, is_array
+from freetree._base.shutdown import allow_imports
 from freetree._native import join_arrays
 
 
@@ -18,6 +19,7 @@ def is_numeric(leaf: object) -> bool:
 
 def import_numpy() -> Any:
     try:
+        allow_imports()
         import numpy
     except ImportError as missing:
         raise ImportError("making arrays of numbers needs NumPy: pip install 'freetree[numpy]'") from missing

@@ -9,6 +9,7 @@ from typing import Any
 from freetree import _native
 from freetree._base.arrays import dtype_name
 from freetree._base.errors import show_class, show_path
+from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
@@ -77,6 +78,7 @@ class Unravel:
         if tuple(vector.shape) != (length,):
             raise ValueError(f"unravel takes a vector of shape ({length},), got the shape {tuple(vector.shape)}")
         if parts and hasattr(parts[0][2], "is_floating_point"):  # the tree was torch's; an optimiser may give NumPy's
+            allow_imports()
             import torch  # type: ignore[import-not-found,unused-ignore]
 
             vector = torch.as_tensor(vector)

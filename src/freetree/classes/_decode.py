@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from freetree._base.errors import clip, show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.dataclasses import Field, constructor_objection, declared_fields
 from freetree._core.rules.fields import allocate, is_namedtuple_class
@@ -103,6 +104,7 @@ class Decoder(Walk):
         if whole and any(option.admits(int(data)) for option in hint.options):
             return int(data)
         if cls is str and not place.exact:
+            allow_imports()
             from freetree._formats.text_forms import form_for_hint
 
             for form in filter(None, (form_for_hint(option.origin) for option in hint.options)):
@@ -179,6 +181,7 @@ class Decoder(Walk):
                 if any(other.admits(member) for other in hint.options):
                     return member
                 raise self._mismatch(member, hint, place)
+        allow_imports()
         from freetree._formats.text_forms import TEXT_FORMS
 
         if place.depth and type(name) is str and (form := form_in({name: None}, TEXT_FORMS)):

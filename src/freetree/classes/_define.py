@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
 from freetree._base.errors import show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._core.registry import check_class, default_registry
 from freetree._core.rules.dataclasses import dataclass_registration
 from freetree._core.rules.fields import class_attribute, is_generated
@@ -71,6 +72,7 @@ def field(pytree_node: bool | None = None, *, metadata: Mapping[str, Any] | None
 
 def _annotated_names(cls: type) -> Iterable[str]:
     if sys.version_info >= (3, 14):
+        allow_imports()
         import annotationlib
 
         return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)

@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Any
 
 from freetree._base.errors import clip, show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._core.rules.fields import Guard, is_namedtuple_class, state_guard
 from freetree._formats.forms import CLASS_FORMS
 from freetree._formats.values import Form, form_of
@@ -160,6 +161,7 @@ class Encoder(Walk):
     def _atom(self, value: Any, hint: Hint, place: Place) -> Any:
         if form := form_of(value, CLASS_FORMS):
             return self._write(form, value, place)
+        allow_imports()
         from freetree._formats.text_forms import TEXT_FORMS, form_for_hint
 
         if form := form_of(value, TEXT_FORMS):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from freetree._base.shutdown import allow_imports
 from freetree._native import reraise
 from freetree.parallel._ambient import capture
 from freetree.parallel._jobs import make_job
@@ -33,6 +34,7 @@ class Call:
         *,
         stream: bool = False,
     ) -> None:
+        allow_imports()
         check_function("f", f)
         if settings.backend is not None and options.get("split") is not None:
             raise ValueError(

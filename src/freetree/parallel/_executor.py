@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, Unpack, overload
 
+from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
 from freetree.parallel import _types
 from freetree.parallel._call import Call
@@ -114,6 +115,7 @@ class TreeExecutor:
         ...     executor.submit(abs, [-1, (-2,)]).result()
         [1, (2,)]
         """
+        allow_imports()
         from freetree.parallel._future import TreeFuture
 
         return TreeFuture(Call(self._settings, f, tree, rest, options))
@@ -128,6 +130,7 @@ class TreeExecutor:
         ...     asyncio.run(executor.map_async(abs, {"a": -1}))
         {'a': 1}
         """
+        allow_imports()
         from freetree.parallel._awaiting import TreeCoroutine
 
         return TreeCoroutine(Call(self._settings, f, tree, rest, options))
@@ -144,6 +147,7 @@ class TreeExecutor:
         ...     sorted((keystr(path), n) for path, n in executor.as_completed(len, {"a": "x", "b": "yz"}))
         [("['a']", 1), ("['b']", 2)]
         """
+        allow_imports()
         from freetree.parallel import _stream
 
         return _stream.ResultStream(Call(self._settings, f, tree, rest, options, stream=True))
@@ -252,6 +256,7 @@ class TreeExecutor:
         ...     executor.reduce("({}+{})".format, ["a", "b", "c", "d", "e"])
         '((a+b)+(c+(d+e)))'
         """
+        allow_imports()
         from freetree.parallel._reduce import reduce
 
         return reduce(self._settings, op, tree, () if identity is _UNSET else (identity,), is_leaf, registry, timeout)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import (
     allocate,
@@ -28,6 +29,7 @@ def declared_fields(cls: type) -> list[Field] | None:
     """The fields of a dataclass or attrs class in declaration order, or None for another class."""
     for base in cls.__mro__:
         if "__dataclass_fields__" in vars(base):
+            allow_imports()
             import dataclasses
 
             return [Field(f.name, f.name if f.init else None, f.metadata, f) for f in dataclasses.fields(base)]
@@ -45,6 +47,7 @@ def marked_static(metadata: Mapping[str, Any]) -> bool | None:
 
 def constructor_objection(cls: type, keywords: Iterable[str]) -> str | None:
     """Why `cls` cannot be called with just these keywords, if its signature shows that."""
+    allow_imports()
     import inspect
 
     try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.shutdown import allow_imports
 from freetree._core.key_order import order_keys
 from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
 from freetree._core.rules.model_state import ModelState
@@ -19,6 +20,7 @@ _CACHED_HASH = "__msgspec_cached_hash__"
 
 @cache
 def _generic_alloc() -> Callable[[type, int], Any]:
+    allow_imports()
     import ctypes
 
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)
