@@ -1,6 +1,8 @@
 """The aux data of a mapping's node. Pickles refer to this module and its class."""
 
-from typing import Any
+from typing import Any, TypeAlias
+
+Layer: TypeAlias = tuple[type, "Shape", dict[Any, Any]]  # with the items that earlier layers hide
 
 
 class Shape:
@@ -15,8 +17,8 @@ class Shape:
         self.mirrors: frozenset[str] = frozenset()  # attributes that repeat the item of the same name
         self.own_dict = False  # the mapping is its own __dict__
         self.by_constructor = False
-        # A ChainMap's layers: their keys and hidden values. Equality ignores it; old pickles lack it.
-        self.layers: tuple[tuple[tuple[Any, ...], dict[Any, Any]], ...] = ()
+        # What is behind a ChainMap or a proxy, unless that is one dict. Equality ignores it; old pickles lack it.
+        self.layers: tuple[Layer, ...] = ()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Shape) and (self.keys, self.attributes) == (other.keys, other.attributes)

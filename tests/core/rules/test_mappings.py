@@ -1,5 +1,6 @@
 """resolve_mappings."""
 
+import os
 import pickle
 import threading
 from collections import ChainMap, Counter, OrderedDict, UserDict, defaultdict
@@ -211,6 +212,32 @@ def test_caches_do_not_count_as_lost():
 
 def test_a_chain_map_keeps_its_layers_and_what_they_hide():
     assert negated(ChainMap({"a": 1}, {}, {"a": 5, "b": 2})).maps == [{"a": -1}, {}, {"a": 5, "b": -2}]
+
+
+def test_a_view_keeps_the_class_of_what_is_behind_it():
+    chain = negated(ChainMap(OrderedDict(a=1), MappingProxyType(defaultdict(list, a=5, b=2))))
+    assert repr(chain.maps) == repr([OrderedDict(a=-1), MappingProxyType(defaultdict(list, a=5, b=-2))])
+    assert negated(ChainMap(Counter(a=1))).maps[0].total() == -1
+    with pytest.raises(TypeError, match="_Environ as a mapping node"):
+        negated(ChainMap({}, os.environ))
+
+
+def test_a_view_that_shows_other_values_than_are_stored_is_refused():
+    class First(dict):
+        def items(self):
+            return [(key, values[0]) for key, values in dict.items(self)]
+
+    with pytest.raises(TypeError, match=r"mappingproxy as a mapping node: its values are not those that the .*First"):
+        negated(MappingProxyType(First(a=[1, 2])))
+
+
+def test_attributes_are_found_behind_a_property_named_dict():
+    class Posing(dict):
+        __dict__ = property(dict)
+
+    posing = Posing(a=1)
+    posing.note = "kept"
+    assert (negated(posing).note, hasattr(negated(posing), "a")) == ("kept", False)
 
 
 class Settings:

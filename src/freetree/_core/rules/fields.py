@@ -52,9 +52,17 @@ def slots_of(cls: type) -> list[MemberDescriptorType]:
     return [slot for base in bases for slot in vars(base).copy().values() if isinstance(slot, MemberDescriptorType)]
 
 
+def _instance_dict(instance: object) -> dict[str, Any]:
+    if not isinstance(class_attribute(type(instance), "__dict__"), property):
+        found: dict[str, Any] = object.__getattribute__(instance, "__dict__")
+        return found
+    state: Any = object.__getstate__(instance)  # reads the real one, which the class's property hides
+    return (state[0] if isinstance(state, tuple) else state) or {}
+
+
 def attributes_of(instance: object, slots: Iterable[MemberDescriptorType]) -> dict[str, Any]:
     """What the instance holds in its `__dict__` and in those of `slots` that are set."""
-    found = dict.copy(object.__getattribute__(instance, "__dict__")) if type(instance).__dictoffset__ else {}
+    found = dict.copy(_instance_dict(instance)) if type(instance).__dictoffset__ else {}
     for slot in slots:
         try:
             found[slot.__name__] = slot.__get__(instance)

@@ -1,5 +1,6 @@
 """The resolver that makes every mapping a node. A mapping comes back whole, or is refused when it is flattened."""
 
+import gc
 from collections import ChainMap, OrderedDict, UserDict, defaultdict
 from collections.abc import Mapping
 from functools import partial
@@ -12,7 +13,7 @@ from freetree._base.signals import reraise_from_handler
 from freetree._core.key_order import order_keys
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, is_generated, slots_of
 from freetree._core.rules.state import is_cache, is_cached_hash, is_same, native_base, native_state
-from freetree._mappings import Shape
+from freetree._mappings import Layer, Shape
 from freetree._native import DictKey, Registration
 
 _KNOWN_STORAGE = object, dict, OrderedDict, defaultdict, MappingProxyType
@@ -113,8 +114,10 @@ def _plan_calling(mapping: Any, items: dict[Any, Any], slots: list[Any], shape: 
     remade = _construct(cls, dict(items))
     _check_contents(mapping, remade, items)
     held, again = attributes_of(mapping, slots), attributes_of(remade, slots)
-    if isinstance(mapping, ChainMap) and len(held.get("maps", ())) > 1:
-        shape.layers = _describe_layers(held.pop("maps"))
+    if isinstance(mapping, ChainMap | MappingProxyType):  # a proxy shows its mapping only to the collector
+        layers = gc.get_referents(mapping) if cls is MappingProxyType else held.pop("maps", [{}])
+        if len(layers) != 1 or type(layers[0]) is not dict:
+            shape.layers = _describe_layers(cls, layers, items)
     lost = {
         name: value
         for name, value in held.items()
@@ -128,11 +131,17 @@ def _plan_calling(mapping: Any, items: dict[Any, Any], slots: list[Any], shape: 
     shape.by_constructor = True
 
 
-def _describe_layers(maps: list[Any]) -> tuple[tuple[tuple[Any, ...], dict[Any, Any]], ...]:
+def _describe_layers(cls: type, mappings: list[Any], items: dict[Any, Any]) -> tuple[Layer, ...]:
+    """The mappings behind a view of them. Each is rebuilt as its own class, with the values that the view hides."""
     layers, seen = [], set[Any]()
-    for layer in map(dict, maps):
-        layers.append((tuple(layer), {key: value for key, value in layer.items() if key in seen}))
-        seen.update(layer)
+    for mapping in mappings:
+        values, shape = _flatten(False, slots_of(type(mapping)), mapping)
+        shown = dict(zip(shape.keys, values, strict=True))
+        hidden = {key: shown.pop(key) for key in shape.keys if key in seen}
+        if not all(key in items and is_same(value, items[key], (None, None)) for key, value in shown.items()):
+            raise _refusal(cls, f"its values are not those that the {show_class(type(mapping))} behind it holds")
+        layers.append((type(mapping), shape, hidden))
+        seen.update(shown)
     return tuple(layers)
 
 
@@ -179,7 +188,12 @@ def _unflatten(cls: type, shape: Shape, values: tuple[Any, ...]) -> Any:
     items = dict.fromkeys(shape.built_keys)
     items.update(zip(shape.keys, values, strict=True))
     mirrored = {name: items[name] for name in items if name in shape.mirrors} if shape.mirrors else {}
-    layers = [{key: hidden.get(key, items[key]) for key in keys} for keys, hidden in getattr(shape, "layers", ())]
+    layers = [
+        _unflatten(kind, inner, tuple(hidden.get(key, items[key]) for key in inner.keys))
+        for kind, inner, hidden in getattr(shape, "layers", ())
+    ]
+    if layers and cls is MappingProxyType:
+        return MappingProxyType(layers[0])
     mapping = _construct(cls, items) if shape.by_constructor else _fill(cls, items)
     if layers:
         mapping.maps = layers
