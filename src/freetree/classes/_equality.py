@@ -13,8 +13,8 @@ from freetree._core.rules.fields import is_generated
 from freetree._core.trees import tree_flatten
 
 _SCALARS = frozenset(map(id, (bool, int, float, complex, str, bytes, type(None))))
-_SEQUENCES = list.__eq__, tuple.__eq__, deque.__eq__
-_DICTS = dict.__eq__, OrderedDict.__eq__
+_SEQUENCES: tuple[object, ...] = list.__eq__, tuple.__eq__, deque.__eq__
+_DICTS: tuple[object, ...] = dict.__eq__, OrderedDict.__eq__
 
 
 def has_generated_eq(cls: type) -> bool:

@@ -234,3 +234,18 @@ def test_the_dialect_warns_until_it_is_bridged_and_then_works_both_ways():
         print([tree_util.keystr(path) for path, _ in tree.leaves_with_path(model)], box.a, box.b, partial(0))
     """
     assert run_script(script) == "['.weight', '.bias'] 1 meta 2"
+
+
+def test_jaxs_own_keys_have_bare_names():
+    ((path, _),) = jax.tree.leaves_with_path({"layers": [eqx.nn.Lambda(abs)]})
+    path += (jax.tree_util.FlattenedIndexKey(2),)
+    assert freetree.keystr(path, simple=True, separator="/") == "layers/0/fn/2"
+
+
+def test_objects_that_hold_jaxs_arrays_compare():
+    class Layer(freetree.PyTree):
+        weight: jax.Array
+
+    others = jnp.ones(2), jnp.zeros(2), jnp.ones(1), jax.random.key(0)
+    assert [Layer(jnp.ones(2)) == Layer(other) for other in others] == [True, False, False, False]
+    assert [Layer(jax.random.key(0)) == Layer(jax.random.key(seed)) for seed in (0, 1)] == [True, False]

@@ -153,3 +153,18 @@ def test_auto_pytree_and_dialect_classes_pass_through_vmap():
         print(type(result).__name__, result.inner.name, torch.utils._pytree.key_get(result, path).tolist())
     """
     assert run_script(script) == "Late dense [-1.0, -1.0]"
+
+
+def test_a_mapped_state_dict_still_tells_modules_their_versions():
+    state = torch.nn.BatchNorm1d(2).state_dict()
+    del state["num_batches_tracked"]  # which a module supplies only to a state_dict that seems to be of version 1
+    mapped = parallel_tree_map(torch.clone, state)
+    assert torch.nn.BatchNorm1d(2).load_state_dict(mapped, strict=False).missing_keys == ["num_batches_tracked"]
+
+
+def test_objects_that_hold_tensors_compare():
+    class Layer(freetree.PyTree):
+        weight: torch.Tensor
+
+    layer = Layer(torch.ones(2, requires_grad=True))
+    assert [layer == Layer(other) for other in (torch.ones(2), torch.zeros(2), torch.ones(1))] == [True, False, False]
