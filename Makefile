@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-jax test-mappings test-optree test-torch test-types test-install lint format docs bench stress clean
+.PHONY: demo build test test-data test-jax test-mappings test-optree test-torch test-types test-install lint format docs bench stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -27,7 +27,7 @@ build: $(VENV)/.freetree
 test: build $(VENV)/.group-test
 	$(PYTEST) $(ARGS)
 
-test-jax test-mappings test-optree test-torch: test-%: build $(VENV)/.group-%
+test-data test-jax test-mappings test-optree test-torch: test-%: build $(VENV)/.group-%
 	$(PYTEST) tests/peers/$* $(ARGS)
 
 test-types: build $(VENV)/.group-types

@@ -230,6 +230,44 @@ def test_whatever_offers_the_array_protocol_compares_by_content():
     assert [kinds(Wrapped(1, 2), other) for other in pairs] == [[], ["value"], ["shape"], ["dtype"]]
 
 
+def test_arrays_that_refuse_each_other_differ_whatever_their_numbers():
+    class Measured(np.ndarray):
+        def __eq__(self, other):
+            return self.unit == other.unit and np.asarray(self) == np.asarray(other)
+
+    def measured(unit):
+        array = np.ones(2).view(Measured)
+        array.unit = unit
+        return array
+
+    assert (kinds(measured("m"), measured("m")), kinds(measured("m"), measured("s"))) == ([], ["value"])
+
+
+def test_what_has_a_shape_but_no_way_to_its_elements_is_asked_itself():
+    class Space:
+        shape, dtype = (2,), "int64"
+
+        def __init__(self, size):
+            self.size = size
+
+        def __getitem__(self, index):
+            return Space(self.size)
+
+        def __eq__(self, other):
+            return self.size == other.size
+
+    assert (kinds(Space(1), Space(1)), kinds(Space(1), Space(2))) == ([], ["value"])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16", "U3", "O", ml_dtypes.bfloat16])
+def test_large_arrays_differ_in_their_last_element_in_any_layout(dtype):
+    a = np.zeros((200, 200)).astype(dtype)[::-1, ::2]
+    b = a.copy("F")
+    assert kinds(a, b) == []
+    b[-1, -1] = 1
+    assert kinds(a, b) == ["value"]
+
+
 def test_an_equality_that_gives_no_answer_is_never_taken_for_yes():
     class Symbol:
         def __eq__(self, other):

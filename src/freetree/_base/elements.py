@@ -6,10 +6,14 @@ values. Arrays that mean more than their numbers, as those with units do, are le
 
 import sys
 from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from freetree._base.arrays import dtype_name, is_array
 from freetree._base.shutdown import allow_imports
+
+_PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
 
 
 class Tolerance(NamedTuple):
@@ -41,6 +45,16 @@ def _is_sparse(array: Any) -> bool:
     return "sparse" in str(array.layout) if _is_tensor(array) else hasattr(type(array), "tocoo")
 
 
+@cache
+def _has_numpy() -> bool:
+    return find_spec("numpy") is not None
+
+
+def offers_elements(value: Any) -> bool:
+    """Whether NumPy can read it as an array, though it may lack a `shape` or a `dtype`."""
+    return any(hasattr(type(value), protocol) for protocol in _PROTOCOLS) and _has_numpy()
+
+
 def to_numpy(array: Any) -> Any:
     if _is_tensor(array):
         array = array.detach()
@@ -56,7 +70,7 @@ def _is_plain(array: Any) -> bool:
     """Whether NumPy's copy of an array would hold all that counts."""
     cls = type(array)
     if _is_tensor(array):
-        return cls.__name__ in ("Tensor", "Parameter") and "numpy" in sys.modules  # torch imports it if it can
+        return cls.__name__ in ("Tensor", "Parameter") and _has_numpy()
     if hasattr(cls, "__array_function__"):
         return cls.__module__.partition(".")[0] == "numpy"
     if hasattr(cls, "__dlpack__"):
@@ -96,12 +110,14 @@ def _as_numbers(array: Any) -> Any:
 
 def _by_operators(a: Any, b: Any, tolerance: Tolerance | None) -> Any:
     """The mask, or None if these arrays' `==` is not elementwise."""
-    equal = a == b
-    if not is_array(equal):
+    ours, theirs = a == a, b == b  # false at NaN
+    if not (is_array(ours) and is_array(theirs)):
         return None
+    if not is_array(equal := a == b):  # they cannot be compared, as metres and seconds cannot
+        return ours | ~ours
     if dtype_name(equal) != "bool":
         raise TypeError(f"== gives {dtype_name(equal)} elements, which may be neither true nor false")
-    unequal = ~equal & ((a == a) | (b == b))
+    unequal = ~equal & (ours | theirs)
     if tolerance and _is_tensor(a):
         return unequal & ~a.isclose(b, *tolerance)
     if tolerance and (numbers := _as_numbers(a)) is not None and unequal.any():
@@ -126,14 +142,19 @@ def _by_numpy(a: Any, b: Any, tolerance: Tolerance | None, same: Callable[[Any, 
 
 def compare_elements(
     a: Any, b: Any, tolerance: Tolerance | None, same: Callable[[Any, Any], bool], *, plain: bool = False
-) -> Elements:
-    """NaN equals NaN, and `same` compares elements that are objects. With `plain`, only NumPy's copies count."""
+) -> Elements | None:
+    """NaN equals NaN, and `same` compares elements that are objects. With `plain`, only NumPy's copies count.
+
+    None if there is no way to their elements, as for a description of an array.
+    """
     places = None
     plain = plain or (_is_plain(a) and _is_plain(b)) or _is_tensor(a) != _is_tensor(b)
     if _is_sparse(a) and _is_sparse(b) and (stored := _line_up_sparse(a, b)):
         a, b, places = stored
     elif not plain and (unequal := _by_operators(a, b, tolerance)) is not None:
         return Elements(a, b, unequal)
+    elif not all(offers_elements(array) or _is_plain(array) for array in (a, b)):
+        return None
     shape = tuple(a.shape) if is_array(a) else None
     a, b = to_numpy(a), to_numpy(b)
     if a.shape != b.shape or shape not in (None, a.shape):
@@ -149,7 +170,7 @@ class Error(NamedTuple):
 def largest_errors(elements: Elements) -> tuple[Error, Error] | None:
     """The largest `|a - b|` and `|a - b| / |b|` of the elements that differ, leaving out those that are not numbers."""
     a, b, unequal, places = elements
-    if not (_is_plain(a) and _is_plain(b) and "numpy" in sys.modules):
+    if not (_is_plain(a) and _is_plain(b)):
         return None
     numpy = _numpy()
     unequal = unequal & ~(numpy.ma.getmaskarray(a) | numpy.ma.getmaskarray(b)) if not a.dtype.names else unequal

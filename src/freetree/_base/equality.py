@@ -1,36 +1,27 @@
 """Whether two leaves are equal. Where that cannot be decided, these functions raise or find a difference."""
 
 import cmath
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from itertools import count
 from numbers import Number
 from typing import Any, Literal, TypeAlias
 
 from freetree._base.arrays import dtype_name, has_elements, is_array
-from freetree._base.elements import Elements, Tolerance, compare_elements, to_numpy
+from freetree._base.elements import Elements, Tolerance, compare_elements, offers_elements, to_numpy
 
 LeafKind: TypeAlias = Literal["type", "shape", "dtype", "value"]
 
-_SCALARS = frozenset({bool, int, float, complex, str, bytes})
-_PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
+SCALARS = frozenset({bool, int, float, complex, str, bytes})
 _LABELS = "columns", "dims", "categories"
-_SMALL = 1 << 14  # bytes: above this, copying two arrays to compare them costs more than it saves
-
-
-def _offers_elements(value: Any) -> bool:
-    """Whether NumPy can read it as an array, though it may lack a `shape` or a `dtype`."""
-    return any(hasattr(type(value), protocol) for protocol in _PROTOCOLS)
 
 
 def _is_readable(value: Any) -> bool:
-    return _offers_elements(value) or (is_array(value) and has_elements(value))
+    return offers_elements(value) or (is_array(value) and has_elements(value))
 
 
 def _is_labelled(value: Any) -> bool:
     """Whether it is a table or a column, such as pandas has: these have labels and missing values, and `equals`."""
-    return hasattr(type(value), "equals") and _offers_elements(value)
+    return hasattr(type(value), "equals") and offers_elements(value)
 
 
 def is_batch(value: Any) -> bool:
@@ -41,7 +32,7 @@ def is_batch(value: Any) -> bool:
     )
 
 
-def _entries(batch: Any) -> dict[Any, Any]:
+def entries_of(batch: Any) -> dict[Any, Any]:
     return dict(batch if type(batch) is dict or _is_labelled(batch) else batch.to_dict())
 
 
@@ -51,7 +42,7 @@ def unequal_entries(a: Any, b: Any, tolerance: Tolerance | None) -> list[Any]:
     def differ(x: Any, y: Any) -> object:
         return (unequal_entries if type(x) is type(y) is dict else compare_leaves)(x, y, tolerance)
 
-    ours, theirs = _entries(a), _entries(b)
+    ours, theirs = entries_of(a), entries_of(b)
     return [key for key in ours | theirs if key not in ours or key not in theirs or differ(ours[key], theirs[key])]
 
 
@@ -142,11 +133,18 @@ def _compare_arrays(a: Any, b: Any, tolerance: Tolerance | None) -> list[LeafKin
         # Its own verdict stands, since NumPy's copy may be rounded; but not if it takes NaN for unequal to NaN.
         if (type(a) is type(b) and tolerance is None and a.equals(a)) or not _same_labels(a, b):
             return ["value"]
-    readable = _is_readable(a), _is_readable(b)
-    if not all(readable):
-        return ["type"] if any(readable) else [] if _same_value(a, b, None) else ["value"]
+        if tolerance is None and hasattr(type(a), "column_names"):  # one copy of all would round columns of integers
+            return [] if all(map(leaves_equal, a.columns, b.columns)) else ["value"]
+    if _is_readable(a) != _is_readable(b):
+        return ["type"]
     elements = elements_of(a, b, tolerance)
-    return ["value"] if elements is None or elements.unequal.any() else []
+    return ["value"] if (not _same_value(a, b, None) if elements is None else elements.unequal.any()) else []
+
+
+def _differ_beside_elements(a: Any, b: Any) -> bool:
+    """Whether their own `==` denies what their elements say, as it does for images with different palettes."""
+    by_value = not _is_labelled(a) and any("__eq__" in vars(base) for base in type(a).__mro__[:-1])
+    return by_value and (a == b) is False and not _compare_arrays(a, b, None)
 
 
 def compare_leaves(a: Any, b: Any, tolerance: Tolerance | None = None) -> list[LeafKind]:
@@ -156,40 +154,20 @@ def compare_leaves(a: Any, b: Any, tolerance: Tolerance | None = None) -> list[L
     """
     if a is b:
         return []
-    if type(a) not in _SCALARS and not is_batch(a) and not is_batch(b) and is_array(a) and is_array(b):
+    if type(a) not in SCALARS and not is_batch(a) and not is_batch(b) and is_array(a) and is_array(b):
         return _compare_arrays(a, b, tolerance)
     if type(a) is not type(b):
         return ["type"]
-    if type(a) in _SCALARS:
+    if type(a) in SCALARS:
         return [] if _same_value(a, b, tolerance) else ["value"]
     if is_batch(a):
         if hasattr(type(a), "shape") and shape_of(a) != shape_of(b):
             return ["shape"]
         return ["value"] if unequal_entries(a, b, tolerance) or (_is_labelled(a) and not _same_labels(a, b)) else []
-    if _offers_elements(a):
-        kinds = _compare_arrays(a, b, tolerance)
-        # An image has a palette as well as pixels, which only its own == knows of.
-        by_value = any("__eq__" in vars(base) for base in type(a).__mro__[:-1])
-        overruled = by_value and not (kinds or tolerance or _is_labelled(a)) and (a == b) is False
-        return ["value"] if overruled else kinds
+    if offers_elements(a):
+        return _compare_arrays(a, b, tolerance) or (["value"] if _differ_beside_elements(a, b) else [])
     return [] if _same_value(a, b, tolerance) else ["value"]
 
 
 def leaves_equal(a: Any, b: Any) -> bool:
     return not compare_leaves(a, b)
-
-
-def suspects(ours: Sequence[Any], theirs: Sequence[Any]) -> list[int]:
-    """The indices of the pairs that need `compare_leaves`. The others are seen at a glance to be equal."""
-    ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
-    found = []
-    for index, a, b in zip(count(), ours, theirs):
-        cls = type(a)
-        if cls is type(b):
-            if cls is ndarray:
-                if a.dtype is b.dtype and a.nbytes < _SMALL and a.shape == b.shape and a.tobytes() == b.tobytes():
-                    continue
-            elif a is b or (cls in _SCALARS and a == b):
-                continue
-        found.append(index)
-    return found

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.elements import Tolerance
-from freetree._base.equality import compare_leaves, suspects
+from freetree._base.equality import compare_leaves
 from freetree._base.errors import show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
 from freetree._core.mismatch import uncomparable_error
@@ -17,6 +17,7 @@ from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
 from freetree._toolkit.difference import Kind, explain
+from freetree._toolkit.glance import suspects
 from freetree._toolkit.outline import Outline, Trail, path_of
 from freetree._toolkit.text import inert
 

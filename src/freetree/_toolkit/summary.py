@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from freetree._base.arrays import count_bytes, count_elements, dtype_name, has_elements, is_array, view_key
+from freetree._base.equality import entries_of, is_batch
 from freetree._base.errors import show, show_class, show_path
 from freetree._core.registry import Registry
-from freetree._core.trees import IsLeaf
+from freetree._core.trees import IsLeaf, tree_leaves
 from freetree._toolkit.outline import Outline
 from freetree._toolkit.tables import Row, Summary
 from freetree._toolkit.text import count
@@ -31,6 +32,12 @@ def _add(parts: list[_Totals]) -> _Totals:
     )
 
 
+def _leaf_totals(leaf: Any) -> _Totals:
+    if is_batch(leaf):  # its shape is only the axes that its entries share
+        return _add([_leaf_totals(entry) for entry in tree_leaves(entries_of(leaf))])._replace(leaves=1)
+    return _Totals(1, count_elements(leaf), count_bytes(leaf)) if is_array(leaf) else _Totals(1, None, None)
+
+
 def _ties(outline: Outline) -> dict[int, int]:
     """For each array that came up before, as the same object or the same view of one memory: where it first did."""
     first: dict[Hashable, int] = {}
@@ -47,8 +54,8 @@ def _all_totals(outline: Outline, ties: dict[int, int]) -> list[_Totals]:
     for position in reversed(range(len(totals))):
         if not outline.is_leaf(position):
             totals[position] = _add([totals[child] for child in outline.children[position]])
-        elif position not in ties and is_array(leaf := outline.objects[position]):
-            totals[position] = _Totals(1, count_elements(leaf), count_bytes(leaf))
+        elif position not in ties:
+            totals[position] = _leaf_totals(outline.objects[position])
     return totals
 
 
