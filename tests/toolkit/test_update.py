@@ -3,8 +3,11 @@ from argparse import Namespace
 from collections import OrderedDict, UserDict, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 
+import attrs
+import msgspec
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,10 +16,10 @@ from freetree import (
     HOLE,
     CycleError,
     DictKey,
-    GetAttrKey,
     Registry,
     StructureError,
     resolve_mappings,
+    resolve_models,
     tree_diff,
     tree_leaves,
     tree_map,
@@ -30,12 +33,7 @@ from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Layer, Point, loop, nested
 
 OPEN = Registry()
 OPEN.add_resolver(resolve_mappings)
-OPEN.register(
-    Namespace,
-    lambda node: (list(vars(node).values()), tuple(vars(node))),
-    lambda names, values: Namespace(**dict(zip(names, values, strict=True))),
-    flatten_with_keys=lambda node: ([(GetAttrKey(name), x) for name, x in vars(node).items()], tuple(vars(node))),
-)
+OPEN.add_resolver(resolve_models)
 
 
 @dataclass
@@ -117,6 +115,34 @@ def test_a_mapping_or_dataclass_that_is_not_registered_is_merged_unless_is_leaf_
     assert (result, type(result["d"])) == ({"d": {"a": 3, "b": 2}, "p": Plain(3, 2)}, UserDict)
     assert base == {"d": {"a": 1, "b": 2}, "p": Plain(1, 2)}
     assert tree_update(base, update, is_leaf=lambda x: isinstance(x, UserDict | Plain)) == update
+
+
+class Settings(pydantic.BaseModel):
+    a: object
+    b: object
+
+
+@pytest.mark.parametrize("registry", [None, OPEN])
+@pytest.mark.parametrize(
+    "cls", [Plain, Settings, SimpleNamespace, attrs.make_class("A", ["a", "b"]), msgspec.defstruct("S", ["a", "b"])]
+)
+def test_objects_merge_by_name_from_a_mapping_or_their_own_class(cls, registry):
+    base = cls(a=1, b={"x": 2})
+    for update in [{"b": {"y": 3}}, cls(a=HOLE, b={"y": 3})]:
+        assert tree_update(base, update, registry=registry) == cls(a=1, b={"x": 2, "y": 3})
+    assert base == cls(a=1, b={"x": 2})
+
+
+def test_a_model_keeps_its_private_attributes_and_takes_extras_only_if_it_allows_them():
+    class Open(Settings, extra="allow"):
+        _token: int = 0
+
+    base = Open(a=1, b=2)
+    base._token = 7
+    result = tree_update(base, {"a": 3, "c": 4})
+    assert (result.model_dump(), result._token, base.model_extra) == ({"a": 3, "b": 2, "c": 4}, 7, {})
+    with pytest.raises(StructureError, match="has no such field"):
+        tree_update(Settings(a=1, b=2), {"c": 4})
 
 
 @pytest.mark.parametrize("cls", [UserDict, Frozen, MappingProxyType, type("Sub", (dict,), {})])

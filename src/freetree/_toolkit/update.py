@@ -1,17 +1,18 @@
 """Laying one tree over another, and dropping holes."""
 
 from collections.abc import Generator, Mapping, MutableSequence
-from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
+from freetree._base.arrays import is_array
 from freetree._base.errors import StructureError, show, show_class, show_path
 from freetree._core.paths import key_value
 from freetree._core.records import LEAF_RECORD
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.rules.dataclasses import resolve_dataclasses
 from freetree._core.rules.mappings import resolve_mappings
+from freetree._core.rules.models import resolve_models
 from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE, HOLE_REGISTRATION
 from freetree._native import DictKey, GetAttrKey
@@ -40,10 +41,11 @@ def _run(step: Step, max_depth: int) -> Any:
 
 @cache
 def _opener() -> Registry:
-    """For mappings and dataclasses that are leaves to the caller's registry: replacing one would lose its contents."""
+    """For mappings and objects with fields that are leaves to the caller's registry: replacing one would lose data."""
     registry = Registry()
     registry.add_resolver(resolve_mappings)
     registry.add_resolver(resolve_dataclasses)
+    registry.add_resolver(resolve_models)
     return registry
 
 
@@ -57,23 +59,30 @@ class _Overlay:
         return self.is_leaf is not None and bool(self.is_leaf(node))
 
     def _open(self, node: Any) -> Level | None:
-        return (
-            None if not _native.opens(self.registry, node) or self._is_whole(node) else open_level(node, self.registry)
-        )
+        return self._open_in(self.registry, node)
+
+    def _open_in(self, registry: Registry, node: Any) -> Level | None:
+        return open_level(node, registry) if _native.opens(registry, node) and not self._is_whole(node) else None
+
+    def _open_record(self, node: Any) -> Level | None:
+        if _native.opens(self.registry, node) or isinstance(node, tuple) or is_array(node):
+            return self._open(node)
+        return self._open_in(_opener(), node)
 
     def merge(self, base: Any, update: Any, trail: Trail) -> Step:
         if update is HOLE:
             return base
         by_key = isinstance(update, Mapping) and not self._is_whole(update)
-        level = self._open(base) if by_key or type(update) is type(base) else None
-        if level is None and by_key and (isinstance(base, Mapping) or is_dataclass(type(base))):
-            level = None if self._is_whole(base) else open_level(base, _opener())
+        if by_key and type(base) is dict and not self._is_whole(base):  # needs no key object for each child
+            changes, new = yield from self._merge_items(base, items := base.copy(), update, DictKey, trail)
+            return items | changes | new
+        level = self._open_record(base) if by_key or type(update) is type(base) else None
         if level is not None and isinstance(base, Mapping):
             if by_key:
                 changes, new = yield from self._merge_items(base, items_of(base, level), update, DictKey, trail)
                 return with_items(base, level, changes | new)
         elif level is not None and (fields := fields_of(level)) is not None:
-            theirs = None if by_key else self._open(update)
+            theirs = None if by_key else self._open_record(update)
             if (given := update if by_key else theirs and fields_of(theirs)) is not None:
                 changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
                 # A custom node's aux data is the update's, as a static field would be.
