@@ -14,6 +14,7 @@ SECTIONS = [
     "scaling",
     "executor",
     "checkpoints",
+    "toolkit",
     "bridge",
     "jax_dialect",
     "torch_dialect",

@@ -27,7 +27,7 @@ def _linear() -> dict[str, float]:
     return {"kernel": leaf(), "bias": leaf()}
 
 
-def _block() -> dict[str, Any]:
+def block() -> dict[str, Any]:
     return {
         "attention": {name: _linear() for name in ["query", "key", "value", "out"]},
         "mlp": {"up": _linear(), "down": _linear()},
@@ -45,7 +45,7 @@ def six_trees() -> dict[str, Any]:
              for kind in ["weight", "bias", "scale"]]  # fmt: skip
     return {
         "args": ((leaf(), leaf()), {"axis": leaf(), "keep": leaf()}),
-        "transformer": {"embedding": leaf(), "layers": [_block() for _ in range(48)]},
+        "transformer": {"embedding": leaf(), "layers": [block() for _ in range(48)]},
         "state_dict": {f"model.layers.{index}.{part}": leaf() for index in range(48) for part in parts},
         "wide": [leaf() for _ in range(10_000)],
         "records": records(500),

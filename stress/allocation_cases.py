@@ -116,6 +116,7 @@ CASES: dict[str, Case] = {
     "lazy deep paths": cold(freetree.tree_leaves_with_path, TREES["deep"], where=Leaf),
     "iterate deep": cold(lambda registry: list(freetree.tree_iter(nest(1, [TREES["deep"]]), registry=registry))),
     "too large": cold(freetree.tree_leaves, [[[LEAF] * 2**15] * 8, *[[{KEY: [Pair(MANY * 99, None)] * 99}] * 99] * 20]),
+    "where": cold(freetree.tree_map_with_path, lambda path, x: x, TREES["deep"], where=Leaf),
     "cycle": cold(freetree.tree_leaves, LOOP),
     "mismatch": cold(freetree.tree_map, same, [{KEY: LEAF}], [{"other": LEAF}]),
     "failing leaf": cold(freetree.tree_map, fail, MIXED),

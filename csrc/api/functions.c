@@ -284,13 +284,13 @@ FT_COLD static void blame_leaf(ft_treedef *treedef, Py_ssize_t index, PyObject *
     PyErr_SetRaisedException(error);
 }
 
-/* Replaces each of the first tree's leaves with its result. */
-static int apply(PyObject *function, Columns *columns, PyObject *tree)
+/* Replaces each of the first tree's leaves with its result: all, or those in `chosen`, a tuple of their indices. */
+FT_INLINE int apply(PyObject *function, Columns *columns, PyObject *tree, PyObject *chosen)
 {
     /* A C function can be slow and never let the interpreter in, so check for signals far more often than elsewhere. */
     enum { CALLS_PER_CHECK = 64 };
     PyObject **leaves = columns->first.walk.leaves.at, *paths = columns->first.paths;
-    bool with_path = columns->first.walk.options & FT_WALK_KEYED;
+    bool with_path = (columns->first.walk.options & FT_KEYS_ONLY) == FT_WALK_KEYED;
     Py_ssize_t size = columns->first.walk.leaves.size, count = with_path + 1 + columns->other_count;
     ft_cursor cursor;
     ft_cursor_init(&cursor, columns->first.treedef, &columns->first.walk.own_keys);
@@ -301,9 +301,17 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
     FT_VECTOR_INIT(&buffer);
     int status = FT_RESERVE(&buffer, 1 + count);
     PyObject **args = buffer.at + 1, **own = args + with_path;
-    for (Py_ssize_t i = 0; status == 0 && i < size; i++) {
+    for (Py_ssize_t done = 0; status == 0 && done < (chosen ? PyTuple_GET_SIZE(chosen) : size); done++) {
+        Py_ssize_t i = chosen ? PyLong_AsSsize_t(PyTuple_GET_ITEM(chosen, done)) : done;
+        if (chosen && FT_UNLIKELY(i < 0 || i >= size)) {
+            PyErr_SetString(PyExc_IndexError, "a chosen index is not that of a leaf");
+            status = -1;
+            break;
+        }
         PyObject *made_path = NULL;
-        if (with_path && !(args[0] = paths ? PyTuple_GET_ITEM(paths, i) : (made_path = ft_cursor_next_path(&cursor)))) {
+        if (with_path && !(args[0] = chosen  ? (made_path = PySequence_GetItem(paths, i)) /* they may be lazy */
+                                     : paths ? PyTuple_GET_ITEM(paths, i)
+                                             : (made_path = ft_cursor_next_path(&cursor)))) {
             status = -1;
             break;
         }
@@ -319,7 +327,7 @@ static int apply(PyObject *function, Columns *columns, PyObject *tree)
             break;
         }
         Py_SETREF(leaves[i], result);
-        if (!checks_itself && (i + 1) % CALLS_PER_CHECK == 0) {
+        if (!checks_itself && (done + 1) % CALLS_PER_CHECK == 0) {
             status = ft_check_signals();
         }
     }
@@ -338,8 +346,37 @@ FUNCTION(map)
     if (columns_init(&columns, "map", args, count, 6, SHORT_PATHS) < 0) {
         return NULL;
     }
-    PyObject *result =
-        apply(args[5], &columns, args[1]) == 0 ? ft_build(columns.first.treedef, &columns.first.walk.leaves) : NULL;
+    PyObject *result = apply(args[5], &columns, args[1], NULL) == 0
+                           ? ft_build(columns.first.treedef, &columns.first.walk.leaves)
+                           : NULL;
+    columns_free(&columns);
+    return result;
+}
+
+/* Calls `choose(treedef, labels, paths)`, or without a `key_value` gives it the leaves in place of the labels. */
+static PyObject *choose_leaves(Flat *flat, PyObject *key_value, PyObject *choose)
+{
+    PyObject *shown = key_value == Py_None ? ft_tuple_of(flat->walk.leaves.at, flat->walk.leaves.size)
+                                           : ft_labels(flat->treedef, &flat->walk.own_keys, key_value);
+    PyObject *paths = flat->paths ? flat->paths : Py_None;
+    PyObject *indices = shown ? PyObject_CallFunctionObjArgs(choose, flat->treedef, shown, paths, NULL) : NULL;
+    PyObject *chosen = indices ? PySequence_Tuple(indices) : NULL;
+    Py_XDECREF(indices);
+    Py_XDECREF(shown);
+    return chosen;
+}
+
+FUNCTION(map_chosen)
+{
+    Columns columns;
+    if (columns_init(&columns, "map_chosen", args, count, 8, PATHS) < 0) {
+        return NULL;
+    }
+    PyObject *chosen = choose_leaves(&columns.first, args[6], args[7]), *result = NULL;
+    if (chosen && apply(args[5], &columns, args[1], chosen) == 0) {
+        result = ft_build(columns.first.treedef, &columns.first.walk.leaves);
+    }
+    Py_XDECREF(chosen);
     columns_free(&columns);
     return result;
 }
@@ -395,6 +432,7 @@ PyMethodDef ft_functions[] = {
     ENTRY(align),
     ENTRY(align_labelled),
     ENTRY(map),
+    ENTRY(map_chosen),
     ENTRY(assemble),
     {"set_record_type", set_record_type, METH_O, NULL},
     {"set_handler_check", set_handler_check, METH_O, NULL},

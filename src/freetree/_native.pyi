@@ -292,6 +292,19 @@ def map(
     f: Callable[..., Any],
     /,
 ) -> Any: ...
+def map_chosen(
+    registry: RegistryCore | None,
+    tree: Any,
+    is_leaf: _Predicate,
+    rest: tuple[Any, ...],
+    mode: int,
+    f: Callable[..., Any],
+    key_value: Callable[[Any], Any] | None,
+    choose: Callable[[TreeDef, Any, Any], Iterable[int]],
+    /,
+) -> Any:
+    """`map` over the leaves that `choose(treedef, labels, paths)` lists. With no `key_value`, it gets the leaves."""
+
 def assemble(registry: RegistryCore | None, records: Iterable[Record | TreeDefCore], /) -> TreeDef: ...
 def join_arrays(
     arrays: tuple[Any, ...], cls: type, dtype: Any, item_size: int, empty: Callable[[int, Any], Any], /

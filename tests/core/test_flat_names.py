@@ -29,7 +29,7 @@ TREES = st.recursive(
 
 
 def names(tree, separator=".", registry=REGISTRY):
-    return flatten_with_names(tree, separator, None, registry)[0]
+    return flatten_with_names(tree, separator, None, registry)[0].texts
 
 
 @given(TREES, st.sampled_from([".", "__"]))

@@ -22,11 +22,12 @@ _BYTES_PER_NAME = 160 + 40 * MAX_CHOICES  # beside its text: its str and its lab
 class Names:
     """The names of one structure's leaves, in leaf order. Two may be equal."""
 
-    __slots__ = "__weakref__", "choices", "nbytes", "texts"
+    __slots__ = "__weakref__", "choices", "distinct", "nbytes", "texts"
 
     def __init__(self, labels: Labels, separator: str) -> None:
         shape, keys = labels
         self.texts = tuple(_spell(labels, separator))
+        self.distinct = len(set(self.texts)) == len(self.texts)
         self.choices: dict[Any, tuple[int, ...]] = {}  # the indices of the leaves that some patterns took
         texts = [self.texts, *(map(str, some) for some in keys)]
         self.nbytes = len(shape) + sum(_size("".join(some)) for some in texts)
@@ -95,7 +96,7 @@ def names_of(labels: Labels, separator: str) -> Names:
 
 def flatten_with_names(
     tree: Any, separator: str = ".", is_leaf: Any = None, registry: _native.RegistryCore | None = None
-) -> tuple[tuple[str, ...], list[Any], TreeDef]:
+) -> tuple[Names, list[Any], TreeDef]:
     """Each leaf's `keystr(path, simple=True, separator=separator)`, the leaves, and the structure."""
     treedef, (leaves,), _, labels = _native.align_labelled(registry, tree, is_leaf, (), _native.KEYS_ONLY, key_value)
-    return names_of(labels, separator).texts, leaves, treedef
+    return names_of(labels, separator), leaves, treedef

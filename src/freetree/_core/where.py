@@ -1,6 +1,7 @@
 """Applying a selector: which leaves it takes, and a map over those alone."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from heapq import nlargest
 from itertools import compress, count, repeat
 from types import UnionType
@@ -15,6 +16,7 @@ from freetree._core.selector import PathPattern, Selector
 from freetree._core.treedef import TreeDef
 
 Patterns: TypeAlias = tuple[tuple[str, ...], str, bool]  # with their separator, and whether each must match
+Choose: TypeAlias = Callable[[TreeDef, Any, Any], Sequence[int]]  # see `_native.map_chosen`
 
 
 class Chosen(NamedTuple):
@@ -26,33 +28,43 @@ class Chosen(NamedTuple):
     indices: Sequence[int]
 
 
+def _chooser(where: Selector, tree: Any, mode: int) -> tuple[int, bool, Choose]:
+    """The mode to walk in, whether the selector goes by the tree's labels and not its leaves, and its function."""
+    if patterns := _as_patterns(where):
+        keyed = mode if mode & _native.WITH_PATH else mode | _native.KEYS_ONLY
+        return keyed, True, lambda _, labels, __: _by_name(patterns, names_of(labels, patterns[1]))
+    if (types := _as_types(where)) is not None:
+        return mode, False, lambda _, leaves, __: list(compress(count(), map(isinstance, leaves, repeat(types))))
+    if not callable(where):
+        raise TypeError(
+            f"where takes a type or a tuple of types, a pattern or a list of patterns, or a function; got {show(where)}"
+        )
+    return mode, False, partial(_by_function, where, tree)
+
+
+def _by_function(test: Any, tree: Any, treedef: TreeDef, leaves: Sequence[Any], paths: Any) -> list[int]:
+    indices, index = [], 0
+    try:
+        for index, leaf in enumerate(leaves):
+            if test(leaf) if paths is None else test(paths[index], leaf):
+                indices.append(index)
+    except BaseException as error:
+        if leaves:
+            treedef._blame_leaf(error, index, tree)
+        raise
+    return indices
+
+
 def align_where(
     registry: _native.RegistryCore | None, tree: Any, is_leaf: Any, rest: tuple[Any, ...], mode: int, where: Selector
 ) -> Chosen:
     """`_native.align` with a selector. If `mode` asks for paths, a function is called as `where(path, leaf)`."""
-    if patterns := _as_patterns(where):
-        keyed = mode if mode & _native.WITH_PATH else mode | _native.KEYS_ONLY
-        treedef, columns, paths, labels = _native.align_labelled(registry, tree, is_leaf, rest, keyed, key_value)
-        return Chosen(treedef, columns, paths, _by_name(patterns, names_of(labels, patterns[1])))
-    types = _as_types(where)
-    if types is None and not callable(where):
-        raise TypeError(
-            f"where takes a type or a tuple of types, a pattern or a list of patterns, or a function; got {show(where)}"
-        )
+    mode, by_labels, choose = _chooser(where, tree, mode)
+    if by_labels:
+        treedef, columns, paths, labels = _native.align_labelled(registry, tree, is_leaf, rest, mode, key_value)
+        return Chosen(treedef, columns, paths, choose(treedef, labels, paths))
     treedef, columns, paths = _native.align(registry, tree, is_leaf, rest, mode)
-    if types is not None:
-        return Chosen(treedef, columns, paths, list(compress(count(), map(isinstance, columns[0], repeat(types)))))
-    test: Any = where
-    indices, index = [], 0
-    try:
-        for index, leaf in enumerate(columns[0]):
-            if test(leaf) if paths is None else test(paths[index], leaf):
-                indices.append(index)
-    except BaseException as error:
-        if columns[0]:
-            treedef._blame_leaf(error, index, tree)
-        raise
-    return Chosen(treedef, columns, paths, indices)
+    return Chosen(treedef, columns, paths, choose(treedef, columns[0], paths))
 
 
 def map_where(
@@ -67,25 +79,8 @@ def map_where(
     """`_native.map` over the leaves that `where` takes. The others pass through."""
     if not callable(f):
         raise TypeError(f"the function comes first, then the trees, but got {type(f).__name__}")
-    treedef, columns, paths, indices = align_where(registry, tree, is_leaf, rest, mode | _native.LAZY_PATHS, where)
-    leaves, index = columns[0], None
-    arguments: list[Sequence[Any]] = [*columns] if paths is None else [paths, *columns]
-    try:
-        match arguments:  # the usual calls are spelled out, which saves a list for each leaf
-            case [_]:
-                for index in indices:
-                    leaves[index] = f(leaves[index])
-            case [first, second]:
-                for index in indices:
-                    leaves[index] = f(first[index], second[index])
-            case _:
-                for index in indices:
-                    leaves[index] = f(*[column[index] for column in arguments])
-    except BaseException as error:
-        if index is not None:
-            treedef._blame_leaf(error, index, tree)
-        raise
-    return treedef.unflatten(leaves)
+    mode, by_labels, choose = _chooser(where, tree, mode | _native.LAZY_PATHS)
+    return _native.map_chosen(registry, tree, is_leaf, rest, mode, f, key_value if by_labels else None, choose)
 
 
 def is_selector(where: object) -> bool:

@@ -67,7 +67,7 @@ def tree_save(path: FilePath, tree: Any, *, metadata: Mapping[str, str] | None =
         if name.lower().endswith(".json"):
             raise ValueError('tree_load would take it for a shard index; end its name in ".safetensors"')
         names, leaves, treedef = flatten_with_names(tree)
-        _formats().save(name, tree, treedef, names, leaves, metadata)
+        _formats().save(name, tree, treedef, names.texts, leaves, metadata)
 
 
 def _in_parallel(calls: list[Callable[[], None]]) -> None:
@@ -111,7 +111,7 @@ def _fill(file: Any, like: Any, rename: Rename | None, strict: bool) -> Any:
     if isinstance(like, _native.TreeDefCore):
         raise TypeError("like must be a tree, not a TreeDef; make one with treedef.unflatten([0] * treedef.num_leaves)")
     names, leaves, treedef = flatten_with_names(like)
-    wanted = dict.fromkeys(_formats().distinct(names), _KEEP)
+    wanted = dict.fromkeys(_formats().distinct(names.texts), _KEEP)
     given = {new: old for new, old in renamed(file.aliases, rename).items() if new in wanted}
     given |= renamed(file.leaves, rename)
     matched = tree_from_flat(given, like=wanted, strict=strict)

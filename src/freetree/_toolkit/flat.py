@@ -1,11 +1,12 @@
 """Trees as flat dicts of names, the form that checkpoint files hold."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
+from freetree._base.signals import reraise_from_handler
 from freetree._core.flat_names import flatten_with_names
 from freetree._core.paths import check_separator
 from freetree._core.registry import Registry
@@ -19,10 +20,10 @@ _LISTED = 400  # characters of names in one line of a message
 
 def _name_leaves(
     tree: Any, separator: str, is_leaf: IsLeaf, registry: Registry | None
-) -> tuple[dict[str, Any], TreeDef]:
-    names, leaves, treedef = flatten_with_names(tree, separator, is_leaf, registry)
-    flat = dict(zip(names, leaves, strict=True))
-    if len(flat) < len(names):
+) -> tuple[tuple[str, ...], list[Any], TreeDef]:
+    known, leaves, treedef = flatten_with_names(tree, separator, is_leaf, registry)
+    names = known.texts
+    if not known.distinct:
         first: dict[str, int] = {}
         later = next(index for index, name in enumerate(names) if first.setdefault(name, index) != index)
         paths = " and ".join(map(show_path, treedef._leaf_paths([first[names[later]], later], tree)))
@@ -30,7 +31,7 @@ def _name_leaves(
             f"the leaves at {paths} would both be named {show(names[later])}; rename a key, or choose a separator that "
             "no key contains"
         )
-    return flat, treedef
+    return names, leaves, treedef
 
 
 def tree_to_flat(
@@ -42,7 +43,8 @@ def tree_to_flat(
     {'bias': 3, 'layers.0.w': 1, 'layers.1.w': 2}
     """
     check_separator(separator)
-    return _name_leaves(tree, separator, is_leaf, registry)[0]
+    names, leaves, _ = _name_leaves(tree, separator, is_leaf, registry)
+    return dict(zip(names, leaves, strict=True))
 
 
 def _nest(flat: Mapping[str, Any], sources: dict[str, str], separator: str, lists: bool) -> Any:
@@ -114,6 +116,17 @@ def _describe_mismatch(wanted: Collection[str], given: Collection[str], separato
     return "".join(lines) + _prefix_advice(missing, extra, separator)
 
 
+def _exactly(names: tuple[str, ...], flat: Mapping[str, Any]) -> list[Any] | None:
+    """The values of a plain dict that has just these names; otherwise None. Other mappings may make up a value."""
+    if type(flat) not in (dict, OrderedDict) or len(flat) != len(names):
+        return None
+    try:
+        return [flat[name] for name in names]
+    except KeyError as error:
+        reraise_from_handler(error)
+        return None
+
+
 def _fill(
     template: dict[str, Any], flat: Mapping[str, Any], sources: dict[str, str], separator: str, strict: bool
 ) -> list[Any]:
@@ -164,5 +177,8 @@ def tree_from_flat(
         return _nest(flat, renamed(flat, rename, separator), separator, lists)
     if isinstance(like, _native.TreeDefCore):
         raise TypeError("like must be a tree, not a TreeDef; make one with treedef.unflatten([0] * treedef.num_leaves)")
-    template, treedef = _name_leaves(like, separator, is_leaf, registry)
+    names, leaves, treedef = _name_leaves(like, separator, is_leaf, registry)
+    if rename is None and (values := _exactly(names, flat)) is not None:
+        return treedef.unflatten(values)
+    template = dict(zip(names, leaves, strict=True))
     return treedef.unflatten(_fill(template, flat, renamed(flat, rename, separator), separator, strict))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from operator import is_
 from typing import Any
 
 from freetree import _native
@@ -15,6 +16,8 @@ from freetree._core.trees import IsLeaf, alignment
 from freetree._core.where import align_where, is_selector
 from freetree._hole import HOLE
 from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
+
+_IS_HOLE = partial(is_, HOLE)  # runs no Python code
 
 
 def _is_a_test(cls: type, leaves: Iterable[Any]) -> bool:
@@ -51,7 +54,7 @@ def tree_partition(
         )
     if isinstance(pred, type) and _is_a_test(pred, _native.iterate(registry, tree, is_leaf)):
         pred = partial(pred)
-    mode = alignment(with_path=with_path)
+    mode = alignment(with_path=with_path) | _native.LAZY_PATHS
     treedef, (leaves,), _, indices = align_where(registry, tree, is_leaf, (), mode, pred)
     taken = [HOLE] * len(leaves)
     for index in indices:
@@ -68,10 +71,7 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
     if not trees:
         raise TypeError("tree_merge needs at least one tree")
     check_is_leaf(is_leaf)
-
-    def stop(node: Any) -> object:
-        return node is HOLE or (is_leaf is not None and is_leaf(node))
-
+    stop = _IS_HOLE if is_leaf is None else lambda node: node is HOLE or is_leaf(node)
     try:
         treedef, (leaves, *others), _ = _native.align(registry, trees[0], stop, trees[1:], _native.STRICT)
     except StructureError:
