@@ -23,6 +23,7 @@ nav:
       - Toolkit: toolkit.md
       - Executor: executor.md
       - Checkpoints: checkpoints.md
+      - Recipes: recipes.md
       - Testing: testing.md
   - Other libraries:
       - Equivalents: equivalents.md
