@@ -10,6 +10,7 @@ from pathlib import Path
 SECTIONS = [
     "operations",
     "cases",
+    "growth",
     "threads",
     "scaling",
     "executor",

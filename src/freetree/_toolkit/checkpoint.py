@@ -2,6 +2,7 @@
 
 import operator
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias, TypeVar, overload
@@ -152,9 +153,10 @@ def tree_load(
     {'w': array([1., 1.])}
     """
     with _naming("load", path) as name, ExitStack() as stack:
-        if os.path.isdir(name):
+        formats = _formats()
+        if stat.S_ISDIR(os.stat(name).st_mode):  # isdir would swallow an alarm's TimeoutError
             raise ValueError('it is a folder; give the ".safetensors" file or the ".index.json" in it')
-        file = _formats().Checkpoint(name, stack, lazy)
+        file = formats.Checkpoint(name, stack, lazy)
         if like is not None:
             return _fill(file, like, rename, strict)
         if rename is None and (build := file.builder()):
