@@ -57,7 +57,7 @@ extra_css: [_site/style.css]
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: { permalink: true, toc_depth: 3 }
+  - toc: { permalink: true, toc_depth: 4 }
 
 plugins:
   - search
@@ -76,7 +76,6 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
-            show_labels: false
             show_overloads: false
             show_root_full_path: false
             show_root_heading: true

@@ -1,4 +1,4 @@
-"""Docstrings are written for `help`. This marks up the two things in them that Markdown would misread."""
+"""Docstrings are written for `help`. This marks up what Markdown would misread in them."""
 
 import re
 from typing import Any
@@ -15,6 +15,11 @@ def _as_list(found: re.Match[str]) -> str:
 
 
 class AsMarkdown(griffe.Extension):
+    def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
+        """mkdocstrings looks for a class's arguments only in `__init__`."""
+        if "__new__" in cls.members:
+            cls.members.setdefault("__init__", cls.members["__new__"])
+
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring is not None:
             prose, prompt, rest = obj.docstring.value.partition(">>> ")

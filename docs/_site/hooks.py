@@ -17,7 +17,9 @@ def on_files(files: Files, config: Any) -> None:
     files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+    if page.file.src_uri == "equivalents.md":
+        page.meta["hide"] = ["toc"]  # its five columns need the room
     return markdown.replace("```python\n>>> ", "```pycon\n>>> ")
 
 

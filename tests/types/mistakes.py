@@ -42,6 +42,8 @@ print(Point(1).replace(x=2).y)  # "Point" has no attribute "y"
 print(ft.tree_set(Point(1), ".x", 2).y)  # "Point" has no attribute "y"
 print(ft.tree_update(Point(1), {"x": 2}).y)  # "Point" has no attribute "y"
 print(ft.tree_load("point.safetensors", like=Point(1)).y)  # "Point" has no attribute "y"
+print(next(ft.TreeExecutor().imap(Point, [1])).y)  # "Point" has no attribute "y"
+ft.TreeExecutor().imap(Point, ["one"])  # incompatible type
 ft.tree_map(abs, [1], where=3)  # incompatible type "int"
 ft.parallel_tree_map(abs, [1], split="columns")  # incompatible type "Literal['columns']"
 ft.parallel_tree_map(abs, [1], dedup=True)  # Unexpected keyword argument "dedup"

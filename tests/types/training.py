@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import itertools
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, assert_type
 
@@ -76,8 +78,15 @@ def read(index: int) -> Sample:
     return {"x": np.full(2, index, np.float32), "label": index % 2}
 
 
+def relabel(sample: Sample, label: int) -> Sample:
+    return assert_type(ft.tree_set(sample, ["label"], label), Sample)
+
+
 def samples(executor: ft.TreeExecutor, count: int) -> Iterator[Sample]:
-    return (read(index) for index in range(count))
+    with closing(executor.imap(read, range(count), ahead=2)) as stream:
+        yield assert_type(next(stream), Sample)
+        for sample in executor.imap(relabel, stream, itertools.repeat(1)):
+            yield assert_type(sample, Sample)
 
 
 def describe(path: ft.KeyPath) -> str:

@@ -35,38 +35,64 @@ def readable_repr(self: Any) -> str:
 
 
 class Members:
-    """`PyTree` and `FrozenPyTree` inherit these, and `auto_pytree` copies them.
-
-    >>> from freetree import PyTree
-    >>> class Run(PyTree):
-    ...     shape: tuple[int, ...]
-    >>> Run((2, 3)).replace(shape=(4,)).to_json()
-    '{"shape": [4]}'
-    >>> Run.from_dict({"shape": [2, 3]}).shape
-    (2, 3)
-    """
+    """`PyTree` and `FrozenPyTree` inherit these, and `auto_pytree` copies them."""
 
     __slots__ = ()
 
     def replace(self, /, **changes: Any) -> Self:
-        """A new object with some fields changed, as `dataclasses.replace` makes it; with no changes, this one."""
+        """A new object with some fields changed, as `dataclasses.replace` makes it; with no changes, this one.
+
+        >>> from freetree import PyTree
+        >>> class Run(PyTree):
+        ...     shape: tuple[int, ...]
+        >>> Run((2, 3)).replace(shape=(4,)).shape
+        (4,)
+        """
         return dataclasses.replace(self, **changes) if changes else self  # type: ignore[type-var]
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as dicts, lists and scalars that JSON can hold. What cannot be encoded raises TypeError."""
+        """The fields as dicts, lists and scalars that JSON can hold. What cannot be encoded raises TypeError.
+
+        >>> from freetree import PyTree
+        >>> class Run(PyTree):
+        ...     shape: tuple[int, ...]
+        >>> Run((2, 3)).to_dict()
+        {'shape': [2, 3]}
+        """
         return Encoder(type(self)).run(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Undo `to_dict`. A missing or ill-typed field raises ValueError; unknown keys are ignored."""
+        """Undo `to_dict`. A missing or ill-typed field raises ValueError; unknown keys are ignored.
+
+        >>> from freetree import PyTree
+        >>> class Run(PyTree):
+        ...     shape: tuple[int, ...]
+        >>> Run.from_dict({"shape": [2, 3]}).shape
+        (2, 3)
+        """
         instance: Self = Decoder(cls).run(data)
         return instance
 
     def to_json(self, **kwargs: Any) -> str:
-        """`to_dict` as text. The keywords are those of `json.dumps`."""
+        """`to_dict` as text. The keywords are those of `json.dumps`.
+
+        >>> from freetree import PyTree
+        >>> class Run(PyTree):
+        ...     shape: tuple[int, ...]
+        >>> Run((2, 3)).to_json()
+        '{"shape": [2, 3]}'
+        """
         return json.dumps(self.to_dict(), **kwargs)
 
     @classmethod
     def from_json(cls, json_str: str | bytes | bytearray) -> Self:
-        """Undo `to_json`. Bytes may be UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+        """Undo `to_json`. Bytes may be UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+
+        >>> from freetree import PyTree
+        >>> class Run(PyTree):
+        ...     shape: tuple[int, ...]
+        >>> Run.from_json(b'{"shape": [2, 3]}').shape
+        (2, 3)
+        """
         return cls.from_dict(parse(json_str, cls))
