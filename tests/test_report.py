@@ -11,7 +11,7 @@ import pytest
 
 import freetree
 from freetree import _native
-from freetree.parallel._pool import usable_cpus
+from freetree.parallel._cpus import usable_cpus
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 only_free_threaded = pytest.mark.skipif(not FREE_THREADED, reason="only such a build can turn the GIL on")

@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 
 import freetree
 from freetree._native import fast_paths
-from freetree.parallel._pool import usable_cpus
+from freetree.parallel._cpus import usable_cpus
 
 _LIBRARIES = "cffi", "numpy", "jax", "torch", "optree", "safetensors"
 

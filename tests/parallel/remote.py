@@ -64,3 +64,10 @@ def refuse_to_enter():
 def refuse_to_leave():
     yield
     raise PermissionError
+
+
+SHARED = LookupError()
+
+
+def raise_shared(_):
+    raise SHARED

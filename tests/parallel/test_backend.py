@@ -111,6 +111,13 @@ def test_an_exception_that_only_cloudpickle_can_send_costs_no_other_leaf_its_res
     assert caught.value.partial == [0, 1, 2, error, *range(4, 40)]
 
 
+def test_one_exception_raised_by_many_leaves_travels_once_a_batch_with_one_traceback(executor):
+    with pytest.raises(ExceptionGroup) as caught:
+        executor.map(remote.raise_shared, [0] * 400, errors="collect")
+    assert len(caught.value.failures) == 400
+    assert [str(error.__cause__).count("in raise_shared") for error in caught.value.exceptions] == [1] * 8
+
+
 def test_a_leaf_that_cannot_travel_is_named(executor):
     with pytest.raises(RuntimeError, match="the backend could not run this leaf") as caught:
         executor.map(bool, {"a": 1, "b": threading.Lock()})

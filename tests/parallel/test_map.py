@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freetree import Registry, StructureError, TreeExecutor, keystr, parallel_tree_map, tree_map
+from freetree.parallel._cpus import cgroup_quota
 from tests.parallel.support import PATIENCE, Box, meeting, run_script, wait_for
 from tests.support import same
 
@@ -59,6 +60,7 @@ def test_workers_counts_the_caller():
 
 def test_workers_defaults_to_the_usable_cpus():
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cpus = min(cpus, cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup") or cpus)
     meet = meeting(cpus)
     assert len(set(parallel_tree_map(lambda _: meet(threading.get_ident()), [0] * 4 * cpus))) == cpus
 

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 
 from freetree import TreeExecutor, keystr
-from tests.parallel.support import Box, Gauge, Straggler, meeting, wait_for, wait_until
+from tests.parallel.support import Box, Gauge, Straggler, meeting, run_script, wait_for, wait_until
 from tests.support import same
 
 
@@ -157,3 +157,24 @@ def test_threads_that_share_a_stream_get_each_result_and_the_failure_once(worker
             stream = executor.as_completed(lambda x: 1 / x, leaves, dedupe=True, errors="collect")
             taken = [pair for share in threads.map(consume, [stream] * 4) for pair in share]
             assert sorted(taken) == [(i, 1 / x if x else 1) for i, x in enumerate(leaves)]
+
+
+@pytest.mark.parametrize("options", ["", "where=int"])
+def test_the_memory_of_a_deep_chain_grows_with_its_depth_and_no_faster(options):
+    script = f"""
+        import tracemalloc
+
+        def peak(depth):
+            chain = []
+            for _ in range(depth):
+                chain = [0, chain]
+            tracemalloc.reset_peak()
+            assert sum(len(path) for path, _ in executor.as_completed(abs, chain, {options})) == sum(range(depth + 1))
+            return tracemalloc.get_traced_memory()[1]
+
+        executor = TreeExecutor(1)
+        list(executor.as_completed(abs, [0], {options}))
+        tracemalloc.start()
+        print(peak(2000) / peak(200))
+    """
+    assert float(run_script(script)) < 15

@@ -7,7 +7,7 @@ from freetree._core.records import BUILTIN_CLASSES
 from freetree._core.registry import registry_or_default
 from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
 from freetree._core.trees import IsLeaf
-from freetree.parallel._pool import usable_cpus
+from freetree.parallel._cpus import usable_cpus
 
 __all__ = ["BUILTIN_NODES", "IsLeaf", "is_array", "registry_or_default", "state_of", "usable_cpus"]
 

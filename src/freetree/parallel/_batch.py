@@ -76,11 +76,20 @@ class Failure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         summary = traceback.format_exception_only(self.error)[0].strip()
-        return _load, (type(self), _dump(self.error), summary, "".join(traceback.format_exception(self.error)))
+        text = "".join(traceback.format_exception(self.error, limit=_frames_of_latest_raise(self.error)))
+        return _load, (type(self), _dump(self.error), summary, text)
 
 
 class Halt(Failure):
     """An exception that belongs to no leaf, and ends the call whatever `errors` is."""
+
+
+def _frames_of_latest_raise(error: BaseException) -> int | None:
+    """An exception that is raised again keeps its earlier tracebacks behind the new one. None if there are none."""
+    for depth, (frame, _) in enumerate(traceback.walk_tb(error.__traceback__)):
+        if depth and frame.f_code is Batch._run.__code__:
+            return depth
+    return None
 
 
 def _dump(error: BaseException) -> bytes | None:

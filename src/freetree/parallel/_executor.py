@@ -9,7 +9,8 @@ from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
 from freetree.parallel import _types
 from freetree.parallel._call import Call
-from freetree.parallel._pool import join_workers, new_pool, shared_pool, usable_cpus
+from freetree.parallel._cpus import usable_cpus
+from freetree.parallel._pool import join_workers, new_pool, shared_pool
 from freetree.parallel._settings import Hook, Options, Settings, check_workers
 
 if TYPE_CHECKING:

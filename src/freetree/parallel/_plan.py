@@ -14,7 +14,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from freetree._core.trees import alignment
-from freetree._native import align
+from freetree._native import LAZY_PATHS, align
 from freetree.parallel._settings import UNLIMITED, check_amount, check_errors, check_function
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Plan:
         self.weights: array[float] | None = None
 
         if where is None:
-            mode = alignment(strict=strict, with_path=with_path or keep_paths)
+            mode = alignment(strict=strict, with_path=with_path or keep_paths) | (0 if with_path else LAZY_PATHS)
             self.treedef, self.columns, self._paths = align(registry, tree, is_leaf, rest, mode)
         else:
             from freetree._core.where import align_where
@@ -109,7 +109,7 @@ class Plan:
             mode = alignment(strict=strict, with_path=with_path)
             self.treedef, self.columns, self._paths, chosen = align_where(registry, tree, is_leaf, rest, mode, where)
             if keep_paths and self._paths is None:
-                self._paths = self.paths_of(range(self.treedef.num_leaves))
+                self._paths = self.treedef._lazy_paths(tree)
             self._passed = self.columns[0]
             self._keep(chosen, [[leaf] for leaf in chosen])
         if dedupe:
