@@ -14,6 +14,8 @@ SECTIONS = [
     "threads",
     "scaling",
     "executor",
+    "streams",
+    "coroutines",
     "checkpoints",
     "toolkit",
     "bridge",

@@ -85,6 +85,14 @@ def parallel(method: str, **options: Any) -> Case:
     return cold(call)
 
 
+def streamed(**options: Any) -> Case:
+    def call(registry: Registry) -> Any:
+        with TreeExecutor(1, **options) as executor:
+            return list(executor.imap(same, range(1000, 1003), progress=max))
+
+    return cold(call)
+
+
 def repickle(treedef: freetree.TreeDef) -> Any:
     load, state = treedef.__reduce__()
     return load(*state)
@@ -132,4 +140,6 @@ CASES: dict[str, Case] = {
     "parallel budget": parallel("map", max_bytes=2, weight=lambda leaf: 1),
     "parallel failures": cold(freetree.parallel_tree_map, fail, MIXED, workers=1, errors="collect"),
     "parallel stream": parallel("as_completed"),
+    "imap": streamed(),
+    "imap budget": streamed(max_bytes=2, weight=lambda leaf: 1),
 }

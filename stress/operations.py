@@ -117,5 +117,6 @@ OPERATIONS: dict[str, Callable[[Any], Any]] = {
     "parallel_tree_map": lambda t: ft.parallel_tree_map(same, t, workers=2),
     "parallel_tree_map, failing": lambda t: _refused(LookupError, ft.parallel_tree_map, fail, t),
     "TreeExecutor.map": _with_executor(lambda executor, t: executor.map(same, t, dedupe=True)),
+    "TreeExecutor.imap": _with_executor(lambda executor, t: list(executor.imap(ft.tree_leaves, [t, t]))),
     "TreeExecutor.as_completed": _with_executor(lambda executor, t: len(list(executor.as_completed(same, t)))),
 }

@@ -7,6 +7,8 @@ SCENARIOS = {
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],
+        "streams": ["streams", "interrupted-streams"],
+        "greenlets": ["greenlets"],
         "handlers": ["signals"],
         "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],

@@ -17,6 +17,7 @@ from freetree import Registry, TreeExecutor
 from stress.child import arm
 from stress.scenarios.executor import mapping
 from stress.scenarios.registration import new_class, storm
+from stress.scenarios.streams import streaming
 from stress.scenarios.treedefs import sharing
 from stress.trees import Leaf, new_registry
 from stress.trial import Step, Trial
@@ -26,7 +27,10 @@ def everyday_steps(executor: TreeExecutor, count: int) -> list[list[Step]]:
     """A set of steps for each of `count` threads."""
     parent, random = new_registry(), Random(0)
     child, maps = Registry(parent), mapping(executor, Leaf)
-    sets = [[storm(parent, child, [new_class() for _ in range(4)]), sharing(parent), maps] for _ in range(count)]
+    streams = streaming(executor, Leaf)
+    sets = [
+        [storm(parent, child, [new_class() for _ in range(4)]), sharing(parent), maps, streams] for _ in range(count)
+    ]
     # Imports, and the first use of a class, take the interpreter's locks too.
     for step in [*(steps[0] for steps in sets), *sets[0] * 40]:
         step(random)

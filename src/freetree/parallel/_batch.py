@@ -7,9 +7,10 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from freetree._base.signals import ignoring
 from freetree._native import current_job
 
 if TYPE_CHECKING:
@@ -93,12 +94,12 @@ def _frames_of_latest_raise(error: BaseException) -> int | None:
 
 
 def _dump(error: BaseException) -> bytes | None:
-    with suppress(Exception):
+    with ignoring(Exception):
         return pickle.dumps(error)
     # A backend that sends classes by value has imported cloudpickle, or its own copy of it.
     for name, module in sys.modules.copy().items():
         if name.rpartition(".")[2] == "cloudpickle":
-            with suppress(Exception):
+            with ignoring(Exception):
                 return bytes(module.dumps(error))
     return None
 
@@ -107,7 +108,7 @@ def _load(kind: type[Failure], pickled: bytes | None, summary: str, remote_trace
     who = "context" if kind is Halt else "a leaf"
     error: BaseException = RuntimeError(f"{who} raised an exception that cannot be pickled: {summary}")
     if pickled is not None:
-        with suppress(Exception):
+        with ignoring(Exception):
             error = pickle.loads(pickled)
     BaseException.__setattr__(error, "__cause__", RemoteTraceback("\n" + remote_traceback))
     return kind(error)

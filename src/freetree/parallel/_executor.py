@@ -235,6 +235,7 @@ class TreeExecutor:
         ...     list(islice(executor.imap(pow, count(), count()), 5))
         [1, 1, 4, 27, 256]
         """
+        allow_imports()
         from freetree.parallel import _imap
 
         return _imap.imap(self._settings, f, (items, *more_items), ahead, ordered, progress, errors)
