@@ -132,6 +132,13 @@ def test_a_timeout_cancels_the_running_leaves():
     assert leaves.cleaned == ["slow"]
 
 
+def test_a_timeout_keeps_what_was_collected():
+    with pytest.raises(TimeoutError) as caught:
+        run(Sleepers(), ["quick", "bad", "slow", "not started"], timeout=0.3, errors="collect", limit=1)
+    assert list(map(type, caught.value.partial)) == [str, KeyError, TimeoutError, TimeoutError]
+    assert list(map(keystr, caught.value.failures)) == ["[1]"]
+
+
 def test_cancelling_the_map_cancels_its_leaves_and_waits_for_them():
     async def main():
         leaves = Sleepers()

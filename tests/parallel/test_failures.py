@@ -1,9 +1,13 @@
+import asyncio
 import threading
+import time
 import traceback
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from freetree import Registry, keystr, parallel_tree_map
+from freetree import Registry, TreeExecutor, keystr, parallel_tree_map, tree_map
 from tests.parallel.support import Box, Straggler, meeting, wait_until_stopped
 
 
@@ -151,6 +155,70 @@ def test_a_timeout_stops_new_leaves_and_waits_for_running_ones(errors):
     with pytest.raises(TimeoutError, match=r"timeout=0\.05 seconds"):
         parallel_tree_map(slow, list(range(40)), workers=2, timeout=0.05, errors=errors)
     assert len(slow.begun) == len(slow.ended) <= 2
+
+
+def until_late(leaf):
+    if leaf == "late":
+        wait_until_stopped()
+    return 1 / 0 if leaf == "bad" else {"none": None}.get(leaf, leaf.upper())
+
+
+WAYS = {
+    "map": lambda executor, *job, **options: executor.map(*job, **options),
+    "submit": lambda executor, *job, **options: executor.submit(*job, **options).result(),
+    "map_async": lambda executor, *job, **options: asyncio.run(executor.map_async(*job, **options)),
+    "as_completed": lambda executor, *job, **options: list(executor.as_completed(*job, **options)),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_timeout_keeps_what_was_collected(way):
+    tree = {"a": ["x", "none", "bad"], "b": "late", "c": ("y", 7, "y")}
+    with TreeExecutor(1) as executor, pytest.raises(TimeoutError, match=r"timeout=0\.5 ") as caught:
+        WAYS[way](executor, until_late, tree, timeout=0.5, errors="collect", where=str, dedupe=True)
+    partial, ((path, failure),) = caught.value.partial, caught.value.failures.items()
+    late = partial["c"][0]
+    assert partial == {"a": ["X", None, failure], "b": "LATE", "c": (late, 7, late)}
+    assert (type(late), type(failure), keystr(path)) == (TimeoutError, ZeroDivisionError, "['a'][2]")
+    assert failure.__notes__ == ["while mapping the leaf at ['a'][2]"]
+
+
+def test_what_a_timeout_left_can_be_tried_again():
+    tree = {"a": "late", "b": ["x", "y"]}
+    with pytest.raises(TimeoutError) as caught:
+        parallel_tree_map(until_late, tree, timeout=0.05, errors="collect", workers=1)
+    done = tree_map(lambda _, leaf: leaf.upper(), caught.value.partial, tree, where=Exception)
+    assert done == {"a": "LATE", "b": ["X", "Y"]}
+
+
+def test_a_timeout_keeps_the_batches_that_a_backend_finished():
+    def f(leaf):
+        time.sleep(0.7 * (leaf == 1))
+        return -leaf
+
+    with (
+        ThreadPoolExecutor(1) as pool,
+        TreeExecutor(1, backend=pool) as executor,
+        pytest.raises(TimeoutError) as caught,
+    ):
+        executor.map(f, [5, 1, 2, 3], timeout=0.5, errors="collect")
+    assert caught.value.partial[:2] == [-5, -1]
+    assert list(map(type, caught.value.partial[2:])) == [TimeoutError] * 2
+
+
+def test_a_timeouts_results_are_freed_with_it(no_collector):
+    made = weakref.WeakSet()
+
+    def make(_):
+        made.add(box := Box())
+        wait_until_stopped()
+        return box
+
+    try:
+        parallel_tree_map(make, [0, 1], timeout=0.2, errors="collect", workers=1)
+    except TimeoutError:
+        assert len(made) == 1
+    assert not made
 
 
 def test_a_timeout_of_zero_starts_no_leaf():

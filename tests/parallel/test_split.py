@@ -365,6 +365,19 @@ def test_a_stop_takes_effect_within_a_block(executor):
     assert 1 <= len(calls) <= 2
 
 
+def test_a_timeout_gives_no_half_filled_leaf():
+    def stall(x):
+        if (x < -50).any():
+            wait_until_stopped()
+        return -x
+
+    with pytest.raises(TimeoutError) as caught:
+        by_elements(stall, TREE, timeout=0.5, errors="collect", workers=1)
+    partial = caught.value.partial
+    assert [type(partial.pop(name)) for name in "def"] == [TimeoutError] * 3
+    assert_same(partial, {name: -TREE[name] for name in "abc"})
+
+
 def test_a_stream_keeps_no_result_that_it_has_yielded(no_collector):
     with TreeExecutor(1) as executor:
         stream = executor.as_completed(np.negative, [numbers(50), numbers(50)], split="elements")

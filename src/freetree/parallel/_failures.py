@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from freetree._base.errors import note_leaf
-from freetree._native import TIMED_OUT
+from freetree._native import TIMED_OUT, UNFINISHED
 
 if TYPE_CHECKING:
     from freetree.parallel._plan import Plan
@@ -71,20 +71,21 @@ def stop_error(error: BaseException | None, stop: int, timeout: float) -> BaseEx
 def explain(plan: Plan, values: list[Any], failed: list[int], error: BaseException | None, stop: int) -> BaseException:
     """Return the exception for a map that was stopped or had failures.
 
-    `values` has each row's result or exception, and `failed` the rows that raised, in ascending order. `error` is
-    an exception of no row's, and `stop` is 0 or why the rows were stopped.
+    `values` has each row's result, exception or `UNFINISHED`, and `failed` the rows that raised, in ascending order.
+    `error` is an exception of no row's, and `stop` is 0 or why the rows were stopped.
     """
     row = foremost(values, failed, error, plan.collect)
     if row is not None:
         failure: BaseException = values[row]
         note_leaf(failure, plan.path_of(row))
         return failure
-    if stop or error is not None:
+    if error is not None or (stop and not (stop == TIMED_OUT and plan.collect)):
         return stop_error(error, stop, plan.timeout)
-    return _collect(plan, plan.per_leaf(values), sorted(leaf for row in failed for leaf in plan.leaves_of(row)))
+    return _collect(plan, plan.per_leaf(values), sorted({leaf for row in failed for leaf in plan.leaves_of(row)}), stop)
 
 
-def _collect(plan: Plan, values: list[Any], failed: list[int]) -> LeafErrors:
+def _collect(plan: Plan, values: list[Any], failed: list[int], stop: int) -> BaseException:
+    """Return the exception that carries each leaf's value: the group of failures, or else the timeout."""
     distinct: dict[int, Exception] = {}
     paths = plan.paths_of(failed)
     for leaf, path in zip(failed, paths, strict=True):
@@ -92,18 +93,24 @@ def _collect(plan: Plan, values: list[Any], failed: list[int]) -> LeafErrors:
         if id(failure) not in distinct:
             distinct[id(failure)] = failure
             note_leaf(failure, path)
-    group = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
-    group.failures = _by_path(plan, values, failed, paths)
+    carrier: Any
+    if stop:
+        carrier = stop_error(None, stop, plan.timeout)
+        late = TimeoutError("this leaf did not finish in time")  # not the carrier, which would then hold itself
+        values = [late if value is UNFINISHED else value for value in values]
+    else:
+        carrier = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
+    carrier.failures = _by_path(plan, values, failed, paths)
     try:
-        group.partial = plan.treedef.unflatten(values)
+        carrier.partial = plan.treedef.unflatten(values)
     except Exception as refusal:
         leaves = list(range(len(values)))
-        group.partial = _by_path(plan, values, leaves, plan.paths_of(leaves))
-        group.add_note(
+        carrier.partial = _by_path(plan, values, leaves, plan.paths_of(leaves))
+        carrier.add_note(
             f"a node raised {type(refusal).__name__} when it was rebuilt with an exception as a leaf, "
             "so .partial is a dict of results by path"
         )
-    return group
+    return carrier  # type: ignore[no-any-return]
 
 
 def _by_path(plan: Plan, values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
