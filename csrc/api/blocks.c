@@ -13,13 +13,8 @@ static void **table_of(PyObject *api)
 
 static bool is_large(const ft_ndarray *array, size_t elements, size_t bytes)
 {
-    for (int axis = 0; axis < array->ndim; axis++) {
-        size_t stride = (size_t)array->strides[axis];
-        if ((array->strides[axis] < 0 ? -stride : stride) * (size_t)array->shape[axis] > bytes) {
-            return true;
-        }
-    }
-    return (size_t)ft_ndarray_size(array) > elements;
+    size_t size = (size_t)ft_ndarray_size(array);
+    return size > elements || size * (size_t)((const ft_dtype *)array->dtype)->item_size > bytes;
 }
 
 static PyObject *large_arrays(PyObject *Py_UNUSED(module), PyObject *args)

@@ -24,6 +24,16 @@ static inline Py_ssize_t ft_ndarray_size(const ft_ndarray *array)
     return (Py_ssize_t)count;
 }
 
+/* The first fields of PyArray_Descr, as of NumPy 2. */
+typedef struct {
+    PyObject_HEAD
+    PyTypeObject *scalar_type;
+    char letters[4];
+    int number;
+    uint64_t flags;
+    Py_ssize_t item_size;
+} ft_dtype;
+
 /* PyDataMem_Handler, version 1: where arrays get their memory. */
 typedef struct {
     char name[127];

@@ -10,6 +10,7 @@ SCENARIOS = {
         "streams": ["streams", "interrupted-streams"],
         "greenlets": ["greenlets"],
         "handlers": ["signals"],
+        "arrays": ["blocks", "block-interrupts"],
         "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],
     }.items()

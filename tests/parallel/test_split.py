@@ -51,6 +51,12 @@ class Metres(np.ndarray):
     pass
 
 
+def unaligned(array):
+    moved = np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + 1), offset=1)
+    moved[...] = array
+    return moved
+
+
 LAYOUTS = {
     "C": lambda x: x,
     "Fortran": lambda x: np.array(x, order="F"),
@@ -59,9 +65,11 @@ LAYOUTS = {
     "strided": lambda x: np.repeat(x, 2, -1)[..., ::2] if x.ndim else x,
     "broadcast": lambda x: np.broadcast_to(x[:1], x.shape) if x.ndim else x,
     "masked": lambda x: np.ma.array(x, mask=x == 7),
+    "unaligned": lambda x: x if x.dtype.hasobject else unaligned(x),
     "subclass": lambda x: x.view(Metres),
 }
-DTYPES = ["float64", "float32", "float16", ml_dtypes.bfloat16, "int8", ">i4", "complex128", "object"]
+DTYPES = ["float64", "float32", "float16", "int8", "uint64", ">i4", "complex128", "timedelta64[s]"]
+DTYPES += [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4, "object"]
 shapes = st.one_of(
     st.lists(st.sampled_from([0, 1, 1, 2, 3, 5, 7, 13]), max_size=3).map(tuple),
     st.lists(st.sampled_from([2, 3, 5]), min_size=3, max_size=4).map(tuple),
@@ -83,6 +91,7 @@ ELEMENTWISE = [
     lambda a, b: {"z": a, "a": [None, -b]},
     lambda a, b: np.where(a == 14, a, b),
     lambda a, b: None,
+    lambda a, b: (b, a[...], a.astype("U5") if a.dtype.kind in "iu" else a.copy()),
 ]
 ROWWISE = [
     lambda a, b: a + b[:, ::-1],
@@ -96,6 +105,24 @@ ROWWISE = [
 def test_elements_give_what_tree_map_gives(pair, f):
     trees = [{"w": array, "small": array.ravel()[:2]} for array in pair]
     assert_same(by_elements(f, *trees), tree_map(f, *trees))
+
+
+@pytest.mark.parametrize(
+    ("array", "f"),
+    [
+        (numbers(40) > 50, np.logical_not),
+        (numbers(40).astype("datetime64[D]"), lambda x: x.astype("datetime64[M]")),
+        (numbers(40).astype("U4"), np.strings.upper),
+        (numbers(40).astype("S9").astype(np.dtypes.StringDType()), lambda x: x + "!" * 300),
+        (numbers(40, 2).view([("x", "f8"), ("y", "f8")]), lambda x: (x["y"], x.copy())),
+        (numbers(40, dtype=object), np.frompyfunc(lambda x: [x], 1, 1)),
+        (numbers(40), lambda x: np.rec.fromarrays([x, -x])),
+    ],
+    ids=["bool", "dates", "text", "StringDType", "records", "objects", "recarray"],
+)
+def test_dtypes_that_are_not_numbers_are_cut_too(array, f):
+    assert len(blocks_seen(array)) > 1
+    assert_same(by_elements(f, array), f(array))
 
 
 @given(pairs(shapes.filter(lambda shape: len(shape) > 1)), st.sampled_from(ROWWISE))
@@ -126,6 +153,13 @@ def test_blocks_and_results_follow_fortran_order(shape):
     array = np.asfortranarray(numbers(*shape))
     assert all(block.flags.f_contiguous for (block,) in blocks_seen(array))
     assert by_elements(np.negative, array).flags.f_contiguous
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128", "U8"])
+def test_where_blocks_end_does_not_depend_on_the_strides(dtype):
+    plain = numbers(12, dtype=dtype)
+    sizes = [[block.size for (block,) in blocks_seen(x)] for x in (plain, np.broadcast_to(plain[:1], 12))]
+    assert sizes[0] == sizes[1] != [12]
 
 
 def test_a_memory_map_is_cut_and_written_through(tmp_path):

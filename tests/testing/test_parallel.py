@@ -1,11 +1,12 @@
 import itertools
+import operator
 import sys
 import threading
 
 import numpy as np
 import pytest
 
-from freetree import Registry
+from freetree import Registry, parallel_tree_map
 from freetree.testing import check_parallel
 
 TREE = {"a": list(range(8)), "b": (8, 9)}
@@ -125,3 +126,80 @@ def test_a_tolerance_excuses_rounding(tolerance):
     check_parallel(noisy, TREE, repeats=2, **tolerance)
     with pytest.raises(AssertionError, match="two serial runs of f differ"):
         check_parallel(noisy, TREE, repeats=2)
+
+
+def weights(rows=6):
+    return {"w": np.random.default_rng(0).normal(size=(rows, 5)), "b": np.ones(1)}
+
+
+def centre_in_place(x):
+    x -= x.mean()
+
+
+@pytest.mark.parametrize(
+    ("f", "options"),
+    [
+        (np.negative, {"split": "elements"}),
+        (lambda x: operator.imul(x, 2), {"split": "elements"}),
+        (lambda x: (x - x.max(-1, keepdims=True), x > 0), {"split": "rows"}),
+        (np.max, {"split": "rows", "combine": max}),
+        (lambda x: np.square(x).sum(), {"split": "elements", "combine": operator.add, "rtol": 1e-12}),
+    ],
+)
+def test_what_split_promised_passes_and_the_arguments_are_not_changed(f, options):
+    tree = weights()
+    check_parallel(f, tree, repeats=2, **options)
+    np.testing.assert_equal(tree, weights())
+
+
+@pytest.mark.parametrize("rows", [6, 30_000])
+@pytest.mark.parametrize(
+    ("f", "options", "message"),
+    [
+        (lambda x: x - x.mean(), {"split": "elements"}, "blocks give other results"),
+        (lambda x: x.cumsum(axis=0), {"split": "rows"}, "blocks give other results"),
+        (centre_in_place, {"split": "elements"}, "blocks give other results"),
+        (np.mean, {"split": "elements", "combine": operator.add}, "blocks give other results"),
+        (np.sum, {"split": "elements"}, "at ['w'] it returned an object of type float64"),
+    ],
+)
+def test_a_broken_promise_is_caught_in_arrays_of_any_size(f, options, message, rows):
+    with pytest.raises(AssertionError) as caught:
+        check_parallel(f, weights(rows), **options)
+    assert str(caught.value).startswith(f"f is not what split={options['split']!r} promised: {message}")
+    assert "['w']" in str(caught.value)
+
+
+def test_a_function_that_needs_the_whole_array_is_caught():
+    with pytest.raises(AssertionError, match="promised: blocks raised ValueError"):
+        check_parallel(lambda x: x + np.ones(12), np.arange(12), split="elements")
+
+
+def test_a_race_between_the_blocks_of_one_leaf_is_caught():
+    shared = [None]
+
+    def double(x):
+        shared[0] = x
+        return shared[0] * 2
+
+    with pytest.raises(AssertionError, match="not thread-safe"):
+        check_parallel(double, np.arange(12), split="elements")
+
+
+@pytest.mark.parametrize(
+    ("tree", "options", "message"),
+    [
+        ([1, 2], {"split": "elements"}, "cuts none of these leaves"),
+        ([np.arange(9)], {"split": "rows"}, "cuts none of these leaves"),
+        ([np.arange(9)], {"split": "columns"}, "split must be"),
+        ([np.arange(9)], {"combine": max}, "needs split="),
+    ],
+)
+def test_a_check_of_split_that_could_not_fail_is_refused(tree, options, message):
+    with pytest.raises(ValueError, match=message):
+        check_parallel(abs, tree, **options)
+
+
+def test_small_arrays_go_whole_again_after_a_check():
+    check_parallel(abs, np.arange(9), split="elements", repeats=1)
+    assert parallel_tree_map(len, np.arange(9), split="elements") == 9

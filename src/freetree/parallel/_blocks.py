@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextvars import ContextVar
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -22,6 +23,9 @@ NARROWEST = 4
 # Other subclasses can hold state that a view does not share, such as a mask that is made on the first write.
 CUT_TYPES = (np.ndarray, np.memmap)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
+
+# Set by check_parallel, since the arrays of a test are seldom large, and left whole would prove nothing.
+cut_small_arrays = ContextVar("cut_small_arrays", default=False)
 
 
 class Blocks:
@@ -59,7 +63,8 @@ def _divide_up(a: int, b: int) -> int:
 
 
 def _elements_in_block(array: Array) -> int:
-    return max(BLOCK_BYTES // max(array.itemsize, NARROWEST), 1)
+    elements = BLOCK_BYTES // max(array.itemsize, NARROWEST)
+    return max(min(elements, array.size // 3) if cut_small_arrays.get() else elements, 1)
 
 
 def by_rows(arrays: list[Array]) -> Blocks | None:
@@ -95,13 +100,15 @@ def by_elements(arrays: list[Array], in_memory_order: bool) -> Blocks | None:
 
 def large_rows(columns: list[list[Any]]) -> list[int]:
     """Return the rows, in ascending order, that have an array above the block size."""
-    fewest = BLOCK_BYTES // NARROWEST
+    fewest = 1 if cut_small_arrays.get() else BLOCK_BYTES // NARROWEST
     return sorted(
         {
             row
             for column in columns
             for row in _native.large_arrays(NUMPY_API, column, fewest, BLOCK_BYTES)
-            if type(value := column[row]) in CUT_TYPES and (value.nbytes > BLOCK_BYTES or value.size > fewest)
+            if type(value := column[row]) in CUT_TYPES
+            and value.ndim
+            and (value.nbytes > BLOCK_BYTES or value.size > fewest)
         }
     )
 
