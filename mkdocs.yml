@@ -22,6 +22,7 @@ nav:
       - Classes: classes.md
       - Toolkit: toolkit.md
       - Executor: executor.md
+      - Streams and coroutines: streams.md
       - Checkpoints: checkpoints.md
       - Recipes: recipes.md
       - Testing: testing.md
