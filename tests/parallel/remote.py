@@ -71,3 +71,7 @@ SHARED = LookupError()
 
 def raise_shared(_):
     raise SHARED
+
+
+def depth(path, _):
+    return len(path)

@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from freetree import TreeExecutor, keystr
+from freetree import TreeExecutor, keystr, tree_leaves
 from tests.parallel import remote
 from tests.parallel.support import PATIENCE, Box, run_script, wait_for
 from tests.support import same
@@ -73,6 +73,13 @@ def test_every_kind_of_call_works_on_a_backend(executor):
     assert executor.map(operator.sub, [5, 7], [1, 2]) == [4, 5]
     assert executor.map(remote.invert, []) == []
     assert os.getpid() not in executor.map(remote.process_id, [0] * 9)
+
+
+def test_a_deep_trees_paths_travel(executor):
+    chain = []
+    for _ in range(150):
+        chain = [0, chain]
+    assert tree_leaves(executor.map(remote.depth, chain, with_path=True)) == list(range(1, 151))
 
 
 def test_equal_leaves_each_get_their_own_call(executor, tmp_path):

@@ -11,7 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freetree import Registry, StructureError, TreeExecutor, keystr, parallel_tree_map, tree_map
+from freetree import (
+    Registry,
+    StructureError,
+    TreeExecutor,
+    keystr,
+    parallel_tree_map,
+    tree_leaves,
+    tree_leaves_with_path,
+    tree_map,
+)
 from freetree.parallel._cpus import cgroup_quota
 from tests.parallel.support import PATIENCE, Box, meeting, run_script, wait_for
 from tests.support import same
@@ -255,3 +264,15 @@ def test_a_closed_executor_is_refused(method):
         pass
     with pytest.raises(RuntimeError, match="this TreeExecutor is closed"):
         getattr(executor, method)(pytest.fail, [1, 2])
+
+
+@pytest.mark.parametrize("options", [{}, {"where": int}, {"where": "**"}, {"dedupe": True}])
+def test_a_deep_trees_paths_reach_f_and_weight_as_tuples(options):
+    chain = []
+    for depth in range(300):
+        chain = [depth, chain]
+    weighed = []
+    got = parallel_tree_map(
+        lambda path, _: Box(path), chain, with_path=True, weight=lambda path, _: weighed.append(path) or 1, **options
+    )
+    assert [box.nbytes for box in tree_leaves(got)] == weighed == [path for path, _ in tree_leaves_with_path(chain)]

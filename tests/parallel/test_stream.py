@@ -159,7 +159,7 @@ def test_threads_that_share_a_stream_get_each_result_and_the_failure_once(worker
             assert sorted(taken) == [(i, 1 / x if x else 1) for i, x in enumerate(leaves)]
 
 
-@pytest.mark.parametrize("options", ["", "where=int"])
+@pytest.mark.parametrize("options", ["", "where=int", "with_path=True", "with_path=True, where=int"])
 def test_the_memory_of_a_deep_chain_grows_with_its_depth_and_no_faster(options):
     script = f"""
         import tracemalloc
@@ -169,11 +169,12 @@ def test_the_memory_of_a_deep_chain_grows_with_its_depth_and_no_faster(options):
             for _ in range(depth):
                 chain = [0, chain]
             tracemalloc.reset_peak()
-            assert sum(len(path) for path, _ in executor.as_completed(abs, chain, {options})) == sum(range(depth + 1))
+            stream = executor.as_completed(lambda *_: 0, chain, {options})
+            assert sum(len(path) for path, _ in stream) == sum(range(depth + 1))
             return tracemalloc.get_traced_memory()[1]
 
         executor = TreeExecutor(1)
-        list(executor.as_completed(abs, [0], {options}))
+        list(executor.as_completed(lambda *_: 0, [0], {options}))
         tracemalloc.start()
         print(peak(2000) / peak(200))
     """

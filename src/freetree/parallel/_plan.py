@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import operator
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 from freetree._core.trees import alignment
@@ -101,12 +102,12 @@ class Plan:
         self.weights: array[float] | None = None
 
         if where is None:
-            mode = alignment(strict=strict, with_path=with_path or keep_paths) | (0 if with_path else LAZY_PATHS)
+            mode = alignment(strict=strict, with_path=with_path or keep_paths) | LAZY_PATHS
             self.treedef, self.columns, self._paths = align(registry, tree, is_leaf, rest, mode)
         else:
             from freetree._core.where import align_where
 
-            mode = alignment(strict=strict, with_path=with_path)
+            mode = alignment(strict=strict, with_path=with_path) | LAZY_PATHS
             self.treedef, self.columns, self._paths, chosen = align_where(registry, tree, is_leaf, rest, mode, where)
             if keep_paths and self._paths is None:
                 self._paths = self.treedef._lazy_paths(tree)
@@ -115,7 +116,7 @@ class Plan:
         if dedupe:
             self._dedupe()
         self.total = len(self.columns[0])
-        paths = self._paths_of_calls(range(self.total)) if with_path else None
+        paths = self._path_column() if with_path else None
         if weight is not None or max_bytes != UNLIMITED:
             from freetree.parallel._weights import weigh
 
@@ -124,6 +125,14 @@ class Plan:
             self.columns.insert(0, paths)
         if split is not None and sys.modules.get("numpy") is not None:
             self._split(split, combine, registry)
+
+    def _path_column(self) -> list[Any]:
+        if self._paths is None or isinstance(self._paths, tuple):
+            return self._paths_of_calls(range(self.total))
+        from freetree.parallel._late_paths import LatePath, call_with_path
+
+        self.function = partial(call_with_path, self.function)
+        return [LatePath(self._paths, self.leaves_of(call)[0]) for call in range(self.total)]
 
     def _dedupe(self) -> None:
         """Keep one of each set of calls whose arguments are the same objects, or the same views of memory."""

@@ -29,7 +29,7 @@ def weigh(
         try:
             for column in columns:
                 if weight is not None:
-                    amount = weight(column[row]) if paths is None else weight(paths[row], column[row])
+                    amount = weight(column[row]) if paths is None else weight(tuple(paths[row]), column[row])
                 elif (size := size_of_tree(column[row], registry)) is not None:
                     amount = size
                 else:

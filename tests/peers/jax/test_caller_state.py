@@ -45,6 +45,24 @@ def test_a_setting_reaches_every_worker_and_ends_with_its_block(setting, look):
     assert expected != usual
 
 
+def test_streams_and_reductions_carry_the_settings_too():
+    meet = meeting(WORKERS)
+
+    def dtype(*_):
+        return str(meet(jnp.asarray(1.0).dtype))
+
+    with TreeExecutor(WORKERS) as executor, jax.enable_x64():
+        assert list(executor.imap(dtype, range(WORKERS))) == ["float64"] * WORKERS
+        seen, meet = [], meeting(2)
+        executor.reduce(lambda a, _: a and seen.append(dtype()), [1] * 4)  # The first two calls meet.
+    assert seen == ["float64"] * 2
+
+
+def test_a_stream_stays_on_the_caller_under_a_trace():
+    with TreeExecutor(WORKERS) as executor:
+        assert jax.jit(jax.grad(lambda x: sum(executor.imap(lambda factor: factor * x, [1.0, 2.0, 3.0]))))(1.0) == 6
+
+
 def test_a_tracer_that_the_function_only_closes_over_keeps_the_leaves_on_the_caller():
     def total(x):
         def scale(factor):
