@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-data test-jax test-mappings test-optree test-torch test-types test-install lint format docs bench stress clean
+.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -29,6 +29,11 @@ test: build $(VENV)/.group-test
 
 test-data test-jax test-mappings test-optree test-torch: test-%: build $(VENV)/.group-%
 	$(PYTEST) tests/peers/$* $(ARGS)
+
+# torch behaves otherwise once it finds optree, so that goes in a folder which only these tests see.
+test-optree-torch: build $(VENV)/.group-torch
+	$(PIP) --no-deps --upgrade --target $(VENV)/optree optree==0.20.0
+	PYTHONPATH=$(CURDIR)/$(VENV)/optree $(PYTEST) tests/peers/optree_torch $(ARGS)
 
 test-types: build $(VENV)/.group-types
 	$(PYTEST) tests/types $(ARGS)
@@ -58,7 +63,7 @@ docs: $(VENV)/.group-docs
 bench: build $(VENV)/.group-bench
 ifeq ($(VENV)$(ARGS),.venv)
 	$(BIN)/python -m benchmarks --chart docs/performance.svg
-	python=$$(sh .ci/find-python 3.14) && $(MAKE) -s bench PYTHON="$$python" ARGS=operations
+	python=$$(sh .ci/find-python 3.14) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations optree_dialect keras_call"
 	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations torch_dialect"
 else
 	$(BIN)/python -m benchmarks $(ARGS)

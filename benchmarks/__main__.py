@@ -20,6 +20,8 @@ SECTIONS = [
     "toolkit",
     "bridge",
     "jax_dialect",
+    "optree_dialect",
+    "keras_call",
     "torch_dialect",
 ]
 

@@ -103,6 +103,12 @@ static PyObject *get_from_function(Direct *self, void *name)
     return PyObject_GetAttrString(self->function, name);
 }
 
+/* A dialect's stands in for another library's function, and torch accepts only what `isinstance` says is one. */
+static PyObject *get_class(Direct *self, void *Py_UNUSED(unused))
+{
+    return Py_NewRef(self->registry == Py_None ? Py_TYPE(self) : &PyFunction_Type);
+}
+
 static PyObject *direct_repr(Direct *self)
 {
     return PyObject_Repr(self->function);
@@ -128,6 +134,9 @@ int ft_direct_setup(PyObject *module)
     };
     static PyGetSetDef getters[] = {
         {"__dict__", PyObject_GenericGetDict, NULL, NULL, NULL},
+        {"__class__", (getter)get_class, NULL, NULL, NULL},
+        {"__globals__", (getter)get_from_function, NULL, NULL, "__globals__"},
+        {"__closure__", (getter)get_from_function, NULL, NULL, "__closure__"},
         {"__code__", (getter)get_from_function, NULL, NULL, "__code__"},
         {"__defaults__", (getter)get_from_function, NULL, NULL, "__defaults__"},
         {"__kwdefaults__", (getter)get_from_function, NULL, NULL, "__kwdefaults__"},

@@ -259,6 +259,14 @@ static PyObject *key_order_new(PyTypeObject *Py_UNUSED(type), PyObject *args, Py
     return (PyObject *)self;
 }
 
+static PyObject *key_at(ft_key_order *self, Py_ssize_t index)
+{
+    if (index < 0 || index >= Py_SIZE(self)) {
+        return PyErr_Format(PyExc_IndexError, "there is no key at the leaf position %zd", index);
+    }
+    return Py_NewRef(self->keys[self->order[index]]);
+}
+
 static PyObject *get_keys(ft_key_order *self, void *Py_UNUSED(closure))
 {
     PyObject *keys = PyTuple_New(Py_SIZE(self));
@@ -323,6 +331,7 @@ int ft_key_order_setup(PyObject *module)
     PyType_Slot slots[] = {
         {Py_tp_new, key_order_new},
         {Py_tp_getset, getters},
+        {Py_sq_item, key_at},
         {Py_tp_traverse, key_order_traverse},
         {Py_tp_dealloc, key_order_dealloc},
         {0},

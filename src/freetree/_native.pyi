@@ -102,6 +102,9 @@ class KeyOrder:
     def __new__(cls, keys: tuple[Any, ...], order: tuple[int, ...] | None = None) -> Self:
         """Takes `built_keys` and `order`."""
 
+    def __getitem__(self, index: int, /) -> Any:
+        """`keys[index]`, without making that tuple. The index cannot be negative."""
+
 @final
 class Registration:
     cls: Final[type]

@@ -6,6 +6,7 @@ import pytest
 
 import freetree
 import freetree.compat.torch as pytree
+from freetree.compat import optree
 from freetree.compat.jax import pytree as jax_pytree
 from freetree.compat.jax import tree
 from freetree.testing import check_node
@@ -64,6 +65,7 @@ def prefix():
 
 ACTIONS = {
     "sorting keys": lambda: jax_pytree.PyTreeRegistry().flatten({Interrupted(): 0, Interrupted(): 0}),
+    "sorting keys as optree does": lambda: optree.utils.total_order_sorted([Interrupted(), Interrupted()]),
     "loading a pickle": load_jax_pickle,
     "broadcasting": broadcast,
     "is_prefix": prefix,

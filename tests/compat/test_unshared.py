@@ -9,9 +9,10 @@ import pytest
 
 import freetree
 import freetree.compat.jax
+import freetree.compat.optree
 import freetree.compat.torch
 
-DIALECTS = {"jax": freetree.compat.jax.tree_util, "torch": freetree.compat.torch}
+DIALECTS = {"jax": freetree.compat.jax.tree_util, "optree": freetree.compat.optree, "torch": freetree.compat.torch}
 pytestmark = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 
 

@@ -1,6 +1,7 @@
 """What the stored pickles and texts hold, besides the tree in `sample`. They name this module, so only add to it."""
 
 import functools
+import os
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -10,7 +11,8 @@ import numpy as np
 
 import freetree
 import freetree.compat.torch as pytree
-from freetree.compat import jax
+from freetree.compat import jax, optree
+from freetree.compat.optree.integrations.numpy import tree_ravel
 from tests.stored.sample import REGISTRY, Access, Box, Color, Layer, Point
 
 MAPPINGS = freetree.Registry(name="stored mappings")
@@ -136,4 +138,33 @@ def torch_dialect():
     }
 
 
-PICKLES = {"core": core, "jax": jax_dialect, "torch": torch_dialect}
+@optree.dataclasses.dataclass(namespace="stored")
+class Norm:
+    scale: object
+    name: str = optree.dataclasses.field(default="norm", pytree_node=False)
+
+
+optree.register_pytree_node(
+    Stack, lambda stack: (stack, "top", "xyz"[: len(stack)]), lambda _, items: Stack(items), namespace="stored"
+)
+
+
+def optree_dialect():
+    tree = [DIALECT_TREE, Norm(14), os.terminal_size([15, 16]), optree.functools.partial(max, 17)]
+    treespec = optree.tree_structure(tree, namespace="stored")
+    with optree.dict_insertion_ordered(True, namespace="stored"):
+        in_order = optree.tree_structure(PLAIN_TREE, namespace="stored", none_is_leaf=True)
+    return {
+        "registry": optree.registry_for("stored", none_is_leaf=True),
+        "treespec": treespec,
+        "part": treespec.child(0).child(0),
+        "in order": in_order,
+        "global": optree.tree_structure(PLAIN_TREE),
+        "accessors": treespec.accessors(),
+        "kind": treespec.kind,
+        "partial": optree.functools.partial(functools.partial(max, 1), 2, key=abs),
+        "unravel": tree_ravel({"w": np.ones((2, 1), "<f4"), "b": np.int8(1)})[1],
+    }
+
+
+PICKLES = {"core": core, "jax": jax_dialect, "optree": optree_dialect, "torch": torch_dialect}

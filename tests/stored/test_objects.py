@@ -1,4 +1,4 @@
-"""Pickles, class JSON and the dialects' forms, as release 0.1.0 wrote them. Never rewrite one of these files."""
+"""Pickles, class JSON and the dialects' forms, as their first release wrote them. Never rewrite one of these files."""
 
 import json
 import pickle
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import freetree.compat.torch as pytree
-from freetree.compat import jax
+from freetree.compat import jax, optree
 from tests.stored.objects import DIALECT_TREE, PICKLES, PLAIN_TREE, RUN, Run
 
 FOLDER = Path(__file__).parent
@@ -19,8 +19,10 @@ def essence(value):
     if isinstance(value, BaseException):
         parts = [*map(essence, getattr(value, "exceptions", ()))]
         return type(value), str(value), repr(sorted(vars(value).items())), parts
-    if isinstance(value, jax.tree_util.Partial):
+    if isinstance(value, jax.tree_util.Partial | optree.functools.partial):
         return type(value), repr(value), value(0)
+    if isinstance(value, optree.PyTreeSpec):
+        return value, repr(value), value.paths(), repr(value.unflatten(range(len(value))))
     return type(value), value
 
 

@@ -84,17 +84,29 @@ def _only_sets_fields(cls: Any, names: Sequence[str]) -> bool:
     return {field.name for field in dataclasses.fields(cls)} == set(parameters) == set(names)
 
 
-def by_fields(cls: type, data: Sequence[str], static: Sequence[str], *, may_skip_call: bool = False) -> Registration:
+def by_fields(
+    cls: type,
+    data: Sequence[str],
+    static: Sequence[str],
+    *,
+    keywords: Sequence[str] | None = None,
+    may_skip_call: bool = False,
+    owner: object = None,
+) -> Registration:
     """A node whose children and aux data are attributes, and which is rebuilt by `cls(**attributes)`.
 
+    `keywords` are the constructor's names for them, if those are others.
     With `may_skip_call` they are set directly, if the constructor as it is now would do nothing else.
     """
     names = [sys.intern(str(name)) for name in (*data, *static)]
     if len(set(names)) != len(names):
         raise ValueError(f"each field of {show_class(cls)} can be listed only once, got {show(names)}")
+    make = partial(
+        fields.fields_registration, cls, data, static, unflatten=None if owner is None else _owned(cls, owner)
+    )
     if may_skip_call and _only_sets_fields(cls, names):
-        return fields.fields_registration(cls, data, static, declared=[field.name for field in dataclasses.fields(cls)])
-    return fields.fields_registration(cls, data, static, init_names=names)
+        return make(declared=[field.name for field in dataclasses.fields(cls)])
+    return make(init_names=names if keywords is None else keywords)
 
 
 def as_namedtuple(cls: Any, *, owner: object = None, **options: Any) -> Registration:

@@ -5,9 +5,10 @@ import time
 import warnings
 from collections import OrderedDict, UserDict, defaultdict, deque, namedtuple
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
+import attrs
 import optree
 
 from freetree.compat import optree as dialect
@@ -53,6 +54,23 @@ class Layer:
     bias: object
 
 
+@dataclass
+class Norm:
+    """Registered in "a" by its fields."""
+
+    scale: object
+    name: object = field(metadata={"pytree_node": False})
+    shift: object
+
+
+@attrs.define
+class Cell:
+    """Registered in the global namespace by its fields, one of which the constructor knows by another name."""
+
+    _state: object
+    name: object = attrs.field(metadata={"pytree_node": False})
+
+
 def global_namespace(library):
     return vars(library.registry)["__GLOBAL_NAMESPACE"]
 
@@ -70,6 +88,12 @@ for library in LIBRARIES:
     )
     register(Layer, lambda x: ((x.weight, x.bias), None, None), lambda _, xs: Layer(*xs), namespace="a")
     library.register_pytree_node_class(Table, namespace="a")
+    # A class can be registered by its fields only once, by a mark on it that both libraries look for.
+    for cls, mark in (Norm, "__optree_dataclass_fields__"), (Cell, "__optree_attrs_fields__"):
+        if hasattr(cls, mark):
+            delattr(cls, mark)
+    library.dataclasses.register_node(Norm, namespace="a")
+    library.integrations.attrs.register_node(Cell, namespace=global_namespace(library))
     with warnings.catch_warnings(action="ignore"):
         register(Span, lambda span: ([span.start], span.stop), lambda stop, xs: Span(*xs, stop), namespace="b")
 
@@ -96,6 +120,8 @@ def tree_of(random, depth=3):
             Shelf(children, random.choice([None, ["z"]])),
             Table(items),
             Layer(*two),
+            Norm(two[0], random.choice(["x", ["y"]]), two[1]),
+            Cell(two[0], random.choice("xy")),
             random.choice([time.gmtime(0), os.stat_result(range(10)), None, {1}]),
         ]
     )
@@ -116,6 +142,8 @@ def relative_of(random, tree, damage):
         return type(tree)(each(tree.children), tree.label)
     if type(tree) is deque:
         return deque(each(tree), random.choice([None, 4]))
+    if type(tree) is Norm:
+        return Norm(*each([tree.scale]), tree.name, *each([tree.shift]))
     if type(tree) is Point:
         return Point(*each(tree))
     return type(tree)(each(tree)) if type(tree) in (list, tuple) else tree
@@ -161,7 +189,9 @@ def plain(value):
         return cls.__name__, getattr(value, "default_factory", None), plain(list(value.items()))
     if isinstance(value, list | tuple | deque):
         return cls.__name__, getattr(value, "maxlen", None), [plain(item) for item in value]
-    return (cls.__name__, plain(vars(value))) if isinstance(value, Box | Layer) else repr(value)
+    if isinstance(value, Cell):
+        return "Cell", plain(value._state), value.name
+    return (cls.__name__, plain(vars(value))) if isinstance(value, Box | Layer | Norm) else repr(value)
 
 
 def outcome(call):

@@ -4,7 +4,6 @@ import copy
 import operator
 import os
 import pickle
-import time
 from collections import OrderedDict, defaultdict, deque
 from functools import cache
 
@@ -12,7 +11,7 @@ import optree
 import pytest
 
 from freetree.compat import optree as dialect
-from tests.peers.optree.cases import Box, Case, Point, Shelf, Span
+from tests.peers.optree.cases import Box, Case, Cell, Layer, Norm, Point, Shelf, Span
 
 SEEDS = range(int(os.environ.get("OPTREE_CASES", "300")))
 case_of = cache(Case)
@@ -208,4 +207,5 @@ def test_the_registry_s_entries_agree_with_optree():
 
 def test_the_cases_hold_every_kind_of_node():
     roots = {type(case_of(seed).tree) for seed in SEEDS}
-    assert roots >= {list, tuple, dict, OrderedDict, defaultdict, deque, Point, Span, Box, Shelf, time.struct_time}
+    assert roots >= {list, tuple, dict, OrderedDict, defaultdict, deque, Point, os.terminal_size}
+    assert roots >= {Span, Box, Shelf, Layer, Norm, Cell}

@@ -136,6 +136,7 @@ def fields_registration(
     serialized_name: str | None = None,
     derived: bool = False,
     watch: Callable[[str, Any], bool] | None = None,
+    unflatten: Callable[..., Any] | None = None,  # only kept, for a dialect to find
 ) -> Registration:
     """Registers `data` as children and `static` as aux data. With `init_names`, the constructor's keywords for
     the two, the class is rebuilt by calling it; otherwise the fields are set in the order `declared`."""
@@ -157,6 +158,7 @@ def fields_registration(
     return Registration(
         cls,
         _native.DATACLASS,
+        unflatten=unflatten,
         fields=tuple(data),
         static_fields=tuple(static),
         storage=tuple(storage),

@@ -73,7 +73,9 @@ def _unflatten_none(metadata: None, children: Iterable[Any]) -> None:
 
 
 def _builtin_entries(in_order: bool) -> dict[Any, PyTreeNodeRegistryEntry[Any]]:
-    mapping = partial(_flatten_mapping, in_order)
+    def mapping(items: Mapping[Any, Any]) -> tuple[Any, ...]:  # torch accepts no partial here
+        return _flatten_mapping(in_order, items)
+
     rows: list[tuple[Any, PyTreeKind, Callable[[Any], Any], Callable[[Any, Any], Any]]] = [
         (NoneType, PyTreeKind.NONE, lambda _: ((), None), _unflatten_none),
         (tuple, PyTreeKind.TUPLE, lambda items: (items, None), lambda _, children: tuple(children)),

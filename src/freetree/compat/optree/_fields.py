@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from freetree._dialect import show_class, warn_user
-from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE, find
+from freetree._dialect import registrations, show_class, warn_user
+from freetree.compat.optree._entries import PyTreeNodeRegistryEntry
+from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE, find, find_to_change
 from freetree.compat.optree.accessors import FieldEntry
-from freetree.compat.optree.registry import register_pytree_node
 
 C = TypeVar("C", bound=type)
 
@@ -68,6 +68,11 @@ def register_fields(
     def unflatten(metadata: Iterable[tuple[str, Any]], values: Iterable[Any]) -> Any:
         return cls(**{keywords[name]: value for name, value in (*zip(names, values, strict=True), *metadata)})
 
-    register_pytree_node(cls, flatten, unflatten, path_entry_type=entry_class, namespace=namespace)
+    # The engine reads and sets the fields itself. The two functions are for those who ask the registry.
+    home = find_to_change(namespace)
+    entry: Any = PyTreeNodeRegistryEntry(cls, flatten, unflatten, path_entry_type=entry_class, namespace=home.name)
+    home.add(
+        registrations.by_fields(cls, names, [*static], keywords=[*keywords.values()], may_skip_call=True, owner=entry)
+    )
     setattr(cls, entry_class.RECORD, (MappingProxyType(children), MappingProxyType(static)))
     return cls

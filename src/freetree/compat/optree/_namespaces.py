@@ -5,10 +5,22 @@ Nothing here is replaced once it is made, and the order of dicts is read afresh 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
 from freetree import Registry
-from freetree._dialect import DialectRegistry, Options, new_registry, registrations, show, unlock_after_fork
+from freetree._dialect import (
+    DialectRegistry,
+    Options,
+    new_registry,
+    nodes,
+    registrations,
+    show,
+    show_class,
+    unlock_after_fork,
+)
+from freetree.compat.optree import _nodes
+from freetree.compat.optree._kinds import PyTreeKind
 from freetree.compat.optree._treespec import PyTreeSpec
 from freetree.compat.optree.utils import total_order_sorted
 
@@ -27,6 +39,14 @@ class GlobalNamespace:
 GLOBAL_NAMESPACE: Any = GlobalNamespace()
 
 
+class _Choice(NamedTuple):
+    """What sets one of a namespace's views apart. `View` says what each means."""
+
+    none_is_leaf: bool = False
+    in_order: bool = False
+    named: bool = False
+
+
 class View(DialectRegistry):
     """A namespace's types under one choice of options."""
 
@@ -34,10 +54,19 @@ class View(DialectRegistry):
     none_is_leaf: bool
     in_order: bool  # dicts keep their insertion order
     named: bool  # its treespecs carry the namespace even if they have no custom node
+    _custom: dict[int, tuple[ref[PyTreeSpec], bool]]  # the answers of `has_custom_node`, by address
+
+    def has_custom_node(self, treespec: PyTreeSpec) -> bool:
+        """It is remembered, so that asking a treespec for each of its children does not read it all each time."""
+        known, address = self._custom, id(treespec)
+        if (found := known.get(address)) is None or found[0]() is not treespec:
+            answer = any(_nodes.kind(node) == PyTreeKind.CUSTOM for node in nodes(treespec))
+            found = known[address] = ref(treespec, lambda _: known.pop(address, None)), answer
+        return found[1]
 
     def naming(self, namespace: str) -> "View":
         """The view for treespecs that are made from this one's, and that carry exactly `namespace`."""
-        return _find_view(namespace, self.none_is_leaf, False, bool(namespace))
+        return find(namespace).view(_Choice(self.none_is_leaf, named=bool(namespace)))
 
     def __repr__(self) -> str:
         return f"<the optree dialect's registry for the namespace {self.namespace!r}>"
@@ -56,16 +85,18 @@ class View(DialectRegistry):
         return registrations.as_namedtuple(cls, derived=True) if registrations.is_namedtuple_class(cls) else None
 
 
-def _new_view(parent: View | None, namespace: str, none_is_leaf: bool, in_order: bool, named: bool) -> View:
+def _new_view(parent: View | None, namespace: str, choice: _Choice) -> View:
     options = Options(
         PyTreeSpec,
-        none_is_leaf=none_is_leaf,
-        dict_order="insertion" if in_order else "sorted",
+        none_is_leaf=choice.none_is_leaf,
+        dict_order="insertion" if choice.in_order else "sorted",
         max_depth=MAX_RECURSION_DEPTH,
         spelling="freetree.compat.optree.registry_for()",
     )
     made = new_registry(View, options, parent=parent)
-    made.namespace, made.none_is_leaf, made.in_order, made.named = namespace, none_is_leaf, in_order, named
+    made.namespace, made.none_is_leaf, made.in_order, made.named = namespace, *choice
+    made._custom = {}
+    unlock_after_fork(made, "_custom")
     return made
 
 
@@ -81,20 +112,29 @@ class Namespace:
 
     def __init__(self, name: str, parent: View | None) -> None:
         self.name = name
-        self.types = _new_view(parent, name, False, False, False)
-        self.keeping_none = _new_view(self.types, name, True, False, False)
-        self.views = {(False, False, False): self.types, (True, False, False): self.keeping_none}
+        self.types = _new_view(parent, name, _Choice())
+        self.views = {_Choice(): self.types}
+        self.keeping_none = self.view(_Choice(none_is_leaf=True))
         self.blocks: list[_Block] = []
         self.inner: dict[str, Namespace] = {}  # the global namespace lists them all here
         unlock_after_fork(self, "views", "blocks", "inner")
 
-    def view(self, none_is_leaf: bool, in_order: bool, named: bool) -> View:
-        key = none_is_leaf, in_order, named
-        return self.views.get(key) or self.views.setdefault(key, _new_view(self.types, self.name, *key))
+    def __str__(self) -> str:
+        return f"the namespace {self.name!r}" if self.name else "the global namespace"
+
+    def add(self, registration: registrations.Registration) -> None:
+        if not registrations.add(self.types, registration):
+            raise ValueError(
+                f"{show_class(registration.cls)} is already registered in {self}; call unregister_pytree_node first"
+            )
+
+    def view(self, choice: _Choice) -> View:
+        return self.views.get(choice) or self.views.setdefault(choice, _new_view(self.types, self.name, choice))
 
     def keeps_order(self) -> bool:
         """Whether the latest block that is open for this very namespace says so."""
-        return any(block.mode for block in self.blocks[-1:])
+        latest = self.blocks[-1:]  # one read, since another thread may close it
+        return latest[0].mode if latest else False
 
 
 GLOBAL = Namespace("", None)
@@ -118,9 +158,9 @@ def find_to_change(name: object) -> Namespace:
     return found
 
 
-def _find_view(namespace: str, none_is_leaf: bool, in_order: bool, named: bool) -> View:
+def _find_view(namespace: str, *choice: bool) -> View:
     """Pickles name this function."""
-    return find(namespace).view(none_is_leaf, in_order, named)
+    return find(namespace).view(_Choice(*choice))
 
 
 def view(namespace: str, none_is_leaf: bool) -> View:
@@ -128,7 +168,8 @@ def view(namespace: str, none_is_leaf: bool) -> View:
     found = _ALL.get(namespace) or find(namespace)
     if found.blocks or GLOBAL.blocks:
         own = found.keeps_order()
-        return found.view(bool(none_is_leaf), own or GLOBAL.keeps_order(), own and found is not GLOBAL)
+        in_order, named = own or GLOBAL.keeps_order(), own and found is not GLOBAL
+        return found.view(_Choice(bool(none_is_leaf), in_order, named))
     return found.keeping_none if none_is_leaf else found.types
 
 

@@ -13,6 +13,7 @@ from freetree._dialect import (
     node_class,
     punctuate,
     registrations,
+    show_class,
 )
 from freetree.compat.optree._kinds import UNNAMED_FIELD, PyTreeKind, is_structseq_class, structseq_fields
 from freetree.compat.optree.accessors import (
@@ -74,7 +75,20 @@ def metadata(node: Node) -> Any:
     if node.kind in DICT_KINDS:
         keys = list(node.detail.keys)
         return (node.aux, keys) if node.kind == Kind.DEFAULT_DICT else keys
+    if node.kind == Kind.DATACLASS:
+        return tuple(zip(node.detail.static_fields, node.aux, strict=True))
     return node_class(node) if kind(node) in (PyTreeKind.NAMEDTUPLE, PyTreeKind.STRUCTSEQUENCE) else aux_of(node)
+
+
+def with_metadata(node: Node, metadata: Any, entries: tuple[Any, ...] | None = None) -> Node:
+    """The inverse of `metadata`, for the node of a class that was registered."""
+    if node.kind == Kind.DATACLASS:
+        if (names := tuple(name for name, _ in metadata)) != node.detail.static_fields:
+            raise ValueError(
+                f"{show_class(node_class(node))} has the metadata fields {node.detail.static_fields}, not {names}"
+            )
+        return node._replace(aux=tuple(value for _, value in metadata))
+    return node._replace(aux=(metadata, entries) if node.detail.entries else metadata)
 
 
 def entries(node: Node) -> Sequence[Any]:

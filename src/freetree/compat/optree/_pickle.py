@@ -3,6 +3,7 @@
 It is a call `load(version, registry, nodes)`, so this module's name and that function's are part of the format. In
 version 1, `nodes` is a tuple, parents first, of None for a leaf and `(class, arity, aux, detail)` for a container.
 `detail` is `(keys, leaf order)` for a dict, and otherwise `(namespace of the registration, path entries or None)`.
+That namespace is None for a class that freetree's own functions registered, which is sought in `registry`.
 """
 
 from typing import Any
@@ -25,6 +26,7 @@ from freetree._dialect import (
     show_class,
 )
 from freetree.compat.optree import _nodes
+from freetree.compat.optree._kinds import PyTreeKind
 
 VERSION = 1
 _DICT_KINDS = {
@@ -39,8 +41,12 @@ def _dump(node: Node) -> tuple[Any, ...] | None:
     if node.kind == Kind.LEAF:
         return None
     if node.kind in DICT_KINDS:
-        return node_class(node), node.arity, node.aux, (node.detail.built_keys, node.detail.order)
-    return node_class(node), node.arity, aux_of(node), (_nodes.home(node), entries_of(node))
+        factory = node.aux if node.kind == Kind.DEFAULT_DICT else None  # an OrderedDict's attributes may not pickle
+        return node_class(node), node.arity, factory, (node.detail.built_keys, node.detail.order)
+    home = None if _nodes.registry_entry(node) is None and _nodes.kind(node) == PyTreeKind.CUSTOM else _nodes.home(node)
+    if node.kind == Kind.DATACLASS:
+        return node_class(node), node.arity, _nodes.metadata(node), (home, node.detail.fields)
+    return node_class(node), node.arity, aux_of(node), (home, entries_of(node))
 
 
 def reduce(treespec: TreeDefBase) -> tuple[Any, ...]:
@@ -52,11 +58,17 @@ def _load(registry: Any, cls: type, arity: int, aux: Any, detail: Any) -> Node:
         keys, order = detail
         return dict_node(_DICT_KINDS[cls.__name__], arity, keys, aux, order)
     home, entries = detail
+    home = registry.namespace if home is None else home
     node = make_node(registry.naming(home), cls, arity, aux)
     if node is None:
         where = f"the namespace {home!r}" if home else "the global namespace"
         raise RuntimeError(f"cannot load the treespec: {show_class(cls)} is not a node in {where}; register it first")
-    return node if _nodes.registry_entry(node) is None else node._replace(aux=(aux, entries))
+    if node.kind == Kind.DATACLASS and entries != node.detail.fields:
+        raise ValueError(
+            f"cannot load the treespec: {show_class(cls)} had the children {show(entries)}, and now has "
+            f"{show(node.detail.fields)}"
+        )
+    return _nodes.with_metadata(node, aux, entries) if node.kind in (Kind.DATACLASS, Kind.CUSTOM) else node
 
 
 def load(version: int, registry: Any, stored: tuple[Any, ...]) -> Any:

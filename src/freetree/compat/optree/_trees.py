@@ -72,6 +72,7 @@ def tree_flatten_with_accessor(
     return treespec.accessors(), leaves, treespec
 
 
+@direct(PyTreeSpec)
 def tree_unflatten(treespec: PyTreeSpec, leaves: Iterable[Any]) -> Any:
     """Build a tree from a structure and its leaves.
 

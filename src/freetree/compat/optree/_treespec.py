@@ -4,9 +4,11 @@ import builtins
 from collections.abc import Callable, Iterable
 from itertools import islice
 from operator import index as as_index
+from reprlib import recursive_repr
 from typing import Any, Self, SupportsIndex
 
 from freetree._dialect import (
+    DICT_KINDS,
     LEAF,
     Kind,
     Node,
@@ -52,9 +54,7 @@ class PyTreeSpec(TreeDefBase):
     def namespace(self) -> str:
         """The namespace that it was made in, if that can have mattered: to a custom node, or to the order of dicts."""
         view = registry_of(self)
-        if view.namespace and (view.named or any(_nodes.kind(node) == PyTreeKind.CUSTOM for node in nodes(self))):
-            return str(view.namespace)
-        return ""
+        return str(view.namespace) if view.namespace and (view.named or view.has_custom_node(self)) else ""
 
     @property
     def num_children(self) -> int:
@@ -94,7 +94,8 @@ class PyTreeSpec(TreeDefBase):
 
     def entry(self, index: SupportsIndex, /) -> Any:
         """The key or index of one of the root's children."""
-        return _nodes.entries(root(self))[self._child_index(index)]
+        node, number = root(self), self._child_index(index)
+        return (node.detail if node.kind in DICT_KINDS else _nodes.entries(node))[number]
 
     def children(self, /) -> list[Self]:
         """The treespecs of the root's children, which keep its namespace."""
@@ -215,6 +216,7 @@ class PyTreeSpec(TreeDefBase):
     def __len__(self, /) -> int:
         return self.num_leaves
 
+    @recursive_repr()
     def __repr__(self, /) -> str:
         parts = [render(nodes(self), _nodes.punctuation)]
         if self.none_is_leaf:
@@ -238,7 +240,7 @@ class PyTreeSpec(TreeDefBase):
     def _child_index(self, index: SupportsIndex) -> int:
         if not -self.num_children <= (number := as_index(index)) < self.num_children:
             raise IndexError(f"the treespec has {self.num_children} children, so {number} is out of range")
-        return number
+        return number % self.num_children
 
     def _is_comparable(self, other: "PyTreeSpec") -> bool:
         if self.none_is_leaf != other.none_is_leaf:

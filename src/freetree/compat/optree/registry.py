@@ -31,10 +31,6 @@ def _is_builtin(cls: type) -> bool:
     return any(cls is builtin for builtin in BUILTIN_ENTRIES[False])
 
 
-def _place(namespace: _namespaces.Namespace) -> str:
-    return f"the namespace {namespace.name!r}" if namespace.name else "the global namespace"
-
-
 def _entry(view: View, found: registrations.Registration) -> PyTreeNodeRegistryEntry[Any]:
     """For a class that freetree's own functions registered, an entry that goes through the engine."""
     entry: PyTreeNodeRegistryEntry[Any] | None = registrations.owner_of(found)
@@ -45,7 +41,7 @@ def _entry(view: View, found: registrations.Registration) -> PyTreeNodeRegistryE
 
     def unflatten(metadata: Any, children: Iterable[Any]) -> Any:
         children = list(children)
-        return close_node(view, Node(found.kind, len(children), found, metadata), children)
+        return close_node(view, _nodes.with_metadata(Node(found.kind, len(children), found), metadata), children)
 
     return entry or PyTreeNodeRegistryEntry(found.cls, flatten, unflatten)
 
@@ -118,19 +114,14 @@ def register_pytree_node(
     if _is_builtin(cls):
         raise ValueError(f"{show_class(cls)} is a built-in node, which cannot be registered; register a subclass")
     if is_namedtuple_class(cls) or is_structseq_class(cls):
-        warn_user(
-            f"{show_class(cls)} is a node already, by its fields; in {_place(home)} these functions override that"
-        )
+        warn_user(f"{show_class(cls)} is a node already, by its fields; in {home} these functions override that")
     entry: PyTreeNodeRegistryEntry[Any] = PyTreeNodeRegistryEntry(
         cls, flatten_func, unflatten_func, path_entry_type=path_entry_type, namespace=home.name
     )
     made = registrations.by_functions(
         cls, flatten_func, unflatten_func, owner=entry, entries=True, bad_result=RuntimeError
     )
-    if not registrations.add(home.types, made):
-        raise ValueError(
-            f"{show_class(cls)} is already registered in {_place(home)}; call unregister_pytree_node first"
-        )
+    home.add(made)
     return cls
 
 
@@ -206,5 +197,5 @@ def unregister_pytree_node(cls: type, /, *, namespace: str) -> PyTreeNodeRegistr
     if _is_builtin(cls):
         raise ValueError(f"{show_class(cls)} is a built-in node, which cannot be unregistered; stop at it with is_leaf")
     if (removed := registrations.remove(home.types, cls)) is None:
-        raise ValueError(f"{show_class(cls)} is not registered in {_place(home)}")
+        raise ValueError(f"{show_class(cls)} is not registered in {home}")
     return _entry(home.types, removed)
