@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from freetree._base.errors import note_leaf
+from freetree._base.signals import reraise_from_handler
 from freetree._native import TIMED_OUT, UNFINISHED
 
 if TYPE_CHECKING:
@@ -104,6 +105,7 @@ def _collect(plan: Plan, values: list[Any], failed: list[int], stop: int) -> Bas
     try:
         carrier.partial = plan.treedef.unflatten(values)
     except Exception as refusal:
+        reraise_from_handler(refusal)
         leaves = list(range(len(values)))
         carrier.partial = _by_path(plan, values, leaves, plan.paths_of(leaves))
         carrier.add_note(

@@ -16,6 +16,7 @@ from itertools import repeat
 from typing import Any
 
 from freetree._base.errors import KeyPath
+from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
 from freetree.parallel._blocks import Array, Blocks, arrays_among, by_elements, by_rows, large_rows
@@ -56,12 +57,13 @@ class Cut:
         try:
             value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
             return value if value is UNFINISHED else self._rise(row, value)
-        except Exception:
+        except Exception as error:
             self._failures.append(this := object())
             self._joiner = None  # which frees the half-filled result
             self._waiting.clear()
             if self._failures[0] is this:
                 raise
+            reraise_from_handler(error)
             return UNFINISHED
 
     def _run_blocks(self, start: int) -> Any:
@@ -199,6 +201,6 @@ class Tally:
         return value
 
     def report(self, rows_done: int, rows: int) -> None:
-        while self._reported < len(self._ended) and not job_stopped():
+        while self._reported < min(len(self._ended), self._total) and not job_stopped():
             self._reported += 1
             self._report(self._reported, self._total)

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, Literal
 
 from freetree import Difference, Registry, TreeExecutor, tree_diff, tree_leaves, tree_map, tree_structure
+from freetree._dialect import reraise_from_handler
 from freetree._dialect.helpers import IsLeaf, cutting_small_arrays, is_array
 from freetree.testing._equality import report
 
@@ -53,8 +54,10 @@ class _Overlapping(threading.local):
 def _copy_arrays(result: Any, registry: Registry | None) -> list[tuple[Any, Any]]:
     pairs = []
     for array in filter(is_array, tree_leaves(result, registry=registry)):
-        with suppress(Exception):  # torch does not copy a tensor that is part of a graph
+        try:
             pairs.append((array, copy.deepcopy(array)))
+        except Exception as error:  # torch does not copy a tensor that is part of a graph
+            reraise_from_handler(error)
     return pairs
 
 
@@ -115,6 +118,7 @@ def _check_blocks(f: Callable[..., Any], runs: _Runs, expected: Any, leaves: int
         with TreeExecutor(1) as executor:
             got = runs.map(executor.map, count, **options)
     except Exception as error:
+        reraise_from_handler(error)
         if not calls:  # a bad option
             raise
         if str(error).startswith(broken):
@@ -188,6 +192,7 @@ def check_parallel(
             try:
                 result = runs.map(executor.map, overlapping.call, split=split, combine=combine)
             except Exception as error:
+                reraise_from_handler(error)
                 raise AssertionError(
                     f"f is not thread-safe: parallel run {run} raised {type(error).__name__}, and the serial runs "
                     f"did not. {advice}"
