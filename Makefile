@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench stress clean
 .PRECIOUS: $(VENV)/.group-%
 
-demo: build
+demo: build $(VENV)/.group-demo
 	$(BIN)/python -m freetree.demo $(ARGS)
 
 build: $(VENV)/.freetree

@@ -1,11 +1,18 @@
+import math
 import os
+import re
 import subprocess
 import sys
 import zlib
+from functools import partial
 
+import ml_dtypes
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
-from freetree import demo
+from freetree import demo, parallel_tree_map, tree_leaves
+from freetree.demo import _checkpoint, _command, _words
 
 
 def rows_of(output):
@@ -81,6 +88,66 @@ def test_a_folder_with_nothing_to_read_is_an_error(tmp_path, capsys, name, messa
 
 def test_results_that_differ_fail_the_run(tmp_path, capsys, monkeypatch):
     (tmp_path / "a.py").touch()
-    monkeypatch.setattr(demo, "parallel_tree_map", lambda f, tree: {})
+    monkeypatch.setattr(_words, "parallel_tree_map", lambda f, tree: {})
     assert demo.main([str(tmp_path)]) == 1
+    assert "differ" in capsys.readouterr().err
+
+
+TABLE = r" +serial +by leaves +by blocks\n" + "".join(
+    rf"{work} +[\d.]+ s( +[\d.]+ s, [\d.]+x){{2}}\n" for work in ["quantise to int8", "sum of squares"]
+)
+
+
+@pytest.fixture
+def small_defaults(tmp_path, monkeypatch):
+    (tmp_path / "a.py").write_text("pass")
+    monkeypatch.setattr(_command.sysconfig, "get_path", lambda name: tmp_path)
+    monkeypatch.setattr(_checkpoint, "distilgpt2_shapes", partial(_checkpoint.distilgpt2_shapes, 8, 30_000))
+
+
+def test_with_no_path_both_parts_run_and_the_weights_are_said_to_be_generated(small_defaults, capsys):
+    assert demo.main([]) == 0
+    output = capsys.readouterr().out
+    assert rows_of(output)["total"][0] == "1"
+    assert "\nGenerated weights of distilgpt2's shapes: 76 arrays, 1 MB, " in output
+    assert re.search(TABLE, output)
+
+
+def test_the_generated_model_has_as_many_parameters_as_distilgpt2():
+    shapes = tree_leaves(_checkpoint.distilgpt2_shapes(), is_leaf=lambda node: type(node) is tuple)
+    assert sum(map(math.prod, shapes)) == 81_912_576
+
+
+def test_without_numpy_the_checkpoint_is_left_out_and_that_is_said(small_defaults, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    assert demo.main([]) == 0
+    assert "left out, since it needs NumPy" in capsys.readouterr().out
+
+
+def test_a_safetensors_file_is_used_without_what_are_not_weights(tmp_path, capsys):
+    weights = {
+        "embed": np.random.default_rng(0).normal(size=(3000, 500)).astype(ml_dtypes.bfloat16),
+        "zeros": np.zeros((500, 500), np.float32),
+    }
+    others = {"ids": np.arange(4), "mask": np.full(2, -np.inf), "empty": np.ones((2, 0)), "scale": np.array(2.0)}
+    save_file(weights | others, path := tmp_path / "model.safetensors")
+    assert demo.main([str(path)]) == 0
+    assert re.match(re.escape(f"{path}: 2 arrays, 4 MB, 75% in the largest\n\n") + TABLE, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("tensors", "message"), [(None, "cannot load"), ({"ids": np.arange(4)}, "has no array of")])
+def test_a_file_with_no_weights_is_an_error(tmp_path, capsys, tensors, message):
+    path = tmp_path / "model.safetensors"
+    save_file(tensors, path) if tensors else path.write_text("a page that says not found")
+    with pytest.raises(SystemExit, match="2"):
+        demo.main([str(path)])
+    assert message in capsys.readouterr().err
+
+
+def test_blocks_that_differ_fail_the_run(small_defaults, capsys, monkeypatch):
+    def faulty(f, tree, **options):
+        return parallel_tree_map((lambda x: f(-x)) if options else f, tree, **options)
+
+    monkeypatch.setattr(_checkpoint, "parallel_tree_map", faulty)
+    assert demo.main([]) == 1
     assert "differ" in capsys.readouterr().err

@@ -1,31 +1,21 @@
-"""Compute statistics for a folder of source files, serially and in parallel.
-
-Run it as `python -m freetree.demo [DIR]`. Without a folder, it reads the interpreter's standard library.
-"""
+"""The first part: statistics for a folder of source files, which is pure Python."""
 
 from __future__ import annotations
 
-import argparse
-import math
 import os
 import sys
-import sysconfig
-import time
 import tokenize
 import zlib
-from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from freetree import parallel_tree_map, tree_leaves, tree_map
-from freetree._dialect.helpers import usable_cpus
-
-__all__: list[str] = []  # a command, with nothing to import
+from freetree.demo._shared import Unusable, printable, race
 
 _SUFFIXES = ".py .pyi .pyx .c .h .cc .cpp .hpp .cu .rs .go .java .js .ts .rb .sh .md .rst .txt"
 _SKIPPED_FOLDERS = frozenset({"__pycache__", "site-packages", "node_modules"})
-_ROUNDS = 3
 _LOOSE_FILES = "(top level)"
 _HEADINGS = ("package", "files", "lines", "words", "distinct", "bytes", "deflated")
 
@@ -56,7 +46,7 @@ def _read_folder(root: Path) -> dict[str, Any]:
     """Return the contents of the source files, nested by folder. Report what cannot be read, and go on."""
 
     def report(path: object, reason: object) -> None:
-        print(f"cannot read {_printable(str(path))}: {reason}", file=sys.stderr)
+        print(f"cannot read {printable(str(path))}: {reason}", file=sys.stderr)
 
     tree: dict[str, Any] = {}
     suffixes = tuple(_SUFFIXES.split())
@@ -79,11 +69,6 @@ def _read_folder(root: Path) -> dict[str, Any]:
     return tree
 
 
-def _printable(name: str) -> str:
-    """Keep a file's name from steering the terminal."""
-    return name if name.isprintable() else ascii(name)
-
-
 def _format_totals(statistics: dict[str, Any]) -> str:
     packages = {name: branch for name, branch in sorted(statistics.items()) if isinstance(branch, dict)}
     loose = [branch for branch in statistics.values() if not isinstance(branch, dict)]
@@ -91,53 +76,18 @@ def _format_totals(statistics: dict[str, Any]) -> str:
     for name, branch in [*packages.items(), (_LOOSE_FILES, loose), ("total", statistics)]:
         if files := tree_leaves(branch):
             sums = map(sum, zip(*map(astuple, files), strict=True))
-            rows.append((_printable(name), *(f"{number:,}" for number in sums)))
+            rows.append((printable(name), *(f"{number:,}" for number in sums)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
 
 
-def _race(sources: dict[str, Any]) -> tuple[list[Any], list[float]]:
-    """Return the results and the best times of both maps. They take turns, so neither pays for warming up."""
-    results, best = [], [math.inf, math.inf]
-    mappers: list[Callable[..., Any]] = [tree_map, parallel_tree_map]
-    for _ in range(_ROUNDS):
-        for i, mapper in enumerate(mappers):
-            began = time.perf_counter()
-            results.append(mapper(_measure, sources))
-            best[i] = min(best[i], time.perf_counter() - began)
-    return results, best
-
-
-def main(arguments: list[str] | None = None) -> int:
-    """Run the demo with these command-line arguments, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="python -m freetree.demo", description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        type=Path,
-        default=sysconfig.get_path("stdlib"),
-        metavar="DIR",
-        help="a folder of source files (default: the standard library)",
-    )
-    folder = parser.parse_args(arguments).folder
-    if not os.path.isdir(folder):
-        parser.error(f"{_printable(str(folder))} is not a folder")
+def run(folder: Path) -> None:
     sources = _read_folder(folder)
     if not tree_leaves(sources):
-        parser.error(f"{_printable(str(folder))} has no readable file that ends in one of {_SUFFIXES}")
-
-    (statistics, *others), (serial_seconds, parallel_seconds) = _race(sources)
-    if any(other != statistics for other in others):
-        print("the parallel and the serial results differ, which is a bug in freetree", file=sys.stderr)
-        return 1
-
-    gil = "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off"
+        raise Unusable(f"{printable(str(folder))} has no readable file that ends in one of {_SUFFIXES}")
+    statistics, (serial, parallel) = race(
+        [partial(mapper, _measure, sources) for mapper in (tree_map, parallel_tree_map)]
+    )
     print(_format_totals(statistics), end="\n\n")
-    print(f"tree_map           {serial_seconds:.3f} s")
-    print(f"parallel_tree_map  {parallel_seconds:.3f} s, {serial_seconds / parallel_seconds:.2f} times as fast")
-    print(f"workers: {usable_cpus()}, GIL: {gil}, results: equal, times: best of {_ROUNDS}")
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    print(f"tree_map           {serial:.3f} s")
+    print(f"parallel_tree_map  {parallel:.3f} s, {serial / parallel:.2f} times as fast")

@@ -1,0 +1,59 @@
+"""The command line."""
+
+import argparse
+import os
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+from freetree._dialect.helpers import usable_cpus
+from freetree.demo import _words
+from freetree.demo._shared import ROUNDS, Disagreement, Unusable, printable
+
+
+def _run_checkpoint(path: Path | None) -> None:
+    if find_spec("numpy") is not None:
+        from freetree.demo import _checkpoint
+
+        _checkpoint.run(path)
+    elif path is None:
+        print("The part on a checkpoint is left out, since it needs NumPy.")
+    else:
+        raise Unusable("a checkpoint needs NumPy and safetensors; install freetree's extra `safetensors`")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the demo with these command-line arguments, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="python -m freetree.demo",
+        description="Count words in source files, and work on a checkpoint's weights, serially and in parallel.",
+    )
+    parser.add_argument(
+        "path",
+        nargs="?",
+        type=Path,
+        metavar="PATH",
+        help="a folder of source files, or a safetensors file or shard index "
+        "(default: the standard library, and then generated weights)",
+    )
+    path = parser.parse_args(arguments).path
+    try:
+        if path is None:
+            _words.run(Path(sysconfig.get_path("stdlib")))
+            print()
+            _run_checkpoint(None)
+        elif os.path.isdir(path):
+            _words.run(path)
+        elif os.path.isfile(path):
+            _run_checkpoint(path)
+        else:
+            raise Unusable(f"{printable(str(path))} is not a folder or a file")
+    except Unusable as error:
+        parser.error(str(error))
+    except Disagreement as error:
+        print(f"the parallel and the serial results differ, which is a bug in freetree: {error}", file=sys.stderr)
+        return 1
+    gil = "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off"
+    print(f"\nworkers: {usable_cpus()}, GIL: {gil}, results: equal, times: best of {ROUNDS}")
+    return 0
