@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 import tracemalloc
+import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -22,7 +23,7 @@ from typing import Any, NamedTuple
 import jax
 
 from docs.examples import quantize_checkpoint
-from freetree import parallel_tree_map, tree_leaves, tree_map, tree_structure
+from freetree import parallel_tree_map, tree_leaves, tree_load, tree_map, tree_structure
 
 WORKERS = 2
 MODEL = "distilbert/distilbert-base-uncased"
@@ -111,10 +112,10 @@ def halves(helper: ThreadPoolExecutor, f: Callable[[Any], Any], leaves: list[Any
     return list(map(f, leaves[:middle])) + second.result()
 
 
-def recipe(pool: ThreadPoolExecutor, f: Callable[[Any], Any], tree: Any) -> Any:
+def recipe(pool: ThreadPoolExecutor, f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     """What people write by hand."""
     leaves, treedef = jax.tree.flatten(tree)
-    return treedef.unflatten(pool.map(f, leaves))
+    return treedef.unflatten(pool.map(f, leaves, *map(treedef.flatten_up_to, rest)))
 
 
 def pure_python(pool: ThreadPoolExecutor) -> Iterator[Row]:
@@ -169,15 +170,15 @@ def many_workers() -> Iterator[Row]:
         yield versus(f"{work}, 64 workers", race(contestants, calls=calls), "two workers", 0.8)
 
 
-def quantize_once(name: str, path: Path) -> tuple[float, list[tuple[str, float]]]:
-    """One contestant's seconds for the example's map, and each tensor's error."""
-    tree = quantize_checkpoint.open_checkpoint(path)
+def quantize_once(name: str, path: Path) -> tuple[float, list[int]]:
+    """One contestant's seconds for the example's map, and a checksum of each array that it made."""
+    tree = tree_leaves(tree_load(path, lazy=True), where=quantize_checkpoint.is_matrix)
     with warm_pool() as pool:
-        run = {"freetree": partial(parallel, max_bytes=256e6), "serial": tree_map, "the recipe": partial(recipe, pool)}
-        run[name](same, [memoryview(b"warm")] * 100)
+        run = {"freetree": partial(parallel, split="rows"), "serial": tree_map, "the recipe": partial(recipe, pool)}
+        run[name](same, tree)
         began = time.perf_counter()
         results = run[name](quantize_checkpoint.quantize, tree)
-        return time.perf_counter() - began, [(result.name, result.error) for result in tree_leaves(results)]
+        return time.perf_counter() - began, list(map(zlib.crc32, tree_leaves(results)))
 
 
 def checkpoint() -> Iterator[Row]:

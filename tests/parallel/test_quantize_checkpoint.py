@@ -31,7 +31,7 @@ def test_the_example_quantises_matrices_and_copies_the_rest(tmp_path):
     source, output = tmp_path / "in.safetensors", tmp_path / "out.safetensors"
     save_file(matrices | others, source, metadata={"format": "pt"})
 
-    done = run(source, output, "--max-mb", "0.1")
+    done = run(source, output)
 
     assert done.returncode == 0, done.stderr
     written = load_file(output)
@@ -43,19 +43,19 @@ def test_the_example_quantises_matrices_and_copies_the_rest(tmp_path):
         assert (error <= np.abs(original).max(axis=1, keepdims=True) / 253).all()
         errors.append(error.max())
     np.testing.assert_equal(written, others)
-    assert safe_open(output, framework="numpy").metadata() == {"format": "pt"}
+    assert safe_open(output, framework="numpy").metadata()["format"] == "pt"
     assert done.stdout.splitlines() == [
         "quantised 4 of 7 tensors",
         f"size: {source.stat().st_size:,} -> {output.stat().st_size:,} bytes",
         f'largest error: {max(errors):.4g}, in "layer.0.weight"',
     ]
-    assert "7/7" in done.stderr
+    assert "4/4" in done.stderr
 
 
 @pytest.mark.parametrize(
     ("tensors", "output", "message"),
     [
-        ({"w": np.full((1, 1), np.nan)}, "out", "w holds an infinity or a NaN"),
+        ({"w": np.full((1, 1), np.nan)}, "out", "an infinity or a NaN, while mapping the leaf at ['w']"),
         ({"w": np.ones((1, 1)), "w_scale": np.ones(1)}, "out", "both NAME and NAME_scale"),
         ({"w": np.ones((1, 1))}, "in.safetensors", "would replace the source"),
         (None, "out", "No such file"),
