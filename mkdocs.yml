@@ -23,6 +23,7 @@ nav:
       - Toolkit: toolkit.md
       - Executor: executor.md
       - Streams and coroutines: streams.md
+      - Arrays: arrays.md
       - Checkpoints: checkpoints.md
       - Recipes: recipes.md
       - Testing: testing.md

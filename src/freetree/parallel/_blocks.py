@@ -10,6 +10,7 @@ import numpy as np
 
 from freetree import _native
 from freetree._base.arrays import is_array, view_key
+from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree.parallel._memory import NUMPY_API
 
@@ -17,7 +18,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Index: TypeAlias = slice | tuple[slice, ...]
 
 # A few temporaries of this size fit in a core's second-level cache.
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 17
 # Narrower elements count as this wide, since their temporaries are usually float32.
 NARROWEST = 4
 # Other subclasses can hold state that a view does not share, such as a mask that is made on the first write.
@@ -129,7 +130,8 @@ def arrays_among(arguments: Sequence[Any], registry: Registry | None) -> dict[in
 def _holds_array(argument: Any, registry: Registry | None) -> bool:
     try:
         leaves = _native.leaves(registry, argument, None)
-    except (RecursionError, TypeError, ValueError):  # is_leaf may be there because this cannot be flattened
+    except (RecursionError, TypeError, ValueError) as error:  # is_leaf may be there since this cannot be flattened
+        reraise_from_handler(error)
         return True
     return any(
         not isinstance(leaf, _SCALARS) and (is_array(leaf) or hasattr(type(leaf), "__array__"))
