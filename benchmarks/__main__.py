@@ -14,6 +14,8 @@ SECTIONS = [
     "threads",
     "scaling",
     "executor",
+    "arrays",
+    "joining",
     "streams",
     "coroutines",
     "checkpoints",
