@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import freetree
 from freetree import Registry, TreeExecutor, _native
+from freetree._bridge._export import Statics
 from stress.trees import Box, Leaf, Pair, Record, SlottedRecord, flatten_box, new_registry, same, unflatten_box
 
 Case: TypeAlias = Callable[[], Callable[[], Any]]
@@ -77,6 +78,12 @@ def registering() -> Callable[[], Any]:
     return call
 
 
+def exporting() -> Any:
+    exporter = _native.Exporter(NAMED, Wide, Statics, same, same)
+    children, aux = exporter.flatten(TREES["wide class"])
+    return exporter.unflatten(aux, children)
+
+
 def parallel(method: str, **options: Any) -> Case:
     def call(registry: Registry) -> Any:
         with TreeExecutor(1, **options) as executor:
@@ -136,6 +143,7 @@ CASES: dict[str, Case] = {
     "pickle": lambda: partial(repickle, freetree.tree_structure([WIDE, *MIXED], registry=NAMED)),
     "keys": lambda: lambda: (freetree.SequenceKey(1000), repr(freetree.DictKey(KEY))),
     "register": registering,
+    "export": lambda: exporting,
     "parallel map": parallel("map"),
     "parallel budget": parallel("map", max_bytes=2, weight=lambda leaf: 1),
     "parallel failures": cold(freetree.parallel_tree_map, fail, MIXED, workers=1, errors="collect"),

@@ -1,6 +1,6 @@
 /* The functions by which another library takes one of our dataclasses apart and rebuilds it, with no Python between.
  *
- * The library cannot change or forget a registration, so the rule is looked up on each call. */
+ * The library cannot change or forget a registration, so each call checks that the rule is current. */
 #ifndef FT_EXPORT_H
 #define FT_EXPORT_H
 

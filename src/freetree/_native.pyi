@@ -161,17 +161,25 @@ class Registration:
         entries: bool = False,
     ) -> Self: ...
 
-def export_functions(
-    registry: RegistryCore,
-    aux_type: type[tuple[Any, ...]],
-    flatten: Callable[[Any], Any],
-    unflatten: Callable[[Any, Any], Any],
-    /,
-) -> tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]:
-    """Stand-ins for two functions, which they call only for what is not a dataclass node in `registry`.
+@final
+class Exporter:
+    """Stands in for two functions, which it calls only for what is not a dataclass node in `registry`.
 
     Such a node's aux data is `aux_type((registry, registration, *static_values))`.
     """
+
+    other_flatten: Final[Any]
+    def __new__(
+        cls,
+        registry: RegistryCore,
+        node_type: type,
+        aux_type: type[tuple[Any, ...]],
+        flatten: Callable[[Any], Any],
+        unflatten: Callable[[Any, Any], Any],
+        /,
+    ) -> Self: ...
+    def flatten(self, node: Any, /) -> tuple[Any, Any]: ...
+    def unflatten(self, aux: Any, children: Any, /) -> Any: ...
 
 @final
 class Direct:

@@ -3,7 +3,7 @@
 SCENARIOS = {
     name: f"stress.scenarios.{module}:{name.replace('-', '_')}"
     for module, names in {
-        "registration": ["distinct-types", "foreign-types", "one-winner", "linearizable"],
+        "registration": ["distinct-types", "foreign-types", "exported-types", "one-winner", "linearizable"],
         "namespaces": ["namespaces", "dict-order"],
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "shared-treedefs"],

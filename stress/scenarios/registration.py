@@ -6,7 +6,8 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from freetree import Registry, tree_leaves, tree_map, tree_structure
+from freetree import Registry, _native, register_dataclass, tree_leaves, tree_map, tree_structure
+from freetree._bridge._export import Statics
 from freetree._dialect.bridged import follow
 from stress.linearizability import Call, first_violation
 from stress.trees import Box, new_registry
@@ -94,6 +95,36 @@ def foreign_types(trial: Trial) -> None:
             version_of(child, classes[0])  # usually another thread's
         del _FOREIGN[cls]
         assert version_of(child, cls) is None
+
+    trial.race(step)
+
+
+def exported_types(trial: Trial) -> None:
+    """Another library takes a dataclass apart by its current rule, while other threads use it and change others."""
+    parent = trial.mortal(Registry())
+    exported: list[Any] = [None]
+
+    def step(random: Random) -> None:
+        cls, child = new_class(), Registry(parent)
+        register_dataclass(cls, ["a"], ["b"], registry=parent)
+        exporter, node = _native.Exporter(child, cls, Statics, repr, max), cls()
+        node.a, node.b = [1], [2]
+        others, exported[0] = exported[0], (exporter, node)
+
+        def check(children: Any) -> None:
+            for _ in range(3):
+                found, aux = exporter.flatten(node)
+                assert found == children and vars(exporter.unflatten(aux, found)) == {"a": [1], "b": [2]}
+                if others:
+                    others[0].flatten(others[1])
+
+        check(([1],))
+        register_dataclass(cls, ["b"], ["a"], registry=child)
+        check(([2],))
+        child.unregister(cls)
+        check(([1],))
+        parent.unregister(cls)
+        assert exporter.flatten(node) == repr(node)
 
     trial.race(step)
 

@@ -101,8 +101,8 @@ class Export:
     def publish(self) -> None:
         """Register the class with the library, unless that has a rule of its own, which it then keeps."""
         try:
-            flatten, unflatten = _native.export_functions(self._registries[0], Statics, self._flatten, _unflatten)
-            self._library.register(self._cls, flatten, unflatten, self._flatten_with_keys)
+            native = _native.Exporter(self._registries[0], self._cls, Statics, self._flatten, _unflatten)
+            self._library.register(self._cls, native.flatten, native.unflatten, self._flatten_with_keys)
         except Exception as error:
             reraise_from_handler(error)
             self._refused = True
@@ -145,8 +145,5 @@ class Export:
 
 def is_withdrawn(flatten: object) -> bool:
     """Whether the bridge gave a library this function, for a class that has since been unregistered here."""
-    arguments = getattr(flatten, "__self__", None)  # those of export_functions
-    if type(arguments) is not tuple or len(arguments) != 4 or arguments[1] is not Statics:
-        return False
-    export: Export = arguments[2].__self__
-    return export.is_withdrawn()
+    native = getattr(flatten, "__self__", None)
+    return isinstance(native, _native.Exporter) and bool(native.other_flatten.__self__.is_withdrawn())
