@@ -12,11 +12,11 @@ from types import FunctionType
 from typing import Any, NamedTuple, cast
 
 from freetree import _native
-from freetree._core.rules.fields import Guard, class_attribute, fields_registration, is_generated
+from freetree._core.rules.fields import Guard, allocate, class_attribute, fields_registration, is_generated
 from freetree._core.unbridged import version_of
 from freetree._native import Registration
 
-# The releases whose source has been read for how they flatten and rebuild a record: the first, and the first unread.
+# The releases that are known to flatten and rebuild a record as described here: the first, and the next series.
 _KNOWN = {"jax": ((0, 8), (0, 13)), "equinox": ((0, 13, 3), (0, 14))}
 _JAX_DATACLASS = 7  # the kind of node, as it stands in JAX's pickles
 _NOTHING = object()
@@ -29,8 +29,8 @@ class _Layout(NamedTuple):
 
 
 def _is_known(library: str) -> bool:
-    first, unread = _KNOWN[library]
-    return first <= version_of(library) < unread
+    first, unknown = _KNOWN[library]
+    return first <= version_of(library) < unknown
 
 
 def _has_descriptor(cls: type, name: str, *, slots: bool) -> bool:
@@ -120,6 +120,11 @@ def _dataclass_shortcut(util: Any, cls: type, names: list[str]) -> dict[str, Any
     return {"shortcut": shortcut, "shortcut_aux": (), "shortcut_unless": _NOTHING}
 
 
+def _rebuilds_by_storing(util: Any, cls: type, fields: tuple[str, ...]) -> bool:
+    markers = [(name, object()) for name in fields]
+    return list(vars(util.tree_map(lambda marker: marker, allocate(cls, markers))).items()) == markers
+
+
 def _equinox_shortcut(util: Any, module: type, cls: type, names: list[str]) -> dict[str, Any]:
     """Equinox reads `__dict__`, and stores the data fields and then the static ones in a blank instance.
 
@@ -134,6 +139,7 @@ def _equinox_shortcut(util: Any, module: type, cls: type, names: list[str]) -> d
         or (layout := _probe(util, cls)) is None
         or len(layout.prefix) != 1
         or len(layout.data + layout.static) != len(names)
+        or not _rebuilds_by_storing(util, cls, layout.data + layout.static)
     ):
         return {}
     fields = tuple(map(sys.intern, layout.data + layout.static))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import equinox as eqx
 import jax
+import optax
 import pytest
 from jax import tree_util
 
@@ -175,6 +176,34 @@ def test_an_equinox_module_with_more_or_less_than_its_fields_is_left_to_equinox(
     for node in wrapper, unset, static_unset, empty, swapped:
         assert_as_jax(node)
     assert ours(wrapper).__name__ == "wrapped"
+
+
+def test_an_equinox_that_does_more_on_rebuilding_is_left_to_do_it(monkeypatch):
+    register = tree_util.register_pytree_with_keys
+
+    def register_noting(cls, *, unflatten_func, **functions):
+        def unflatten(aux, children):
+            vars(module := unflatten_func(aux, children))["note"] = "rebuilt"
+            return module
+
+        register(cls, unflatten_func=unflatten, **functions)
+
+    monkeypatch.setattr(tree_util, "register_pytree_with_keys", register_noting)
+
+    class Noted(eqx.Module):
+        w: int
+
+    assert vars(ours(Noted(-1))) == {"w": 1, "note": "rebuilt"}
+
+
+def test_real_models_and_optimiser_states_come_out_as_in_jax():
+    key = jax.random.key(0)
+    norm, statistics = eqx.nn.make_with_state(eqx.nn.BatchNorm)(2, "batch", mode="batch")
+    model = [eqx.nn.MultiheadAttention(1, 2, key=key), eqx.filter_jit(eqx.nn.MLP(2, 2, 2, 1, key=key)), norm]
+    chain = optax.chain(optax.clip_by_global_norm(1.0), optax.inject_hyperparams(optax.adamw)(0.1))
+    tree = model, statistics, optax.MultiSteps(chain, 2).init(eqx.filter(model[0], eqx.is_array))
+    named = freetree.tree_map_with_path(lambda path, _: freetree.keystr(path), tree, registry=registry)
+    assert jax.tree.flatten(named) == jax.tree.flatten(jax.tree.map_with_path(lambda p, _: tree_util.keystr(p), tree))
 
 
 @pytest.mark.parametrize(("library", "make"), [(jax, lambda: tree_util.register_dataclass(new_class())), (eqx, None)])

@@ -117,7 +117,7 @@ def test_a_class_that_torch_refuses_is_registered_here_with_a_warning(registry):
     assert registry.is_node(Handle)
 
 
-def test_context_carries_no_grad_to_every_thread():
+def test_no_grad_reaches_every_thread():
     meeting = threading.Barrier(3)
     tree = [torch.ones(1, requires_grad=True)] * 3
 
@@ -126,7 +126,7 @@ def test_context_carries_no_grad_to_every_thread():
         return (x * 2).requires_grad
 
     with torch.no_grad():
-        assert sorted(parallel_tree_map(is_recorded, tree, workers=3)) == [False, True, True]
+        assert parallel_tree_map(is_recorded, tree, workers=3) == [False] * 3
     assert parallel_tree_map(is_recorded, tree, workers=3, context=torch.no_grad) == [False] * 3
     assert parallel_tree_map(is_recorded, tree, workers=3) == [True] * 3
 
