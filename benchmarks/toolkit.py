@@ -84,25 +84,31 @@ def _selectors(model: Any) -> None:
 
 
 def _growth() -> None:
+    """Each case runs beside one pass over its input, which also slows as the input outgrows the caches."""
     cases = [
         (
             "`tree_update` of one leaf, in a dict of that many",
             "ft.tree_update(given, {'w0': 1})",
+            "given | {'w0': 1}",
             lambda size: {f"w{index}": 0.0 for index in range(size)},
         ),
         (
             # `rename` matches afresh at each call, where a selector would remember. Only the last part fails.
             "A pattern with nine `**`, on a name of that many parts",
-            "ft.tree_from_flat(given, like=[], strict=False, rename={'**.a.' * 8 + '**.b': None})",
-            lambda size: {"a." * size + "c": 0},
+            "ft.tree_from_flat({given: 0}, like=[], strict=False, rename={'**.a.' * 8 + '**.b': None})",
+            "given.count('.a')",
+            lambda size: "a." * size + "c",
         ),
     ]
     rows = []
-    for title, statement, make in cases:
-        sizes = {str(size): (statement, {"ft": freetree, "given": make(size)}) for size in (10_000, 100_000)}
-        small, large = race(sizes, repeated(None), ROUNDS).values()
-        rows.append([title, duration(small), duration(large), f"{large / small:.1f}", verdict(large / small <= 20)])
-    print_table("Growth of the toolkit", ["Case", "10,000", "100,000", "Growth", "Linear: under 20"], rows)
+    for title, ours, one_pass, make in cases:
+        sizes = [{"ft": freetree, "given": make(size)} for size in (10_000, 100_000)]
+        contenders = {f"{code} {at}": (code, names) for code in (ours, one_pass) for at, names in enumerate(sizes)}
+        small, large, *passes = race(contenders, repeated(None), ROUNDS).values()
+        growth, linear = large / small, passes[1] / passes[0]
+        target = f"twice that, {verdict(growth <= 2 * linear)}"
+        rows.append([title, duration(small), duration(large), f"{growth:.1f}", f"{linear:.1f}", target])
+    print_table("Growth of the toolkit", ["Case", "10,000", "100,000", "Growth", "Of one pass", "Target"], rows)
 
 
 def main() -> None:
