@@ -203,6 +203,16 @@ def test_errors_are_sized_without_overflow_and_without_nan(a, b, ending):
     assert str(tree_diff(np.array(a), np.array(b))).endswith(ending)
 
 
+def test_the_largest_errors_are_found_anywhere_in_a_large_array():
+    a, b = np.ones((400, 400), order="F"), np.ones((400, 400))
+    b[0, 1], b[200, 3], b[399, 5] = 2, 0.5, 9
+    assert str(tree_diff(a, b)).endswith("largest absolute error 8 at [399, 5], relative 1 at [200, 3]")
+
+
+def test_half_precision_does_not_overflow_into_closeness():
+    assert len(tree_diff(np.array([60000], "f2"), np.array([-60000], "f2"), rtol=1.5)) == 1
+
+
 def test_a_tolerance_excuses_only_numbers():
     assert [
         found.kind for found in tree_diff([1, "a", np.ones(1), 10**400], [1.0, "b", np.ones(1, "f4"), 1], atol=9)

@@ -133,6 +133,16 @@ def test_objects_merge_by_name_from_a_mapping_or_their_own_class(cls, registry):
     assert base == cls(a=1, b={"x": 2})
 
 
+def test_an_object_that_cannot_be_rebuilt_is_replaced_by_its_own_class_but_not_by_a_mapping():
+    class Derived(Plain):
+        def __init__(self, a):
+            self.a, self.b, self.twice = a, 0, 2 * a
+
+    assert tree_update({"k": Derived(1)}, {"k": Derived(2)})["k"].twice == 4
+    with pytest.raises(ValueError, match="'twice' is not a field"):
+        tree_update({"k": Derived(1)}, {"k": {"a": 2}})
+
+
 def test_a_model_keeps_its_private_attributes_and_takes_extras_only_if_it_allows_them():
     class Open(Settings, extra="allow"):
         _token: int = 0

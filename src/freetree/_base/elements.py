@@ -14,6 +14,7 @@ from freetree._base.arrays import dtype_name, is_array
 from freetree._base.shutdown import allow_imports
 
 _PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
+_BLOCK = 1 << 15  # elements whose errors are worked out at a time, so that the temporaries stay in the cache
 
 
 class Tolerance(NamedTuple):
@@ -105,6 +106,8 @@ def _as_numbers(array: Any) -> Any:
     kind = getattr(array.dtype, "kind", "")
     if kind == "V" or getattr(array.dtype, "isbuiltin", 0) == 2:  # an added dtype, such as bfloat16
         return array.astype("float64") if _numpy().can_cast(array.dtype, "float64") else None
+    if kind == "f" and array.dtype.itemsize < 4:  # a difference could overflow, and a tolerance underflow
+        return array.astype("float64")
     return array if kind in tuple("biufc") else None
 
 
@@ -167,29 +170,40 @@ class Error(NamedTuple):
     place: tuple[int, ...]
 
 
-def largest_errors(elements: Elements) -> tuple[Error, Error] | None:
-    """The largest `|a - b|` and `|a - b| / |b|` of the elements that differ, leaving out those that are not numbers."""
-    a, b, unequal, places = elements
-    if not (_is_plain(a) and _is_plain(b)):
-        return None
+def _errors(x: Any, y: Any) -> tuple[Any, Any]:
+    """`|x - y|` and `|x - y| / |y|`, with -1 where they are not numbers."""
     numpy = _numpy()
-    unequal = unequal & ~(numpy.ma.getmaskarray(a) | numpy.ma.getmaskarray(b)) if not a.dtype.names else unequal
-    x, y = _as_numbers(numpy.asarray(a)[unequal]), _as_numbers(numpy.asarray(b)[unequal])
-    if x is None or y is None:
-        return None
     with numpy.errstate(all="ignore"):
         if x.dtype.kind in "biu" and x.dtype == y.dtype:  # floats would round large ones
-            absolute = numpy.maximum(x, y).astype("uint64") - numpy.minimum(x, y).astype("uint64")
+            absolute = (numpy.maximum(x, y).astype("uint64") - numpy.minimum(x, y).astype("uint64")).astype("float64")
         else:
             absolute = abs(x.astype(numpy.result_type(x, "float64")) - y)
         relative = absolute / abs(y.astype(numpy.result_type(y, "float64")))
-    if numpy.isnan(absolute).all():
+    relative[numpy.isinf(absolute)] = numpy.inf
+    return numpy.fmax(absolute, -1), numpy.fmax(relative, -1)
+
+
+def largest_errors(elements: Elements) -> list[Error] | None:
+    """The largest `|a - b|` and `|a - b| / |b|` of the elements that differ, leaving out those that are not numbers."""
+    a, b, unequal, places = elements
+    if not (_is_plain(a) and _is_plain(b)) or a.dtype.names:
         return None
+    numpy = _numpy()
+    unequal = unequal & ~(numpy.ma.getmask(a) | numpy.ma.getmask(b))
+    ours, theirs, unequal = (numpy.asarray(array).reshape(-1) for array in (a, b, unequal))
+    largest = [(-1.0, 0)] * 2
+    for start in range(0, unequal.size, _BLOCK):
+        if not (indices := start + numpy.flatnonzero(unequal[start : start + _BLOCK])).size:
+            continue
+        x, y = _as_numbers(ours[indices]), _as_numbers(theirs[indices])
+        if x is None or y is None:
+            return None
+        for which, errors in enumerate(_errors(x, y)):
+            if errors[at := errors.argmax()] > largest[which][0]:
+                largest[which] = float(errors[at]), indices[at]
 
-    def largest(errors: Any) -> Error:
-        errors = numpy.where(numpy.isnan(errors), numpy.where(numpy.isinf(absolute), numpy.inf, -1), errors)
-        index = numpy.unravel_index(numpy.flatnonzero(unequal)[errors.argmax()], a.shape)
-        index = index if places is None else (*places[index[0]], *index[1:])
-        return Error(float(errors.max()), tuple(map(int, index)))
+    def place(index: int) -> tuple[int, ...]:
+        found = numpy.unravel_index(index, a.shape)
+        return tuple(map(int, found if places is None else (*places[found[0]], *found[1:])))
 
-    return largest(absolute), largest(relative)
+    return [Error(size, place(index)) for size, index in largest] if largest[0][0] >= 0 else None

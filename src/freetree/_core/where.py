@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from heapq import nlargest
 from itertools import compress, count, repeat
+from operator import length_hint
 from types import UnionType
 from typing import Any, NamedTuple, TypeAlias, Union, get_origin
 
@@ -43,16 +44,15 @@ def _chooser(where: Selector, tree: Any, mode: int) -> tuple[int, bool, Choose]:
 
 
 def _by_function(test: Any, tree: Any, treedef: TreeDef, leaves: Sequence[Any], paths: Any) -> list[int]:
-    indices, index = [], 0
+    unseen = iter(leaves)
     try:
-        for index, leaf in enumerate(leaves):
-            if test(leaf) if paths is None else test(paths[index], leaf):
-                indices.append(index)
+        if paths is None:
+            return [index for index, leaf in enumerate(unseen) if test(leaf)]
+        return [index for index, leaf in enumerate(unseen) if test(paths[index], leaf)]
     except BaseException as error:
-        if leaves:
-            treedef._blame_leaf(error, index, tree)
+        if seen := len(leaves) - length_hint(unseen):
+            treedef._blame_leaf(error, seen - 1, tree)
         raise
-    return indices
 
 
 def align_where(

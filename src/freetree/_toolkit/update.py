@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 from freetree import _native
 from freetree._base.arrays import is_array
 from freetree._base.errors import StructureError, show, show_class, show_path
+from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import key_value
 from freetree._core.records import LEAF_RECORD
 from freetree._core.registry import Registry, registry_or_default
@@ -64,10 +65,17 @@ class _Overlay:
     def _open_in(self, registry: Registry, node: Any) -> Level | None:
         return open_level(node, registry) if _native.opens(registry, node) and not self._is_whole(node) else None
 
-    def _open_record(self, node: Any) -> Level | None:
+    def _open_record(self, node: Any, *, replaceable: bool) -> Level | None:
+        """If the update is a whole object of the same class, one that could not be rebuilt is `replaceable`."""
         if _native.opens(self.registry, node) or isinstance(node, tuple) or is_array(node):
             return self._open(node)
-        return self._open_in(_opener(), node)
+        try:
+            return self._open_in(_opener(), node)
+        except (TypeError, ValueError) as error:
+            reraise_from_handler(error)
+            if not replaceable:
+                raise
+        return None
 
     def merge(self, base: Any, update: Any, trail: Trail) -> Step:
         if update is HOLE:
@@ -75,14 +83,15 @@ class _Overlay:
         by_key = isinstance(update, Mapping) and not self._is_whole(update)
         if by_key and type(base) is dict and not self._is_whole(base):  # needs no key object for each child
             changes, new = yield from self._merge_items(base, items := base.copy(), update, DictKey, trail)
-            return items | changes | new
-        level = self._open_record(base) if by_key or type(update) is type(base) else None
+            items.update(changes | new)
+            return items
+        level = self._open_record(base, replaceable=not by_key) if by_key or type(update) is type(base) else None
         if level is not None and isinstance(base, Mapping):
             if by_key:
                 changes, new = yield from self._merge_items(base, items_of(base, level), update, DictKey, trail)
                 return with_items(base, level, changes | new)
         elif level is not None and (fields := fields_of(level)) is not None:
-            theirs = None if by_key else self._open_record(update)
+            theirs = None if by_key else self._open_record(update, replaceable=True)
             if (given := update if by_key else theirs and fields_of(theirs)) is not None:
                 changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
                 # A custom node's aux data is the update's, as a static field would be.
