@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freetree import HOLE, CycleError, DictKey, Difference, keystr, tree_diff
+from tests.support import run_script
 from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Keyed, Layer, Point, comb, loop
 
 NAN = float("nan")
@@ -238,6 +239,20 @@ def test_whatever_offers_the_array_protocol_compares_by_content():
 
     pairs = [Wrapped(1, 2), Wrapped(1, 3), Wrapped(1), Wrapped(1.0, 2.0)]
     assert [kinds(Wrapped(1, 2), other) for other in pairs] == [[], ["value"], ["shape"], ["dtype"]]
+
+
+def test_without_numpy_what_offers_the_protocol_is_asked_itself():
+    script = """
+        import sys
+        sys.modules["numpy"] = None
+        from freetree import tree_diff
+
+        class Image(str):
+            __array_interface__ = {}
+
+        print(len(tree_diff(Image("a"), Image("a"))), len(tree_diff(Image("a"), Image("b"))))
+    """
+    assert run_script(script) == "0 1"
 
 
 def test_arrays_that_refuse_each_other_differ_whatever_their_numbers():
