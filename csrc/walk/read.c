@@ -111,7 +111,7 @@ static int follow_keys(PyObject *dict, ft_refs *keys, ft_refs *stored, ft_refs *
     }
     qsort(pairs, count, sizeof(Pair), by_address);
     for (; found < keys->size; found++) {
-        Pair *pair = bsearch(&(Pair){keys->at[found], NULL}, pairs, count, sizeof(Pair), by_address);
+        Pair *pair = bsearch(&(Pair){.key = keys->at[found]}, pairs, count, sizeof(Pair), by_address);
         if (!pair || !pair->value) {
             break;
         }
