@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench stress clean
+.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench wheels stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build $(VENV)/.group-demo
@@ -71,6 +71,9 @@ endif
 
 test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python
+
+wheels: $(VENV)/.group-wheels
+	$(BIN)/python -m wheels $(ARGS)
 
 stress: build $(VENV)/.group-test
 	$(BIN)/python -m stress $(ARGS)

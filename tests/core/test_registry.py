@@ -322,14 +322,14 @@ def test_ten_thousand_types_are_all_found(registry):
 
 def test_memory_stays_flat_over_a_million_registrations():
     growth = run_script("""
-        import resource, sys
+        import psutil
         import freetree as ft
         registry, classes = ft.Registry(), [type("Node", (), {}) for _ in range(100)]
         def churn(rounds):
             for index in range(rounds):
                 registry.register(classes[index % 100], max, min)
                 registry.unregister(classes[index % 100])
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+            return psutil.Process().memory_info().rss / 2**20
         before = churn(20_000)
         print(churn(1_000_000) - before)
     """, timeout=280)  # fmt: skip
