@@ -18,6 +18,7 @@ SECTIONS = [
     "joining",
     "streams",
     "coroutines",
+    "loader",
     "checkpoints",
     "toolkit",
     "bridge",
