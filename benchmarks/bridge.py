@@ -29,14 +29,17 @@ def maps(registry: freetree.Registry) -> dict[str, Cell]:
     key = jax.random.key(0)
     model = [eqx.nn.MLP(2, 2, 2, 3, key=key) for _ in range(COUNT // 5)]
     weights = {f"layer{index}": {"weight": jnp.ones((2, 2)), "bias": jnp.ones(2)} for index in range(COUNT)}
+    attention = [[eqx.nn.MultiheadAttention(1, 2, key=key), eqx.nn.LayerNorm(2), model[0]] for _ in range(COUNT // 12)]
+    chain = optax.chain(optax.clip_by_global_norm(1.0), optax.inject_hyperparams(optax.adamw)(0.1), optax.ema(0.9))
     checked = new_layer(__post_init__=lambda self: None)
     trees = {
         "JAX dataclasses": layers(jax.tree_util.register_dataclass(new_layer())),
         "JAX dataclasses with `__post_init__`": layers(jax.tree_util.register_dataclass(checked)),
         "Equinox MLPs": model,
         "One small Equinox MLP": model[0],
-        "An Optax AdamW state of those MLPs": optax.adamw(0.1).init(eqx.filter(model, eqx.is_array)),
-        "An Optax AdamW state of dicts": optax.adamw(0.1).init(weights),
+        "Equinox transformer blocks": attention,
+        "An Optax AdamW state of the MLPs": optax.adamw(0.1).init(eqx.filter(model, eqx.is_array)),
+        "An Optax chain's state of dicts": chain.init(weights),
     }
     names = {"freetree": freetree, "jax": jax, "same": lambda x: x, "registry": registry}
     contenders = {

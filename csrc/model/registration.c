@@ -21,6 +21,7 @@ static PyMemberDef members[] = {
     OBJECT(shortcut),
     OBJECT(shortcut_aux),
     OBJECT(shortcut_unless),
+    OBJECT(shortcut_then),
     OBJECT(path_keys),
     FLAG(subclasses),
     FLAG(compare_aux),
@@ -217,6 +218,7 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
                             "entries",
                             "shortcut_unless",
                             "watch",
+                            "shortcut_then",
                             NULL};
     ft_registration given = {
         .flatten = Py_None,
@@ -233,15 +235,17 @@ static PyObject *registration_new(PyTypeObject *type, PyObject *args, PyObject *
         .shortcut = Py_None,
         .shortcut_aux = Py_None,
         .shortcut_unless = Py_None,
+        .shortcut_then = Py_None,
     };
     int subclasses = 0, compare_aux = 1, call_class = 0, direct = 0, always_guard = 0, derived = 0, entries = 0;
     PyTypeObject *tuple = &PyTuple_Type;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOOpOO:Registration", names, &PyType_Type, &given.cls, &given.kind,
-            &given.flatten, &given.unflatten, &given.flatten_with_keys, tuple, &given.fields, tuple,
-            &given.static_fields, tuple, &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
-            &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard, &derived,
-            &given.shortcut, &given.shortcut_aux, &entries, &given.shortcut_unless, &given.watch)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!i|OOO$O!O!O!O!OOOppppppOOpOOU:Registration", names, &PyType_Type,
+                                     &given.cls, &given.kind, &given.flatten, &given.unflatten,
+                                     &given.flatten_with_keys, tuple, &given.fields, tuple, &given.static_fields, tuple,
+                                     &given.storage, tuple, &given.init_names, &given.guard, &given.serialized_name,
+                                     &given.bad_result, &subclasses, &compare_aux, &call_class, &direct, &always_guard,
+                                     &derived, &given.shortcut, &given.shortcut_aux, &entries, &given.shortcut_unless,
+                                     &given.watch, &given.shortcut_then)) {
         return NULL;
     }
     ft_registration *self = (ft_registration *)type->tp_alloc(type, PyTuple_GET_SIZE(given.storage));

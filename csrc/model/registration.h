@@ -19,7 +19,7 @@ typedef struct {
     PyTypeObject *cls;
     PyObject *flatten, *unflatten, *flatten_with_keys;
     PyObject *fields, *static_fields, *storage, *init_names, *guard, *watch;
-    PyObject *serialized_name, *bad_result, *shortcut, *shortcut_aux, *shortcut_unless;
+    PyObject *serialized_name, *bad_result, *shortcut, *shortcut_aux, *shortcut_unless, *shortcut_then;
     char subclasses, compare_aux, call_class, direct, always_guard, entries;
     bool has_slots, has_dict; /* where a dataclass's fields are */
     PyObject *path_keys;      /* a GetAttrKey for each of `fields` */

@@ -111,6 +111,17 @@ PyObject *ft_build_dataclass(ft_registration *registration, PyObject *const *chi
                                     : make_dataclass(registration, children, statics);
 }
 
+/* Calls a method of `object`, which it steals and returns, and which may be NULL. */
+FT_OUT_OF_LINE static PyObject *finish(PyObject *object, PyObject *method)
+{
+    PyObject *result = object ? PyObject_CallMethodNoArgs(object, method) : NULL;
+    if (!result) {
+        Py_CLEAR(object);
+    }
+    Py_XDECREF(result);
+    return object;
+}
+
 /* Steals `children`, a tuple or NULL. */
 static PyObject *call_with(PyObject *function, PyObject *first, PyObject *second, PyObject *children)
 {
@@ -154,6 +165,9 @@ FT_INLINE PyObject *make(const ft_node *node, PyObject *const *refs, PyObject **
                              result);
         }
         result = ft_build_dataclass((ft_registration *)registration->shortcut, children, statics);
+        if (FT_UNLIKELY(registration->shortcut_then != Py_None)) {
+            result = finish(result, registration->shortcut_then);
+        }
         break;
     case FT_DATACLASS:
         result = ft_build_dataclass(registration, children, ft_static_values(registration, refs + node->aux));

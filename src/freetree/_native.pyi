@@ -123,6 +123,7 @@ class Registration:
     shortcut: Final[Registration | None]
     shortcut_aux: Final[Any]
     shortcut_unless: Final[Any]
+    shortcut_then: Final[str | None]
     path_keys: Final[tuple[GetAttrKey, ...]]
     subclasses: Final[bool]
     compare_aux: Final[bool]
@@ -155,6 +156,7 @@ class Registration:
         shortcut: Registration | None = None,
         shortcut_aux: Any = None,  # the aux data; if the shortcut has static fields, a tuple that their values extend
         shortcut_unless: Any = None,  # the functions are called whenever a field holds this object
+        shortcut_then: str = ...,  # a method that is called on each object that the shortcut has built
         # Sees the name and value of a static field that holds a callable, until it returns True for its class.
         watch: Callable[[str, Any], bool] | None = None,
         # `flatten` may return path entries as a third item. A node then stores (aux, a tuple of them or None).

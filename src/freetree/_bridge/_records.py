@@ -87,14 +87,13 @@ def _has_plain_init(cls: type) -> bool:
 
 
 def _only_stores(cls: type, names: tuple[str, ...]) -> bool:
-    """Whether that `__init__`, given these keywords, does nothing but store every field, in their order."""
+    """Whether that `__init__`, given these keywords, only stores every field in order, before any `__post_init__`."""
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
     init = vars(owner)["__init__"]
     parameters = init.__code__.co_varnames[1 : init.__code__.co_argcount + init.__code__.co_kwonlyargcount]
     return (
         is_generated(init)
         and is_generated(class_attribute(cls, "__setattr__"))
-        and "__post_init__" not in init.__code__.co_names
         and vars(owner).get("__dataclass_fields__") is class_attribute(cls, "__dataclass_fields__")
         and set(parameters) == set(names) == {field.name for field in dataclasses.fields(cls)}
     )
@@ -113,11 +112,12 @@ def _dataclass_shortcut(util: Any, cls: type, names: list[str]) -> dict[str, Any
     ):
         return {}
     data, static, _ = layout
-    if _only_stores(cls, data + static):
-        shortcut = fields_registration(cls, data, static, declared=names)
-    else:
-        shortcut = fields_registration(cls, data, static, init_names=data + static)
-    return {"shortcut": shortcut, "shortcut_aux": (), "shortcut_unless": _NOTHING}
+    options = {"shortcut_aux": (), "shortcut_unless": _NOTHING}
+    if not _only_stores(cls, data + static):
+        return options | {"shortcut": fields_registration(cls, data, static, init_names=data + static)}
+    if "__post_init__" in class_attribute(cls, "__init__").__code__.co_names:
+        options["shortcut_then"] = "__post_init__"
+    return options | {"shortcut": fields_registration(cls, data, static, declared=names, guarded=False)}
 
 
 def _rebuilds_by_storing(util: Any, cls: type, fields: tuple[str, ...]) -> bool:
@@ -169,4 +169,4 @@ def find_shortcut(util: Any, cls: type) -> dict[str, Any]:
 def describe_shortcut(registration: Registration) -> tuple[Any, ...] | None:
     """All that can differ between two shortcuts for one class, as its hooks change."""
     shortcut = registration.shortcut
-    return None if shortcut is None else (shortcut.storage, shortcut.call_class)
+    return None if shortcut is None else (shortcut.storage, shortcut.call_class, registration.shortcut_then)

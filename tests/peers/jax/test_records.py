@@ -124,6 +124,18 @@ def test_a_jax_dataclass_with_hooks_is_built_by_them(cls, lists):
     assert_as_jax(tree_util.register_dataclass(cls, *lists)(name="dense", w=-1, b=-2))
 
 
+@pytest.mark.parametrize("options", [{}, {"frozen": True}])
+def test_only_a_post_init_runs_in_python_and_its_errors_pass(options):
+    def post_init(self):
+        vars(self)["total"] = 6 // self.w + self.b
+
+    node = tree_util.register_dataclass(new_class(namespace={"__post_init__": post_init}, **options))("dense", -1, -2)
+    assert_as_jax(node)
+    assert (ours(node).total, calls_per_object(ours, node)) == (8, 1)
+    with pytest.raises(ZeroDivisionError):
+        freetree.tree_map(lambda _: 0, node, registry=registry)
+
+
 def test_a_hook_that_comes_later_is_honoured():
     cls = tree_util.register_dataclass(new_class())
     node, init = cls("dense", -1, -2), cls.__init__

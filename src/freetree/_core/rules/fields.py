@@ -137,6 +137,7 @@ def fields_registration(
     derived: bool = False,
     watch: Callable[[str, Any], bool] | None = None,
     unflatten: Callable[..., Any] | None = None,  # only kept, for a dialect to find
+    guarded: bool = True,  # False if the caller restores what a constructor's hook adds
 ) -> Registration:
     """Registers `data` as children and `static` as aux data. With `init_names`, the constructor's keywords for
     the two, the class is rebuilt by calling it; otherwise the fields are set in the order `declared`."""
@@ -154,7 +155,7 @@ def fields_registration(
             )
         direct &= not _is_data_descriptor(attribute)
         storage.append((name, positions[name], attribute if isinstance(attribute, MemberDescriptorType) else None))
-    guard = state_guard(cls, names) if init_names is None else None
+    guard = state_guard(cls, names) if guarded and init_names is None else None
     return Registration(
         cls,
         _native.DATACLASS,
