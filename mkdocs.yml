@@ -45,6 +45,7 @@ nav:
       - Stored formats: formats.md
       - Thread safety: thread-safety.md
       - Performance: performance.md
+      - Platforms: platforms.md
       - Architecture: architecture.md
 
 theme:
