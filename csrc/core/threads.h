@@ -4,6 +4,7 @@
 #define FT_CORE_THREADS_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -67,6 +68,12 @@ static inline bool ft_at_fork(void (*before)(void), void (*in_parent)(void), voi
 #else
     return pthread_atfork(before, in_parent, in_child) == 0;
 #endif
+}
+
+/* Lets another thread have this core, if one is waiting for it. */
+static inline void ft_yield(void)
+{
+    sched_yield();
 }
 
 /* Seconds on a clock that never goes back. */

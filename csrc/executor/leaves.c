@@ -5,6 +5,9 @@
 /* An endless stream would keep its workers for ever, so they look this often for a job that has none. */
 static const double TURN = 0.02;
 
+/* How long a worker that has run out of items looks for the next. That is about what a sleep and a wake-up cost. */
+static const double LINGER = 30e-6;
+
 static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
 {
     if (FT_LIKELY(job->ranges)) {
@@ -123,6 +126,24 @@ static bool claim_item(ft_feed *feed, ft_item *item)
     return claimed;
 }
 
+/* Otherwise a consumer that is only just behind would have to wake a worker for each item, and often lose its core
+ * to it. With the GIL, the consumer could not feed one meanwhile. */
+static bool await_item(ft_job *job, ft_item *item)
+{
+    ft_feed *feed = job->feed;
+    double until = ft_now() + LINGER;
+    while (FT_FREE_THREADED && !feed->weigh && !feed->sealed && ft_now() < until) {
+        ft_yield();
+        if (ft_job_stopped(job) || feed->shut) {
+            break;
+        }
+        if (ft_window_claim(feed->window, item)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* From here on the result counts against the budget, in place of its item. Steals and returns it, or NULL. */
 static PyObject *charge_for_result(ft_job *job, uint32_t slot, PyObject *result)
 {
@@ -162,7 +183,8 @@ static int loop_over_items(ft_job *job, double until)
     ft_feed *feed = job->feed;
     double end_of_turn = until == FT_NEVER ? ft_now() + TURN : until;
     ft_item item;
-    while (!ft_job_inherited(job) && !ft_job_stopped(job) && !feed->shut && claim_item(feed, &item)) {
+    while (!ft_job_inherited(job) && !ft_job_stopped(job) && !feed->shut &&
+           (claim_item(feed, &item) || (until == FT_NEVER && await_item(job, &item)))) {
         PyObject *result = PyObject_Vectorcall(job->function, job->rows + item.slot * job->width, job->width, NULL);
         if (result && feed->weigh) {
             result = charge_for_result(job, item.slot, result);
