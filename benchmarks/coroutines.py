@@ -30,8 +30,11 @@ async def _count_tasks(leaf: int) -> int:
 
 def main() -> None:
     leaves = list(range(100_000))
-    ours = "run(map(f, tree, limit=limit))", {"run": asyncio.run, "map": async_tree_map, "f": _fetch, "limit": LIMIT}
-    peer = "run(gather(tree))", {"run": asyncio.run, "gather": _gather}
+    ours = (
+        "drive(map(f, tree, limit=limit))",
+        {"drive": asyncio.run, "map": async_tree_map, "f": _fetch, "limit": LIMIT},
+    )
+    peer = "drive(gather(tree))", {"drive": asyncio.run, "gather": _gather}
     times = race({"freetree": ours, "gather": peer}, repeated(leaves), rounds=3)
     tasks = max(asyncio.run(async_tree_map(_count_tasks, leaves, limit=LIMIT)))
     met = verdict(speedup(times) >= 1 and tasks <= LIMIT)
