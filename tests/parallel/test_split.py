@@ -176,6 +176,12 @@ def test_a_result_keeps_its_subclass(f):
     assert_same(by_elements(f, numbers(10, 9)), f(numbers(10, 9)))
 
 
+def test_a_masked_result_keeps_its_settings_and_what_is_under_the_mask():
+    result = by_elements(lambda x: np.ma.array(x, mask=x > 50, hard_mask=True, fill_value=3), numbers(50))
+    assert (result.hardmask, result.fill_value) == (True, 3)
+    assert np.array_equal(result.data, numbers(50))
+
+
 def test_returning_an_argument_gives_the_callers_array():
     def step(p, g):
         p -= g

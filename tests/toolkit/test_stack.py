@@ -62,6 +62,14 @@ def test_unzip_undoes_it():
     assert_trees_equal(tree_unzip(None, tree_stack(iter(samples))), samples)
 
 
+def test_unzip_undoes_it_for_gathered_leaves_too():
+    samples = tuple(
+        {"x": [np.full(2, n)], "name": str(n), "tags": ["a", b"b"], "meta": [{"id": "c"}]} for n in range(3)
+    )
+    assert_trees_equal(tree_unzip(None, tree_stack(samples)), samples)
+    assert tree_unzip(None, tree_stack(["a", 7])) == ("a", 7)
+
+
 def test_other_leaves_are_gathered_in_a_list():
     samples = {"id": "a", "raw": b"x", "n": 1}, {"id": 7, "raw": b"y", "n": 2}
     batch = tree_stack(samples)

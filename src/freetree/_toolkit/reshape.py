@@ -1,5 +1,6 @@
 """The same leaves in another structure."""
 
+from functools import partial
 from typing import Any
 
 from freetree import _native
@@ -63,13 +64,24 @@ def tree_broadcast(
     return full.unflatten(full.flatten_up_to(filled))  # the two trees' dicts may differ in kind and order
 
 
+def _has_positions(item: Any) -> bool:
+    return isinstance(item, tuple | list) or (is_array(item) and bool(item.shape))
+
+
+def _is_column(is_leaf: IsLeaf, registry: Registry, node: Any) -> bool:
+    """Whether to split here: at a leaf, or at a list such as `tree_stack` gathers, whose items cannot be split."""
+    if is_leaf is not None and is_leaf(node):
+        return True
+    return type(node) is list and bool(node) and not (_has_positions(node[0]) or registry.is_node(type(node[0])))
+
+
 def tree_unzip(
     outer_treedef: TreeDef | None, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> tuple[Any, ...]:
     """Split a tree of tuples or lists, or of arrays by their first axis, into a tuple of trees.
 
     What is split sits at the leaves of `outer_treedef`, or if that is None at the leaves of `tree`, found with
-    `is_leaf` and `registry`.
+    `is_leaf` and `registry`, and at its lists of leaves that cannot be split, such as strings.
 
     >>> from freetree import tree_map, tree_structure
     >>> tree = {"a": 7, "b": [9]}
@@ -78,13 +90,15 @@ def tree_unzip(
     """
     if outer_treedef is None:
         items, outer = _native.flatten(registry, tree, is_leaf)
+        if not all(map(_has_positions, items)):
+            items, outer = _native.flatten(registry, tree, partial(_is_column, is_leaf, registry_or_default(registry)))
     else:
         check_treedef(outer_treedef, "outer_treedef")
         items, outer = outer_treedef.flatten_up_to(tree), outer_treedef
     if not items:
         raise ValueError("cannot unzip a tree with no leaves, because nothing says how many trees to make")
     for index, item in enumerate(items):
-        if not (isinstance(item, tuple | list) or (is_array(item) and item.shape)):
+        if not _has_positions(item):
             (path,) = outer._leaf_paths([index], tree)
             hint = "" if outer_treedef is not None else "; to split tuples, pass the structure above them first"
             raise TypeError(

@@ -105,6 +105,7 @@ class _Output:
         self.unchanged: list[int | None] = [None] * blocks  # for each, the argument that f returned, if it did
         self._array: Any = None
         self._namespace: tuple[Any, Any] | None = None  # and the device, for a library whose arrays are immutable
+        self._harden = False
         self._allocating = allocate_lock()
 
     def write_if_plain(self, index: Index, part: Any) -> bool:
@@ -131,6 +132,7 @@ class _Output:
             thin = self._layout is not None and part.shape.count(1) > shape.count(1)
             return np.empty_like(self._layout if thin else part, part.dtype, subok=False, shape=shape)
         if _is_masked(part):
+            self._harden = part.hardmask  # at the end, or what lies under the mask would not be written
             return type(part)(np.empty(shape, part.dtype), mask=False, fill_value=part.fill_value)
         if isinstance(part, np.ndarray):
             return np.empty_like(part, shape=shape)
@@ -148,7 +150,7 @@ class _Output:
                 index = blocks.index(number)
                 self.write(index, arrays[position][index])
         if self._namespace is None:
-            return self._array
+            return self._array.harden_mask() if self._harden else self._array
         library, device = self._namespace
         return library.asarray(self._array, device=device)
 
