@@ -2,7 +2,7 @@
  * first and releases afterwards. */
 #include "cache/cache.h"
 
-enum { FIRST_CAPACITY = 32, MOST_TYPES = 1 << 13, FEWEST_FOR_HINT = 64 };
+enum { FIRST_CAPACITY = 32, MOST_TYPES = 1 << 13 };
 
 size_t ft_cache_bytes(ft_cache *cache)
 {
@@ -43,8 +43,21 @@ static void forget_paths(ft_cache *cache, ft_paths_entry *entry)
     Py_XDECREF(old.keys);
 }
 
+/* Steals `weak`, which may be NULL. */
+static void set_hinted_key_order(ft_hint *hint, PyObject *weak)
+{
+    PyObject *old = hint->weak_key_order, *key_order;
+    hint->weak_key_order = weak;
+    if (old && PyWeakref_GetRef(old, &key_order) > 0) {
+        Py_CLEAR(((ft_key_order *)key_order)->itself);
+        Py_DECREF(key_order);
+    }
+    Py_XDECREF(old);
+}
+
 static void forget_hint(ft_cache *cache, ft_hint *hint)
 {
+    set_hinted_key_order(hint, NULL);
     set_cache_bytes(cache, ft_cache_bytes(cache) - hint->count * sizeof *hint->order);
     PyMem_Free(hint->order);
     *hint = (ft_hint){0};
@@ -206,22 +219,50 @@ static bool make_room(ft_cache *cache, uint64_t hash, size_t bytes)
     return ft_cache_bytes(cache) + bytes <= FT_CACHE_BYTES;
 }
 
-const uint32_t *ft_cache_find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count)
+static ft_hint *find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count)
 {
-    for (const ft_hint *hint = cache->hints; count > FEWEST_FOR_HINT && hint < cache->hints + FT_HINTS; hint++) {
+    for (ft_hint *hint = cache->hints; count > FT_FEWEST_FOR_HINT && hint < cache->hints + FT_HINTS; hint++) {
         if (hint->hash == hash && hint->count == count) {
-            return hint->order;
+            return hint;
         }
     }
     return NULL;
+}
+
+const uint32_t *ft_cache_find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count)
+{
+    ft_hint *hint = find_hint(cache, hash, count);
+    return hint ? hint->order : NULL;
+}
+
+ft_key_order *ft_cache_next_hinted(ft_cache *cache, Py_ssize_t count, size_t *next)
+{
+    PyObject *key_order = NULL;
+    for (; !key_order && *next < FT_HINTS; ++*next) {
+        ft_hint *hint = &cache->hints[*next];
+        if (hint->count == count && hint->weak_key_order && PyWeakref_GetRef(hint->weak_key_order, &key_order) <= 0) {
+            key_order = NULL;
+        }
+    }
+    return (ft_key_order *)key_order;
+}
+
+static int point_hint_at(ft_hint *hint, ft_key_order *key_order, bool lingers)
+{
+    set_hinted_key_order(hint, ft_key_order_weakly(key_order, lingers));
+    return hint->weak_key_order ? 0 : -1;
 }
 
 static int add_hint(ft_cache *cache, ft_key_order *key_order, uint64_t hash)
 {
     Py_ssize_t count = Py_SIZE(key_order);
     size_t bytes = count * sizeof(uint32_t);
-    if (key_order->dict_order == FT_ORDER_INSERTION || count <= FEWEST_FOR_HINT || bytes > FT_CACHE_BYTES ||
-        ft_cache_find_hint(cache, hash, count) || !make_room(cache, hash, bytes)) {
+    ft_hint *hint = find_hint(cache, hash, count);
+    if (hint && key_order->dict_order != FT_ORDER_INSERTION) {
+        return point_hint_at(hint, key_order, true);
+    }
+    if (key_order->dict_order == FT_ORDER_INSERTION || count <= FT_FEWEST_FOR_HINT || bytes > FT_CACHE_BYTES ||
+        !make_room(cache, hash, bytes)) {
         return 0;
     }
     uint32_t *order = PyMem_Malloc(bytes);
@@ -229,11 +270,11 @@ static int add_hint(ft_cache *cache, ft_key_order *key_order, uint64_t hash)
         PyErr_NoMemory();
         return -1;
     }
-    ft_hint *hint = &cache->hints[cache->next_hint++ % FT_HINTS];
+    hint = &cache->hints[cache->next_hint++ % FT_HINTS];
     forget_hint(cache, hint);
-    *hint = (ft_hint){hash, count, memcpy(order, key_order->order, bytes)};
+    *hint = (ft_hint){hash, count, memcpy(order, key_order->order, bytes), NULL};
     set_cache_bytes(cache, ft_cache_bytes(cache) + bytes);
-    return 0;
+    return point_hint_at(hint, key_order, false);
 }
 
 int ft_cache_add_key_order(ft_cache *cache, ft_key_order *key_order, uint64_t hash, uint32_t ref)
@@ -377,6 +418,9 @@ int ft_cache_traverse(ft_cache *cache, visitproc visit, void *arg)
     }
     for (size_t i = 0; cache->structures && i < FT_STRUCTURES; i++) {
         Py_VISIT(cache->structures[i].treedef);
+    }
+    for (size_t i = 0; i < FT_HINTS; i++) {
+        Py_VISIT(cache->hints[i].weak_key_order);
     }
     for (size_t i = 0; i < FT_PATH_SETS; i++) {
         Py_VISIT(cache->paths[i].paths);

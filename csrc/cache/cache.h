@@ -13,7 +13,8 @@ enum {
     FT_PATH_SETS = 32,
     FT_REFUSALS = 64,
     FT_GUESSES = 512,
-    FT_HINTS = 8
+    FT_HINTS = 8,
+    FT_FEWEST_FOR_HINT = 64
 };
 
 /* `call` and `ref` let one call add a key order or registration to its draft only once. */
@@ -49,11 +50,15 @@ typedef struct {
 } ft_paths_entry;
 
 /* How the keys of a dict were sorted, if they were too many to keep. It needs no trust: they are sorted again from
- * there, which takes one comparison each if it was right. */
+ * there, which takes one comparison each if it was right.
+ *
+ * Even that is spared while their key order lives, as it does in any treedef. Keys that have come twice also keep
+ * theirs until the next collection. */
 typedef struct {
     uint64_t hash; /* of the keys in insertion order */
     Py_ssize_t count;
     uint32_t *order;
+    PyObject *weak_key_order;
 } ft_hint;
 
 typedef struct {
@@ -147,6 +152,10 @@ FT_INLINE ft_key_order_entry *ft_cache_guess_key_order(ft_cache *cache, ft_items
 
 /* The hint for `count` plain keys with this hash, or NULL. It lasts until something is added. */
 const uint32_t *ft_cache_find_hint(ft_cache *cache, uint64_t hash, Py_ssize_t count);
+
+/* The next living key order of `count` keys that only a hint knows, from the hint `*next` on: a strong reference, or
+ * NULL with no error. */
+ft_key_order *ft_cache_next_hinted(ft_cache *cache, Py_ssize_t count, size_t *next);
 
 /* Remembers a key order of plain keys, if it fits, as `ref` of this call. Returns whether it did, or -1. Of one that
  * would never fit, it keeps a hint. */

@@ -30,6 +30,7 @@ static ft_key_order *allocate(PyObject *const *keys, Py_ssize_t count, ft_dict_o
     }
     self->dict_order = dict_order;
     self->plain = false;
+    self->weakrefs = self->itself = NULL;
     atomic_init(&self->has_built, false);
     atomic_init(&self->template, NULL);
     atomic_init(&self->path_keys, NULL);
@@ -109,6 +110,16 @@ ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_
         Py_CLEAR(self);
     }
     return self ? finish(self) : NULL;
+}
+
+PyObject *ft_key_order_weakly(ft_key_order *self, bool lingers)
+{
+    PyObject *weak = PyWeakref_NewRef((PyObject *)self, NULL);
+    if (weak && lingers) {
+        self->itself = Py_NewRef(self);
+        PyObject_GC_Track(self);
+    }
+    return weak;
 }
 
 int ft_key_order_equal(ft_key_order *a, ft_key_order *b)
@@ -303,15 +314,24 @@ static int key_order_traverse(ft_key_order *self, visitproc visit, void *arg)
         Py_VISIT(template);
     }
     Py_VISIT(path_keys);
-    for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
+    Py_VISIT(self->itself);
+    for (Py_ssize_t i = 0; !self->plain && i < Py_SIZE(self); i++) {
         Py_VISIT(self->keys[i]);
     }
+    return 0;
+}
+
+/* Any other cycle passes through a mutable object, as it would for a tuple. */
+static int key_order_clear(ft_key_order *self)
+{
+    Py_CLEAR(self->itself);
     return 0;
 }
 
 static void key_order_dealloc(ft_key_order *self)
 {
     PyObject_GC_UnTrack(self);
+    PyObject_ClearWeakRefs((PyObject *)self);
     Py_XDECREF(FT_PUBLISHED(&self->template));
     Py_XDECREF(FT_PUBLISHED(&self->path_keys));
     for (Py_ssize_t i = 0; i < Py_SIZE(self); i++) {
@@ -328,11 +348,17 @@ int ft_key_order_setup(PyObject *module)
         {"order", (getter)get_order, NULL, "For each leaf position, the index in built_keys.", NULL},
         {0},
     };
+    static PyMemberDef members[] = {
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(ft_key_order, weakrefs), READONLY, NULL},
+        {0},
+    };
     PyType_Slot slots[] = {
         {Py_tp_new, key_order_new},
         {Py_tp_getset, getters},
         {Py_sq_item, key_at},
         {Py_tp_traverse, key_order_traverse},
+        {Py_tp_members, members},
+        {Py_tp_clear, key_order_clear},
         {Py_tp_dealloc, key_order_dealloc},
         {0},
     };

@@ -24,6 +24,7 @@ typedef struct {
     atomic_bool has_built;         /* a dict */
     _Atomic(PyObject *) template;  /* made on demand */
     _Atomic(PyObject *) path_keys; /* made on demand */
+    PyObject *weakrefs, *itself;   /* see ft_key_order_weakly */
     uint32_t *order;               /* leaf position -> index in `keys` */
     uint32_t *rank;                /* the inverse */
     PyObject *keys[];              /* in insertion order */
@@ -61,6 +62,10 @@ FT_INLINE bool ft_items_fit(ft_items items, ft_key_order *key_order)
  * is likely to sort them. */
 ft_key_order *ft_key_order_new(PyObject *const *keys, Py_ssize_t count, ft_dict_order dict_order, PyObject *registry,
                                const uint32_t *hint);
+
+/* A weak reference to a plain key order that no other thread has seen yet. With `lingers`, the key order refers to
+ * itself, which keeps it until the collector next finds no other use for it, or its maker clears `itself`. */
+PyObject *ft_key_order_weakly(ft_key_order *key_order, bool lingers);
 
 /* Whether the keys are equal in leaf order, or -1. */
 int ft_key_order_equal(ft_key_order *a, ft_key_order *b);

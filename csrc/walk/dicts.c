@@ -113,10 +113,34 @@ FT_OUT_OF_LINE static Search search_or_keep(ft_walk *walk, PyObject *const *keys
     return search;
 }
 
+/* Reads a dict by a key order that is too large for the cache, if its keys fit one. Returns 0 if they do not. */
+FT_OUT_OF_LINE static Py_ssize_t read_by_hint(ft_walk *walk, PyObject *dict)
+{
+    ft_key_order *key_order;
+    for (size_t next = 0; (key_order = ft_cache_next_hinted(walk->cache, PyDict_GET_SIZE(dict), &next));) {
+        int fit = ft_read_dict_if_fits(dict, key_order, &walk->keys, &walk->values, &walk->leaves, false);
+        if (fit > 0) {
+            Py_ssize_t ref = ft_draft_keep(&walk->draft, (PyObject *)key_order);
+            walk->plain = false;
+            walk->unstored_key_order = ref < 0 ? 0 : (uint32_t)ref;
+            return ref;
+        }
+        Py_DECREF(key_order);
+        if (fit < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
 /* A known key order is found inside the critical section, which spares the keys their reference counting. The values
  * come first: they are the likeliest to miss the cache, and need not wait for the key order. */
 FT_INLINE_ACROSS_FILES Py_ssize_t ft_walk_dict(ft_walk *walk, PyObject *dict)
 {
+    Py_ssize_t ref;
+    if (FT_UNLIKELY(PyDict_GET_SIZE(dict) > FT_FEWEST_FOR_HINT) && (ref = read_by_hint(walk, dict))) {
+        return ref;
+    }
     ft_key_order_entry *guessed = NULL;
     Search search;
     int status;

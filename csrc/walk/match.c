@@ -54,24 +54,8 @@ static int place_by_key(Matcher *matcher, ft_key_order *key_order)
 
 FT_INLINE int read_dict(Matcher *matcher, ft_key_order *key_order, PyObject *dict)
 {
-    if (FT_RESERVE(matcher->out, Py_SIZE(key_order)) < 0) {
-        return -1;
-    }
-    bool fit = false, failed;
-    Py_BEGIN_CRITICAL_SECTION(dict);
-    ft_items items;
-    failed = ft_peek_items(dict, &matcher->keys, &matcher->values, &items) < 0;
-    if (!failed && (fit = ft_items_fit(items, key_order))) {
-        PyObject **to = matcher->out->at + matcher->out->size;
-        matcher->out->size += items.count;
-        for (Py_ssize_t i = 0; i < items.count; i++) {
-            to[key_order->rank[i]] = Py_NewRef(items.values[i * items.stride]);
-        }
-    } else if (!failed) {
-        ft_keep_items(items, &matcher->keys, &matcher->values);
-    }
-    Py_END_CRITICAL_SECTION();
-    return fit ? 0 : failed ? -1 : place_by_key(matcher, key_order);
+    int fit = ft_read_dict_if_fits(dict, key_order, &matcher->keys, &matcher->values, matcher->out, true);
+    return fit > 0 ? 0 : fit < 0 ? -1 : place_by_key(matcher, key_order);
 }
 
 /* For a registry that does not pair dicts, where an OrderedDict's order is part of its structure. */

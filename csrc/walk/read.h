@@ -78,6 +78,31 @@ FT_INLINE void ft_keep_items(ft_items items, ft_refs *keys, ft_refs *values)
     ft_keep_column(items.values, items.count, items.stride, values);
 }
 
+/* Appends a dict's values in leaf order and returns 1, if its keys can stand in for the key order's. Otherwise returns
+ * 0, and with `else_keep` leaves its items in the two empty vectors. */
+FT_INLINE int ft_read_dict_if_fits(PyObject *dict, ft_key_order *key_order, ft_refs *keys, ft_refs *values,
+                                   ft_refs *out, bool else_keep)
+{
+    if (FT_RESERVE(out, Py_SIZE(key_order)) < 0) {
+        return -1;
+    }
+    int fit;
+    Py_BEGIN_CRITICAL_SECTION(dict);
+    ft_items items;
+    fit = ft_peek_items(dict, keys, values, &items) < 0 ? -1 : ft_items_fit(items, key_order);
+    if (fit > 0) {
+        PyObject **to = out->at + out->size;
+        out->size += items.count;
+        for (Py_ssize_t i = 0; i < items.count; i++) {
+            to[key_order->rank[i]] = Py_NewRef(items.values[i * items.stride]);
+        }
+    } else if (fit == 0 && else_keep) {
+        ft_keep_items(items, keys, values);
+    }
+    Py_END_CRITICAL_SECTION();
+    return fit;
+}
+
 /* Starts loading a dict's or list's items, which sit in an allocation of their own. */
 FT_INLINE void ft_prefetch_items(PyObject *object)
 {

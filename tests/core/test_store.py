@@ -121,3 +121,40 @@ def test_more_calls_than_caches_can_overlap():
 
     results = race(70, lambda index: ft.tree_map(same, {index: "wait"}, is_leaf=wait_inside, registry=registry))
     assert results == [{index: "wait"} for index in range(70)]
+
+
+def large_dict(prefix="key"):
+    return {f"{prefix}{n * 7919 % 40_000}": n for n in range(40_000)}
+
+
+def key_order_of(tree, registry):
+    leaves, treedef = ft.tree_flatten(tree, registry=registry)
+    assert leaves == [tree[key] for key in sorted(tree)]
+    return treedef._records(1)[0].detail
+
+
+def test_a_dict_too_large_to_keep_shares_the_key_order_of_a_living_treedef():
+    registry, tree = ft.Registry(), large_dict()
+    held = key_order_of(tree, registry)
+    gc.collect()
+    assert key_order_of(tree, registry) is key_order_of(large_dict(), registry) is held
+    tree["a"] = tree.pop("key5")
+    assert key_order_of(tree, registry) is not held
+
+
+def test_such_a_key_order_lingers_from_its_second_use_until_a_collection_or_its_replacement():
+    registry, tree = ft.Registry(), large_dict()
+    gc.disable()
+    try:
+        first, second = (weakref.ref(key_order_of(tree, registry)) for _ in range(2))
+        assert first() is None
+        assert second() is key_order_of(tree, registry)
+        gc.collect()
+        assert second() is None
+        third = weakref.ref(key_order_of(tree, registry))
+        assert third() is not None
+        for prefix in range(8):
+            ft.tree_leaves(large_dict(prefix), registry=registry)
+        assert third() is None
+    finally:
+        gc.enable()
