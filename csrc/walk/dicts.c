@@ -144,6 +144,7 @@ FT_INLINE_ACROSS_FILES Py_ssize_t ft_walk_dict(ft_walk *walk, PyObject *dict)
     ft_key_order_entry *guessed = NULL;
     Search search;
     int status;
+    ft_prefetch_neighbours(dict, 1);
     Py_BEGIN_CRITICAL_SECTION(dict);
     ft_items items;
     if ((status = ft_peek_items(dict, &walk->keys, &walk->values, &items)) == 0) {
@@ -151,6 +152,7 @@ FT_INLINE_ACROSS_FILES Py_ssize_t ft_walk_dict(ft_walk *walk, PyObject *dict)
             FT_PREFETCH(items.keys[0]);
             FT_PREFETCH(items.keys[(items.count - 1) * items.stride]);
         }
+        ft_prefetch_neighbours(items.values, 3);
         ft_keep_column(items.values, items.count, items.stride, &walk->values);
         uint32_t *guess;
         guessed = ft_cache_guess_key_order(walk->cache, items, walk->registry->dict_order, &guess);

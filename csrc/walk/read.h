@@ -17,6 +17,15 @@ FT_INLINE void ft_copy_refs(PyObject **to, PyObject *const *from, Py_ssize_t cou
     }
 }
 
+/* Most trees are made in about the order that they are walked, and the allocator puts blocks of one size in a row. So
+ * what lies a little beyond a block is likely to be wanted soon. A prefetch of any address is harmless. */
+FT_INLINE void ft_prefetch_neighbours(const void *block, int lines)
+{
+    for (int line = 0; line < lines; line++) {
+        FT_PREFETCH((const void *)((uintptr_t)block + 1024 * lines + 64 * line));
+    }
+}
+
 FT_INLINE int ft_read_tuple(PyObject *tuple, ft_refs *out)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(tuple);
@@ -30,6 +39,10 @@ FT_INLINE int ft_read_tuple(PyObject *tuple, ft_refs *out)
 
 FT_INLINE int ft_read_list(PyObject *list, ft_refs *out)
 {
+    ft_prefetch_neighbours(list, 1);
+    if (!PyList_GET_SIZE(list)) { /* which one atomic load has shown */
+        return 0;
+    }
     int status = 0;
     Py_BEGIN_CRITICAL_SECTION(list);
     while (status == 0 && FT_UNLIKELY(PyList_GET_SIZE(list) > out->capacity - out->size)) {
