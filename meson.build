@@ -8,6 +8,13 @@ project(
 # Calls into the interpreter are most of the hot paths, so skip the stub before each.
 add_project_arguments(meson.get_compiler('c').get_supported_arguments('-fno-plt'), language: 'c')
 
+# Intel's cores from Skylake to Cascade Lake decode a jump afresh each time if it touches a 32-byte boundary.
+if host_machine.cpu_family() == 'x86_64'
+    padding = meson.get_compiler('c').get_supported_arguments('-Wa,-mbranches-within-32B-boundaries')
+    add_project_arguments(padding, language: 'c')
+    add_project_link_arguments(padding, language: 'c')
+endif
+
 python = import('python').find_installation(pure: false)
 threads = dependency('threads')
 headers = include_directories('csrc')
