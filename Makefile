@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench wheels stress clean
+.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench bench-wheel wheels stress clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build $(VENV)/.group-demo
@@ -68,6 +68,9 @@ ifeq ($(VENV)$(ARGS),.venv)
 else
 	$(BIN)/python -m benchmarks $(ARGS)
 endif
+
+bench-wheel: $(VENV)/.pip
+	$(BIN)/python -m benchmarks.wheel
 
 test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python

@@ -86,6 +86,9 @@ def against_peers() -> Iterator[tuple[str, str, Supply, float]]:
     yield "New int keys on every call, 50 dicts of 4: flatten", FLATTEN, with_new_keys(50, 4, int), 1.5
     yield "The same int keys, 50 dicts of 20: flatten", FLATTEN, repeated(with_new_keys(50, 20, int)(1)[0]), 1.5
     yield "5,000 structures in rotation: flatten", FLATTEN, in_rotation(5000), 1.5
+    names = [f"item{index}" for index in range(200_000)]
+    for order, keys in ("as numbered", names), ("shuffled", random.Random(0).sample(names, len(names))):
+        yield f"One dict of 200,000 keys, {order}: flatten", FLATTEN, repeated({key: leaf() for key in keys}), 15
     modules = [syntax_tree(ast.parse(inspect.getsource(module))) for module in (argparse, difflib, typing)]
     for name, tree in [("argparse", modules[0]), ("difflib", modules[1]), ("both and typing", modules)]:
         title = f"Syntax tree of {name}, {freetree.tree_structure(tree).num_nodes:,} nodes"

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import geometric_mean
 
 import matplotlib
 from matplotlib.figure import Figure
+
+from benchmarks.operations import mean_of
 
 
 def draw(ratios: Mapping[str, Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(8, 3.8), layout="constrained")
     axes = figure.subplots()
-    labels = [f"{operation}  {geometric_mean(row.values()):.1f}x" for operation, row in ratios.items()]
-    means = [geometric_mean(row.values()) for row in ratios.values()]
+    labels = [f"{operation}  {mean_of(operation, row):.1f}x" for operation, row in ratios.items()]
+    means = [mean_of(operation, row) for operation, row in ratios.items()]
     axes.barh(labels, [mean - 1 for mean in means], left=1, color="#d5dee8", label="geometric mean")
     for marker, tree in zip("os^Dvp", next(iter(ratios.values())), strict=True):
         axes.plot([row[tree] for row in ratios.values()], labels, marker, markersize=5, label=tree)

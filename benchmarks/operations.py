@@ -13,12 +13,17 @@ FREE_THREADED = "t" in sys.abiflags
 OPERATIONS = {
     "flatten": ("tree_flatten(tree, ...)", 8),
     "leaves": ("tree_leaves(tree, ...)", 8),
-    "unflatten": ("tree_unflatten(treedef, leaves)", 2),
-    "map": ("tree_map(same, tree, ...)", 4),
+    "unflatten": ("tree_unflatten(treedef, leaves)", 3),
+    "map": ("tree_map(same, tree, ...)", 5),
     "map, two trees": ("tree_map(second, tree, other, ...)", 4),
     "flatten with path": ("tree_flatten_with_path(tree, ...)", 5),
     "flatten, look up": ("cache[tree_flatten(tree, ...)[1]]", 8),
 }
+
+
+def mean_of(operation: str, row: dict[str, float]) -> float:
+    """Flatten's leaves out `state_dict`, whose one sort makes its ratio several times any other's."""
+    return geometric_mean(ratio for name, ratio in row.items() if (operation, name) != ("flatten", "state_dict"))
 
 
 def main() -> dict[str, dict[str, float]]:
@@ -35,10 +40,11 @@ def main() -> dict[str, dict[str, float]]:
 
     rows = []
     for operation, row in ratios.items():
-        mean, target = geometric_mean(row.values()), OPERATIONS[operation][1] if FREE_THREADED else 1
+        mean, target = mean_of(operation, row), OPERATIONS[operation][1] if FREE_THREADED else 1
         met = verdict(mean >= target and min(row.values()) >= 1)
         rows.append([operation, *(f"{ratio:.1f}" for ratio in row.values()), f"**{mean:.1f}**", f"{target}, {met}"])
     print_table("Speed over the faster peer", ["Operation", *trees, "Mean", "Target"], rows)
+    print("\nThe mean for flatten leaves out state_dict.")
     print_table(
         "Time per call: freetree / JAX / optree",
         ["Operation", *trees],

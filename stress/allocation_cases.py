@@ -18,6 +18,7 @@ WITNESSES = [LEAF, AUX, KEY, Box, Pair, Record, flatten_box, unflatten_box]
 
 MANY = [LEAF] * 20  # more than a vector holds before it allocates
 WIDE = {f"{KEY}{n:02}": LEAF for n in reversed(range(20))}
+LONG_KEYS = {f"{n}{KEY * 50_000}": LEAF for n in range(65)}  # more than the store may keep
 Wide = make_dataclass("Wide", list(WIDE))
 CLASSES = [type("Node", (Leaf,), {}) for _ in range(20)]
 
@@ -130,6 +131,7 @@ CASES: dict[str, Case] = {
     "lazy paths": on_treedef(MIXED, lambda treedef: list(treedef._lazy_paths(MIXED))),
     "lazy deep paths": cold(freetree.tree_leaves_with_path, TREES["deep"], where=Leaf),
     "iterate deep": cold(lambda registry: list(freetree.tree_iter(nest(1, [TREES["deep"]]), registry=registry))),
+    "large keys": cold(lambda registry: [freetree.tree_leaves(LONG_KEYS, registry=registry) for _ in range(3)]),
     "too large": cold(freetree.tree_leaves, [[[LEAF] * 2**15] * 8, *[[{KEY: [Pair(MANY * 99, None)] * 99}] * 99] * 20]),
     "where": cold(freetree.tree_map_with_path, lambda path, x: x, TREES["deep"], where=Leaf),
     "cycle": cold(freetree.tree_leaves, LOOP),

@@ -14,7 +14,8 @@ THIS, OTHER_BUILD = (f"{NUMBER}t", NUMBER) if "t" in sys.abiflags else (NUMBER, 
 
 @pytest.mark.parametrize("version", [THIS, OTHER_BUILD, "3.9" + THIS.removeprefix(NUMBER)])
 def test_what_uv_finds_is_checked(tmp_path, version):
-    (tmp_path / "tr").symlink_to(shutil.which("tr"))
+    for tool in "cut", "tr":
+        (tmp_path / tool).symlink_to(shutil.which(tool))
     (tmp_path / "uv").write_text(f'#!/bin/sh\n[ "$2" = install ] || echo "{sys.executable}"\n')
     (tmp_path / "uv").chmod(0o755)
     command = [shutil.which("sh"), ROOT / ".ci/find-python", version]

@@ -6,7 +6,7 @@ SCENARIOS = {
         "registration": ["distinct-types", "foreign-types", "exported-types", "one-winner", "linearizable"],
         "namespaces": ["namespaces", "dict-order"],
         "containers": ["mutation", "callbacks"],
-        "treedefs": ["cycles", "eviction", "shared-treedefs"],
+        "treedefs": ["cycles", "eviction", "large-trees", "shared-treedefs"],
         "executor": ["maps", "interrupts", "wake-ups"],
         "streams": ["streams", "interrupted-streams"],
         "greenlets": ["greenlets"],

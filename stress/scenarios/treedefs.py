@@ -81,6 +81,35 @@ def eviction(trial: Trial) -> None:
     trial.race(step)
 
 
+def large_trees(trial: Trial) -> None:
+    """Key orders that the store holds only weakly are shared, collected and replaced at any moment. A look ahead
+    measures containers that are changing."""
+    registry, padding = trial.mortal(Registry(max_nodes=10**7)), "x" * (_native.CACHE_BYTES // 60)
+    names = [f"{n:02}{padding}" for n in range(80)]
+    dicts = [{name: int(name[:2]) for name in trial.random.sample(names, 70)} for _ in range(10)]
+    held, changing = [None], [{"a": [0]}]
+    doubled = [changing]
+    for _ in range(40):
+        doubled = [doubled, {"a": doubled}]
+
+    def step(random: Random) -> None:
+        tree = random.choice(dicts[: random.choice([2, 10])])
+        leaves, treedef = freetree.tree_flatten(tree, registry=registry)
+        assert leaves == sorted(tree.values())
+        assert list(treedef.unflatten(leaves).items()) == list(tree.items())
+        held[0] = random.choice([treedef, None])
+        changing[:] = [{"a": [trial.mortal(Leaf())]}] * random.randrange(1, 30)
+        if random.random() < 0.02:
+            try:
+                freetree.tree_leaves(doubled, registry=registry)
+            except ValueError as error:
+                assert "max_nodes" in str(error)
+            else:
+                raise AssertionError("a tree of 2**40 nodes was accepted")
+
+    trial.race(step)
+
+
 def sharing(registry: Registry) -> Step:
     """A step that uses treedefs which other threads made, are using, and are about to drop."""
     board: dict[int, Any] = {}
