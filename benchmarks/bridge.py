@@ -50,10 +50,10 @@ def maps(registry: freetree.Registry) -> dict[str, Cell]:
 
 
 def jit_calls(registry: freetree.Registry) -> dict[str, Cell]:
-    trees = {
-        "freetree": layers(freetree.register_dataclass(new_layer(), registry=registry)),
-        "jax": layers(jax.tree_util.register_dataclass(new_layer())),
-    }
+    ours = freetree.register_dataclass(new_layer(), registry=registry)
+    theirs = layers(jax.tree_util.register_dataclass(new_layer()))
+    # Both hold the same arrays: most of a call is spent reading those, so where they lie in memory would decide.
+    trees = {"freetree": [ours(layer.weight, layer.bias, layer.name) for layer in theirs], "jax": theirs}
     functions = {"takes": lambda tree: tree[0].bias, "takes and returns": lambda tree: tree}
     return {
         f"A `jax.jit` call that {verb} our dataclasses": (
