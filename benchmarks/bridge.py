@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 import freetree
-from benchmarks.timing import Cell, duration, print_table, race_all, repeated, speedup, verdict
+from benchmarks.timing import Cell, duration, print_table, race, race_all, repeated, speedup, verdict
 
 COUNT = 200
 
@@ -67,8 +67,10 @@ def jit_calls(registry: freetree.Registry) -> dict[str, Cell]:
 def main() -> None:
     registry = freetree.Registry()
     freetree.bridge("jax", registry=registry)
+    # Each jit call races alone. After another case, whoever went first would warm the processor's caches for both.
+    results = race_all(maps(registry)) | {case: race(*cell, 100) for case, cell in jit_calls(registry).items()}
     rows = []
-    for case, times in race_all(maps(registry) | jit_calls(registry)).items():
+    for case, times in results.items():
         ratio, target = speedup(times), 3 if case.startswith("Map") else 0.9
         times_shown = duration(times["freetree"]), duration(times["jax"])
         rows.append([case, *times_shown, f"**{ratio:.2f}**", f"{target}, {verdict(ratio >= target)}"])
