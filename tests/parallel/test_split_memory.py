@@ -22,7 +22,7 @@ def in_a_block(function):
 
 
 def memory_beyond_the_result(f, array, **options):
-    parallel_tree_map(f, array[:32], **options)
+    parallel_tree_map(f, array, **options)  # The first map that cuts an array has costs of its own.
     gc.collect()
     tracemalloc.start()
     try:
