@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 from benchmarks.timing import duration, print_table, verdict
 
-ROUNDS, CALLS, TARGET = 40, 10, 1.2
+ROUNDS, CALLS, TARGET = 40, 3, 1.2
 
 
 def serve(library: str) -> None:

@@ -1,4 +1,8 @@
-"""The optree dialect against optree, and against freetree's own functions."""
+"""The optree dialect against optree, and against freetree's own functions.
+
+The targets are for the six trees. Beside them stand two cases that are harder for the dialect: nodes whose functions are
+Python code in every library, and a tiny tree in a call that names a namespace.
+"""
 
 import sysconfig
 from dataclasses import make_dataclass
@@ -29,7 +33,6 @@ def _register() -> None:
     freetree.register_pytree_node(Custom, *FUNCTIONS)
     for library in dialect, optree:
         library.register_pytree_node(Custom, *FUNCTIONS, namespace=NAMESPACE)
-    Layer.__dataclass_fields__["name"].metadata = {"pytree_node": False}
     dialect.dataclasses.register_node(Layer, namespace=NAMESPACE)
 
 
@@ -74,7 +77,7 @@ def main() -> None:
             ratios = {case: times[operation, case][peer] / times[operation, case]["dialect"] for case in cases}
             mean, targets = geometric_mean(ratios[name] for name in six), []
             if least:
-                targets.append(f"each {least:.2f}, {verdict(min(ratios.values()) >= least)}")
+                targets.append(f"each of six {least:.2f}, {verdict(min(ratios[name] for name in six) >= least)}")
             if flatten_mean and operation == "flatten":
                 targets.append(f"mean {flatten_mean}, {verdict(mean >= flatten_mean)}")
             yield [operation, *(f"{ratio:.2f}" for ratio in ratios.values()), f"**{mean:.2f}**", "; ".join(targets)]

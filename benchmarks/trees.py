@@ -2,7 +2,7 @@
 
 import itertools
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import freetree
@@ -16,7 +16,7 @@ class Layer:
     weight: float
     bias: float
     scale: float
-    name: str
+    name: str = field(metadata={"pytree_node": False})  # which `optree.dataclasses` reads
 
 
 LAYER_FIELDS = ["weight", "bias", "scale"], ["name"]
