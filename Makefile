@@ -16,13 +16,18 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build test test-data test-jax test-mappings test-optree test-optree-torch test-torch test-types test-install lint format docs bench bench-wheel wheels stress clean
+.PHONY: demo build local-wheel lint format docs bench bench-wheel wheels stress clean
+.PHONY: test test-data test-install test-jax test-mappings test-oldest test-optree test-optree-torch test-torch test-types
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build $(VENV)/.group-demo
 	$(BIN)/python -m freetree.demo $(ARGS)
 
 build: $(VENV)/.freetree
+
+local-wheel: $(VENV)/.group-build
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps -Cbuild-dir=$(VENV)/release -w build/wheel .
 
 test: build $(VENV)/.group-test
 	$(PYTEST) $(ARGS)
@@ -37,6 +42,11 @@ test-optree-torch: build $(VENV)/.group-torch
 
 test-types: build $(VENV)/.group-types
 	$(PYTEST) tests/types $(ARGS)
+
+# Against the oldest releases of other libraries. torch's is a download of 2.5 GB.
+test-oldest: test-oldest-base test-oldest-jax test-oldest-torch
+test-oldest-%:
+	sh .ci/test-oldest $* $(ARGS)
 
 lint: $(VENV)/.group-build $(VENV)/.group-lint
 	$(BIN)/ruff check .

@@ -101,6 +101,12 @@ def test_tensors_are_whole_wherever_pieces_and_batches_end(path, monkeypatch):
     assert repr(again(path, arrays)) == repr(arrays)
 
 
+def test_a_dtype_that_an_old_library_lacks_is_named(path, monkeypatch):
+    tree_save(path, {"w": A.astype(ml_dtypes.float8_e5m2)})
+    monkeypatch.delattr(ml_dtypes, "float8_e5m2")
+    assert refusal(path).endswith(f"ml_dtypes {ml_dtypes.__version__} has no float8_e5m2; upgrade it")
+
+
 def test_the_library_alone_reads_every_array_and_the_metadata(path):
     tree_save(path, {"h": [Layer(A.T)], "b": B, "step": 1}, metadata={"format": "pt"})
     assert {name: array.tolist() for name, array in load_file(path).items()} == {

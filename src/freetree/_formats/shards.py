@@ -31,13 +31,17 @@ def _read_index(path: str, stack: ExitStack) -> tuple[dict[str, str], dict[str, 
     raise ValueError("it is not a shard index, whose \"weight_map\" gives a file's name for each tensor's")
 
 
+def _real(path: str) -> Path:
+    return Path(os.path.realpath(path, strict=True))  # or it would pass over any OSError, even a signal handler's
+
+
 def _homes(index: str) -> list[Path]:
     """The folders into which a shard's links may lead: the index's, and that of the file which the index links to.
 
     Hugging Face's cache links a snapshot's files into its model's `blobs`, and some of those on into its own.
     """
-    real = Path(os.path.realpath(index)).parent
-    homes = [Path(os.path.realpath(os.path.dirname(index))), real]
+    real = _real(index).parent
+    homes = [_real(os.path.dirname(index)), real]
     return [*homes, real.parent.parent / "blobs"] if real.name == "blobs" else homes
 
 
@@ -45,7 +49,7 @@ def _locate(shard: str, index: str) -> str:
     written = PureWindowsPath(shard)  # which takes either slash
     if written.anchor or ".." in written.parts or not written.parts:
         raise ValueError("it is not a file in the index's folder; name it relative to that, without '..'")
-    real = Path(os.path.realpath(os.path.join(os.path.dirname(index), *written.parts)))
+    real = _real(os.path.join(os.path.dirname(index), *written.parts))
     if not any(map(real.is_relative_to, _homes(index))):
         raise ValueError("it is a link that leads out of the index's folder; copy the file there")
     return str(real)

@@ -52,6 +52,12 @@ def to_memory(array: Any) -> tuple[str, Any]:
     return name, np.asarray(array, array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else None, "C")
 
 
+def _dtype_in(library: Any, name: str) -> Any:
+    if not hasattr(library, name):
+        raise ValueError(f"{library.__name__} {library.__version__} has no {name}; upgrade it")
+    return getattr(library, name)
+
+
 class Kind(NamedTuple):
     """What a tensor is loaded as."""
 
@@ -67,12 +73,12 @@ class Kind(NamedTuple):
         name = _DTYPES[code]
         if self.library == "torch":
             torch = sys.modules["torch"]
-            dtype = getattr(torch, name)
+            dtype = _dtype_in(torch, name)
             tensor = torch.from_numpy(data.view(f"i{dtype.itemsize}").reshape(shape)).view(dtype).to(self.place)
             grad = self.requires_grad and (dtype.is_floating_point or dtype.is_complex)
             return torch.nn.Parameter(tensor, grad) if self.is_parameter else tensor.requires_grad_(grad)
         is_extension = name.startswith(("bfloat", "float8"))
-        array = data.view(getattr(import_module("ml_dtypes"), name) if is_extension else name).reshape(shape)
+        array = data.view(_dtype_in(import_module("ml_dtypes"), name) if is_extension else name).reshape(shape)
         if self.library == "jax":
             return self._to_jax(array)
         return array[()] if self.library == "scalar" else array

@@ -162,4 +162,6 @@ def _is_masked(part: Any) -> bool:
 def _can_be_joined(part: Any) -> bool:
     if isinstance(part, np.generic) or not (is_array(part) and has_elements(part)):
         return False
-    return hasattr(part, "new_empty") or (hasattr(part, "__array_namespace__") and isinstance(part.dtype, np.dtype))
+    if isinstance(part, np.ndarray) or hasattr(part, "new_empty"):
+        return True
+    return hasattr(part, "__array_namespace__") and isinstance(part.dtype, np.dtype)

@@ -1,3 +1,4 @@
+import gc
 from collections import OrderedDict
 
 import pytest
@@ -39,6 +40,13 @@ def test_round_trip(x):
 def test_what_the_format_cannot_hold_is_refused_with_its_path(x):
     with pytest.raises(ValueError, match=r"protobuf format.* at \['w'\]\[1\]"):
         tree.structure({"w": [0, x]}).serialize_using_proto()
+
+
+def test_a_collection_between_two_messages_does_no_harm():
+    treedef = tree.structure({"a": [0]})
+    for _ in range(3):
+        assert PyTreeDef.deserialize_using_proto(registry, treedef.serialize_using_proto()) == treedef
+        gc.collect()
 
 
 def test_a_key_that_is_not_unicode_text_is_refused():

@@ -216,6 +216,11 @@ def test_attrs_private_names_and_aliases(rebuild):
     assert tree_structure(Private(1, 2)).paths()[0] == (GetAttrKey("_secret"),)
 
 
+def test_attrs_takes_a_private_name_without_its_underscore():
+    private = register_dataclass(attrs.make_class("Private", ["_secret"]), rebuild="init")
+    assert tree_map(increment, private(secret=1)) == private(2)
+
+
 def test_attrs_converters_and_validators_do_not_run_again():
     @register_dataclass
     @attrs.define

@@ -25,6 +25,10 @@ class Field(NamedTuple):
     source: Any = None  # the library's own description
 
 
+def _keyword(attribute: Any) -> str | None:
+    return getattr(attribute, "alias", attribute.name.lstrip("_")) if attribute.init else None  # from attrs 22.2
+
+
 def declared_fields(cls: type) -> list[Field] | None:
     """The fields of a dataclass or attrs class in declaration order, or None for another class."""
     for base in cls.__mro__:
@@ -34,7 +38,7 @@ def declared_fields(cls: type) -> list[Field] | None:
 
             return [Field(f.name, f.name if f.init else None, f.metadata, f) for f in dataclasses.fields(base)]
         if "__attrs_attrs__" in vars(base):
-            return [Field(a.name, a.alias if a.init else None, a.metadata, a) for a in vars(base)["__attrs_attrs__"]]
+            return [Field(a.name, _keyword(a), a.metadata, a) for a in vars(base)["__attrs_attrs__"]]
     return None
 
 

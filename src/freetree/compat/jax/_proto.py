@@ -25,7 +25,8 @@ _KINDS = {code: kind for kind, code in _CODES.items()}
 
 
 @cache
-def _message_class() -> Any:
+def _message_classes() -> dict[str, Any]:
+    """All of them, since protobuf 4.22 crashes once the class of a nested message has been collected."""
     try:
         from google.protobuf import descriptor_pb2, descriptor_pool
         from google.protobuf.message_factory import GetMessageClass
@@ -44,7 +45,7 @@ def _message_class() -> Any:
     treedef.add(name="key_table", number=2, label=many, type=field.TYPE_STRING)
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return GetMessageClass(pool.FindMessageTypeByName("TreeDef"))
+    return {kind.name: GetMessageClass(pool.FindMessageTypeByName(kind.name)) for kind in file.message_type}
 
 
 def _obstacle(record: Node) -> str | None:
@@ -62,7 +63,7 @@ def serialize(treedef: TreeDef) -> bytes:
     for position, record in enumerate(records):
         if obstacle := _obstacle(record):
             raise ValueError(f"{obstacle} at {show_path(paths_at(treedef, [position])[0])}; pickle has no such limit")
-    message = _message_class()()
+    message = _message_classes()["TreeDef"]()
     table: dict[str, int] = {}
 
     def add(record: Node, children: object = None) -> None:
@@ -89,7 +90,7 @@ def _record(node: Any, table: list[str]) -> Node:
 def deserialize(registry: Registry, data: bytes) -> Any:
     if not isinstance(data, bytes):
         raise TypeError(f"expected the bytes from serialize_using_proto, got {type(data).__name__}")
-    message = _message_class()()
+    message = _message_classes()["TreeDef"]()
     from google.protobuf.message import DecodeError
 
     try:

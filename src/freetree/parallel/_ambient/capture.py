@@ -1,10 +1,27 @@
 """Decides, on the caller's thread, what its leaves need in order to give what `tree_map` would."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from freetree._base.signals import reraise_from_handler
+from freetree._core.unbridged import version_of, warn_user
 from freetree.parallel._ambient.settings import Setting, enter
+
+
+def _read(library: str, read: Callable[..., list[Setting] | None], *args: Any) -> list[Setting] | None:
+    """The state is in private names, which any release may change."""
+    try:
+        return read(*args)
+    except (AttributeError, LookupError, TypeError) as error:
+        reraise_from_handler(error)
+        warn_user(
+            f"freetree cannot read this thread's settings from {library} {'.'.join(map(str, version_of(library)))} "
+            f"({error!r}), so parallel maps run on the caller's thread; upgrade whichever of the two is the older",
+            RuntimeWarning,
+        )
+        return None
 
 
 def capture(columns: list[list[Any]], context: Setting | None) -> tuple[bool, Setting | None]:
@@ -12,13 +29,13 @@ def capture(columns: list[list[Any]], context: Setting | None) -> tuple[bool, Se
 
     Each library's `read` gives the settings that differ from a new thread's, or None if one cannot be carried.
     """
-    if "torch._C" not in sys.modules and "jax" not in sys.modules:
+    if "torch._C" not in sys.modules and "jax" not in sys.modules and "numpy.core._ufunc_config" not in sys.modules:
         return False, context
-    from freetree.parallel._ambient import jax_state, torch_state
+    from freetree.parallel._ambient import jax_state, numpy_state, torch_state
 
-    of_torch, of_jax = torch_state.read(), jax_state.read(columns)
+    of_torch, of_jax = _read("torch", torch_state.read), _read("jax", jax_state.read, columns)
     if of_torch is None or of_jax is None:
         return True, context
-    if not of_torch and not of_jax:
+    if not (settings := of_torch + of_jax + numpy_state.read()):
         return False, context
-    return False, partial(enter, [*of_torch, *of_jax, *([] if context is None else [context])])
+    return False, partial(enter, settings if context is None else [*settings, context])

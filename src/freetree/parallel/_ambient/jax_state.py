@@ -30,7 +30,7 @@ def read(columns: list[list[Any]]) -> list[Setting] | None:
         return []
 
     in_trace_context = config["trace_context"]()
-    options, has_users = _options(len(config["config_states"]), len(in_trace_context))
+    options, has_users = _options(len(_named_options(config)), len(in_trace_context))
     unset = config["config_ext"].unset
     values = list(map(config["config_ext"].Config.get_local, options))
     settings: list[Setting] = [
@@ -41,12 +41,16 @@ def read(columns: list[list[Any]]) -> list[Setting] | None:
     return None if has_users and _seen_elsewhere(settings, config["trace_context"]) != [in_trace_context] else settings
 
 
+def _named_options(config: dict[str, Any]) -> Any:
+    return config["config_states"] if "config_states" in config else config["config"]._value_holders  # before 0.5
+
+
 @lru_cache(maxsize=1)
 def _options(*_counts: int) -> tuple[list[Any], bool]:
     """Every option that can be found, and whether `jax.make_user_context` has made others. The counts say when."""
     config = _names("jax._src.config")
     extension = config["config_ext"]
-    candidates = [*config["config_states"].values()]
+    candidates = [*_named_options(config).values()]
     for module in "config", "mesh", "layout":
         candidates += _names(f"jax._src.{module}").values()
     options = {id(option): option for option in candidates if issubclass(type(option), extension.Config)}

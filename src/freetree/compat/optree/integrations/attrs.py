@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from operator import attrgetter
 from typing import Any, TypeVar, dataclass_transform, overload
 
 import attrs as _attrs
@@ -71,7 +70,7 @@ def _register(cls: Any, namespace: str) -> Any:
     return register_fields(
         cls,
         fields(cls),
-        keyword=attrgetter("alias"),
+        keyword=lambda field: getattr(field, "alias", field.name.lstrip("_")),  # from attrs 22.2
         generated_init="__attrs_init__" not in vars(cls),
         entry_class=AttrsEntry,
         namespace=namespace,
