@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 
+from freetree._base.shutdown import allow_imports
 from freetree._base.signals import ignoring
 
 
@@ -58,5 +59,6 @@ def _cgroups(memberships: str, mount: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _read(path: str) -> str:
+    allow_imports()  # which also brings `open` back
     with open(path, "rb") as file:
         return os.fsdecode(file.read())
