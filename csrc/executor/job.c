@@ -69,7 +69,6 @@ static int job_clear(PyObject *self)
 static void job_dealloc(PyObject *self)
 {
     ft_job *job = (ft_job *)self;
-    PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     job_clear(self);
     ft_ranges_free(job->ranges);
@@ -82,8 +81,7 @@ static void job_dealloc(PyObject *self)
     PyMem_Free(job->seat);
     PyMem_Free(job->finished);
     Py_DECREF(job->pool);
-    type->tp_free(self);
-    Py_DECREF(type);
+    ft_free_instance(self);
 }
 
 static PyObject *none_unless(int status)

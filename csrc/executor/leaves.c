@@ -153,9 +153,7 @@ static PyObject *charge_for_result(ft_job *job, uint32_t slot, PyObject *result)
         Py_DECREF(result);
         return NULL;
     }
-    for (size_t j = 0; j < job->width; j++) {
-        Py_CLEAR(job->rows[slot * job->width + j]);
-    }
+    ft_job_clear_row(job, slot);
     ft_lock();
     feed->load += weight - feed->charges[slot];
     feed->charges[slot] = weight;
@@ -188,6 +186,10 @@ static int loop_over_items(ft_job *job, double until)
         PyObject *result = PyObject_Vectorcall(job->function, job->rows + item.slot * job->width, job->width, NULL);
         if (result && feed->weigh) {
             result = charge_for_result(job, item.slot, result);
+        }
+        /* On a consumer that helps its workers, Ctrl-C must not queue behind the results and failures of theirs. */
+        if (!result && until != FT_NEVER && !job->confined && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+            return -1;
         }
         job->results[item.slot] = FT_LIKELY(result) ? result : fail(job);
         if (FT_UNLIKELY(ft_job_inherited(job))) {

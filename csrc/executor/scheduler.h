@@ -194,6 +194,13 @@ FT_INLINE bool ft_job_expired(ft_job *job)
     return true;
 }
 
+FT_INLINE void ft_job_clear_row(ft_job *job, uint32_t row)
+{
+    for (size_t j = 0; j < job->width; j++) {
+        Py_CLEAR(job->rows[row * job->width + j]);
+    }
+}
+
 /* Below, "locked" means that the caller holds the lock, and "unlocks" that the function also releases it. Otherwise
  * the caller does not hold it. Callers own a reference to the job or pool. */
 

@@ -165,17 +165,11 @@ static void announce(ft_job *job)
     }
 }
 
-static void clear_row(ft_job *job, uint32_t slot)
-{
-    for (size_t j = 0; j < job->width; j++) {
-        Py_CLEAR(job->rows[slot * job->width + j]);
-    }
-}
-
-/* The source has ended, or has failed with the raised exception. An ordinary one waits for the results before it. */
+/* The source has ended, or has failed with the raised exception. Its own waits for the results before it, but
+ * a signal handler's must not, since an item's failure would then take its place. */
 static FT_COLD int seal(stream *self)
 {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (PyErr_Occurred() && ft_error_is_interruption()) {
         return -1;
     }
     self->source_error = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
@@ -278,7 +272,7 @@ static PyObject *empty_slot(stream *self, uint32_t slot)
         feed->load = ft_window_in_flight(feed->window) ? feed->load - feed->charges[slot] : 0;
         ft_job_changed(job);
     }
-    clear_row(job, slot); /* this thread made the item, and so can release it most cheaply */
+    ft_job_clear_row(job, slot); /* this thread made the item, and so can release it most cheaply */
     self->owed -= self->owed > 0;
     if (++self->done - self->done_at_last_resize >= self->ahead) {
         resize(self);
@@ -326,6 +320,9 @@ static PyObject *advance(stream *self)
                 break;
             }
         } else if (ft_window_take(window, &item)) {
+            if (ft_job_stopped(job)) {
+                break; /* an item that saw the stop, as a backend's does, may have given up with no true result */
+            }
             PyObject *entry = empty_slot(self, item.slot);
             if (FT_UNLIKELY(ft_is_failure(entry))) {
                 if (note_failure(self, item.index, ft_entry_object(entry))) {

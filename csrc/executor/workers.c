@@ -78,7 +78,8 @@ int ft_pool_launch(ft_pool *pool, const char *method)
     return started ? 0 : -1;
 }
 
-/* If the system refuses, jobs make do with the threads they have, and those that have none fail. */
+/* If the system refuses, jobs make do with the threads they have, and those that have none fail. At shutdown, a stream
+ * is left to its consumer. */
 void ft_pool_hire(ft_pool *pool)
 {
     if (ft_pool_launch(pool, "serve") == 0) {
@@ -95,7 +96,7 @@ void ft_pool_hire(ft_pool *pool)
     }
     ft_job *job = pool->state.first;
     while (!pool->state.threads && (job = ft_first_to_want_help(job))) {
-        if (!job->background || job->seated) {
+        if (!job->background || job->seated || (!job->on_end && Py_IsFinalizing())) {
             job = job->next;
             continue;
         }

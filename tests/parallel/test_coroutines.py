@@ -111,6 +111,18 @@ def test_a_failure_cancels_the_running_leaves_waits_for_them_and_starts_no_more(
     assert (leaves.started, leaves.cleaned) == (["slow", "bad"], ["slow"])
 
 
+@pytest.mark.parametrize(("second", "progress"), [("bad", False), ("quick", lambda done, total: {}[done])])
+def test_a_leaf_that_turns_its_cancellation_into_an_error_does_not_hide_the_cause(second, progress):
+    async def download(leaf):
+        try:
+            return await Sleepers()(leaf)
+        except asyncio.CancelledError:
+            raise ConnectionAbortedError from None
+
+    with pytest.raises(KeyError):
+        run(download, ["slow", second], progress=progress)
+
+
 def test_a_failure_of_progress_stops_the_map():
     leaves = Sleepers()
     with pytest.raises(ZeroDivisionError):
@@ -186,7 +198,9 @@ def test_a_leaf_that_another_task_cancels_before_it_starts_is_not_left_out_silen
         run(cancel_the_others, [0, 1])
 
 
-@pytest.mark.parametrize(("raised", "seen"), [(SystemExit, SystemExit), (StopIteration, RuntimeError)])
+@pytest.mark.parametrize(
+    ("raised", "seen"), [(SystemExit, SystemExit), (GeneratorExit, GeneratorExit), (StopIteration, RuntimeError)]
+)
 def test_exceptions_that_asyncio_treats_specially_come_out(raised, seen):
     def fail(leaf):
         raise raised

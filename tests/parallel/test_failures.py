@@ -229,3 +229,23 @@ def test_a_timeout_of_zero_starts_no_leaf():
 @pytest.mark.parametrize("timeout", [threading.TIMEOUT_MAX * 2, float("inf")])
 def test_a_distant_timeout_changes_nothing(timeout):
     assert parallel_tree_map(meeting(2), [1, 2], workers=2, timeout=timeout) == [1, 2]
+
+
+def test_one_exception_that_many_nested_maps_raise_has_few_of_its_notes_searched():
+    class Note(str):
+        searches = 0
+
+        def __eq__(self, other):
+            Note.searches += 1
+            return False
+
+    error = ValueError()
+    error.add_note(Note("the oldest"))
+
+    def fail(leaf):
+        raise error
+
+    with pytest.raises(ExceptionGroup):
+        parallel_tree_map(lambda key: tree_map(fail, {key: 0}), list(range(1000)), workers=1, errors="collect")
+    assert Note.searches < 100
+    assert error.__notes__[-2:] == ["while mapping the leaf at [999]", "while mapping the leaf at [0]"]

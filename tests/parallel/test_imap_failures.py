@@ -317,6 +317,56 @@ def test_ctrl_c_comes_with_work_in_flight(where, errors):
     assert run_script(script) == "2 2 []"
 
 
+def test_ctrl_c_in_an_item_that_a_nested_consumer_runs_outranks_an_earlier_items_failure():
+    script = """
+        on_worker, interrupted = [], threading.Event()
+
+        def work(x):
+            if not on_main():
+                on_worker.append(x)
+                interrupted.wait()
+                raise ValueError
+            wait_until(lambda: on_worker)
+            if x > min(on_worker):
+                interrupted.set()
+                signal.raise_signal(signal.SIGINT)
+
+        executor = TreeExecutor(2)
+        try:
+            parallel_tree_map(lambda _: list(executor.imap(work, range(99))), [0], workers=2)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_script(script) == "interrupted"
+
+
+def test_a_signal_handler_that_raises_in_the_source_is_not_hidden_by_an_items_failure():
+    script = """
+        rung = threading.Event()
+
+        def alarm(number, frame):
+            rung.set()
+            raise TimeoutError
+
+        def source():
+            yield 0
+            signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, alarm)
+        try:
+            list(TreeExecutor(2).imap(lambda x: rung.wait() / x, source()))
+        except TimeoutError as error:
+            print(getattr(error, "__notes__", None))
+    """
+    assert run_script(script) == "None"
+
+
+def test_a_weight_that_suits_only_the_items_is_named_as_the_cause():
+    with TreeExecutor(2, max_bytes=10, weight=len) as executor:
+        _, error = drain(executor.imap(len, ["a"]), TypeError)
+    assert error.__notes__[0] == "while weighing a leaf of type int; imap weighs both items and results"
+
+
 def test_a_second_ctrl_c_abandons_the_running_items():
     script = """
         def work(_):

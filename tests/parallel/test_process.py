@@ -272,6 +272,18 @@ def test_maps_work_in_exit_handlers_and_in_finalizers_at_shutdown():
     assert run_script(script).splitlines() == ["[1, 2]", "[3, 4]"]
 
 
+def test_streams_run_on_their_consumer_in_a_finalizer_at_shutdown():
+    script = """
+        class Late:
+            def __del__(self, executor=TreeExecutor(2), write=os.write, abs=abs, sorted=sorted):
+                write(1, b"%r" % [*executor.imap(abs, [-1, -2])])
+                write(1, b"%r" % sorted(x for _, x in executor.as_completed(abs, [-3, -4])))
+
+        late = Late()
+    """
+    assert run_script(script) == "[1, 2][3, 4]"
+
+
 def test_when_no_thread_can_be_started_a_map_runs_alone_and_a_future_fails():
     script = """
         threading.stack_size(2**60)

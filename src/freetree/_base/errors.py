@@ -135,9 +135,10 @@ def show_path(path: KeyPath, most: int = 300) -> str:
 
 
 def add_note(error: BaseException, note: str) -> None:
-    """Add a note once, if the exception accepts notes."""
+    """Add a note, if the exception accepts notes and this is not among its latest."""
     with ignoring(Exception):
-        if note not in getattr(error, "__notes__", ()):
+        # Searching them all would be quadratic for one exception that many maps raise.
+        if note not in getattr(error, "__notes__", ())[-32:]:
             error.add_note(note)
 
 

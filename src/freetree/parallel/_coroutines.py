@@ -122,7 +122,7 @@ class _Run:
         try:
             result = self._plan.function(*[column[row] for column in self._plan.columns])
             self._values[row] = await result if isawaitable(result) else result
-        except GeneratorExit:  # the loop has gone
+        except GeneratorExit:  # The loop has gone, or else `_on_done` finds this.
             raise
         except BaseException as error:
             self._fail(row, error)
@@ -130,6 +130,8 @@ class _Run:
     def _fail(self, row: int, error: BaseException) -> None:
         if self._stopped and isinstance(error, asyncio.CancelledError):  # as this object asked
             return
+        if self._stopped and not self._timed_out and isinstance(error, Exception):
+            return  # What a leaf makes of its cancellation must not hide the failure that caused it.
         self._values[row] = error
         self._failed.append(row)
         if not (self._plan.collect and isinstance(error, Exception)):
@@ -139,6 +141,8 @@ class _Run:
         row = self._running.pop(task)
         if task.cancelled() and self._values[row] is UNFINISHED:  # before its first step
             self._fail(row, asyncio.CancelledError())
+        elif not task.cancelled() and (escaped := task.exception()) is not None:
+            self._fail(row, escaped)
         if self._plan.weights is not None:
             self._load = self._load - self._plan.weights[row] if self._running else 0
         try:

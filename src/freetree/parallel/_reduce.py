@@ -13,6 +13,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from freetree._base.errors import add_note
 from freetree._base.signals import ignoring
 from freetree._core.paths import keystr
 from freetree._core.registry import Registry
@@ -64,7 +65,7 @@ def reduce(
         if bounds:
             with ignoring(Exception):  # The exception matters more than its note.
                 first, last = map(keystr, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
-                values[row].add_note(f"while combining leaves among those from {first} to {last}")
+                add_note(values[row], f"while combining leaves among those from {first} to {last}")
         return [], values[row]
 
     def run_levels() -> Any:

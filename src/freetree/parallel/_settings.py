@@ -126,7 +126,5 @@ def check_function(name: str, function: object) -> None:
         if not isinstance(function, FunctionType):
             function = type(function).__call__
     if isinstance(function, FunctionType) and function.__code__.co_flags & _ASYNC_FLAGS:
-        raise TypeError(
-            f"{name} is an async function, which a worker thread would call but never await; "
-            "pass a plain function, or await async_tree_map"
-        )
+        advice = "pass a plain function, or await async_tree_map" if name == "f" else "pass a plain function"
+        raise TypeError(f"{name} is an async function, which would be called but never awaited; {advice}")

@@ -9,7 +9,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.arrays import count_bytes
-from freetree._base.errors import note_leaf
+from freetree._base.errors import add_note, note_leaf
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree.parallel._settings import UNLIMITED, check_amount
@@ -75,9 +75,17 @@ def weigh_trees(weight: Callable[..., float] | None, *trees: Any) -> float:
             leaves = [tree]
         for leaf in leaves:
             if weight is not None:
-                total += check_amount("a leaf's weight", weight(leaf))
+                total += _ask(weight, leaf)
             else:
                 total += sys.getsizeof(leaf) if (size := count_bytes(leaf)) is None else size
     if not 0 <= total < UNLIMITED:
         raise ValueError(f"a weight must be finite, and zero or more, not {total}")
     return total
+
+
+def _ask(weight: Callable[..., float], leaf: Any) -> float:
+    try:
+        return check_amount("a leaf's weight", weight(leaf))
+    except Exception as error:
+        add_note(error, f"while weighing a leaf of type {type(leaf).__name__}; imap weighs both items and results")
+        raise
