@@ -7,6 +7,7 @@ SCENARIOS = {
         "namespaces": ["namespaces", "dict-order"],
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "large-trees", "shared-treedefs"],
+        "names": ["names"],
         "executor": ["maps", "interrupts", "wake-ups"],
         "streams": ["streams", "interrupted-streams"],
         "greenlets": ["greenlets"],

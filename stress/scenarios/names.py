@@ -1,0 +1,36 @@
+"""Flat names and the results of patterns, which all threads remember in one place."""
+
+from random import Random
+from typing import Any
+
+from freetree import PathPattern, keystr, tree_diff, tree_leaves, tree_leaves_with_path, tree_map, tree_to_flat
+from freetree._core import flat_names
+from stress.trees import Leaf
+from stress.trial import Trial
+
+_EQUAL_KEYS = 1, True, 1.0  # their dicts are equal in structure, and differ in names
+
+
+def names(trial: Trial) -> None:
+    """A tree gets its own names and matches, while other threads remember and forget those of similar trees."""
+    parts = [f"part{n}" for n in range(2 * flat_names.MAX_CHOICES)]
+    alive = trial.mortal(Leaf())  # nothing that is remembered may hold a leaf
+
+    def step(random: Random) -> None:
+        # A few structures come up all the time, and the others push them out.
+        stem = f"stem{random.randrange(random.choice([2, 4 * flat_names.MAX_STRUCTURES]))}"
+        key, separator, part = random.choice(_EQUAL_KEYS), random.choice("./"), random.choice(parts)
+        tree: Any = {name: {stem: {key: [Leaf(n), alive]}} for n, name in enumerate(parts)}
+        named = {keystr(path, simple=True, separator=separator): leaf for path, leaf in tree_leaves_with_path(tree)}
+        assert list(tree_to_flat(tree, separator=separator).items()) == list(named.items())
+
+        where = PathPattern(separator.join([part, "**", str(key), "0"]), separator=separator)
+        assert tree_leaves(tree, where=where) == [tree[part][stem][key][0]]
+        (changed,) = tree_diff(tree, tree_map(lambda _: None, tree, where=where))
+        assert keystr(changed.path) == f"[{part!r}][{stem!r}][{key}][0]"
+
+        known = flat_names._known.copy().values()
+        assert len(known) <= flat_names.MAX_STRUCTURES + trial.threads
+        assert all(len(each.choices) <= flat_names.MAX_CHOICES + trial.threads for each in known)
+
+    trial.race(step)
