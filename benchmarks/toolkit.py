@@ -1,5 +1,6 @@
 """Flat names, differences, partitions, selectors and updates, on a model of 9,001 leaves, most of them small arrays."""
 
+from collections import OrderedDict
 from typing import Any
 
 import equinox
@@ -7,6 +8,7 @@ import jax
 import numpy as np
 
 import freetree
+from benchmarks.growth import LINEAR
 from benchmarks.timing import duration, print_table, race, repeated, speedup, verdict
 from benchmarks.trees import block
 
@@ -83,36 +85,36 @@ def _selectors(model: Any) -> None:
     print_table("`tree_map(where=)`, over a plain map", ["Tree", "Pattern", "Time", "Cost", "Target"], rows)
 
 
-def _growth() -> None:
-    """Each case runs beside one pass over its input, which also slows as the input outgrows the caches."""
-    cases = [
-        (
-            "`tree_update` of one leaf, in a dict of that many",
-            "ft.tree_update(given, {'w0': 1})",
-            "given | {'w0': 1}",
-            lambda size: {f"w{index}": 0.0 for index in range(size)},
-        ),
-        (
-            # `rename` matches afresh at each call, where a selector would remember. Only the last part fails.
-            "A pattern with nine `**`, on a name of that many parts",
-            "ft.tree_from_flat({given: 0}, like=[], strict=False, rename={'**.a.' * 8 + '**.b': None})",
-            "given.count('.a')",
-            lambda size: "a." * size + "c",
-        ),
-    ]
+def _update() -> None:
+    """The result is a new mapping, so a copy is the least that it can cost.
+
+    Ten times the keys take up to thirty times as long to copy once they outgrow the processor's caches, so a bound on
+    the growth alone would judge the machine.
+    """
     rows = []
-    for title, ours, one_pass, make in cases:
-        sizes = [{"ft": freetree, "given": make(size)} for size in (10_000, 100_000)]
-        contenders = {f"{code} {at}": (code, names) for code in (ours, one_pass) for at, names in enumerate(sizes)}
-        small, large, *passes = race(contenders, repeated(None), ROUNDS).values()
-        growth, linear = large / small, passes[1] / passes[0]
-        target = f"twice that, {verdict(growth <= 2 * linear)}"
-        rows.append([title, duration(small), duration(large), f"{growth:.1f}", f"{linear:.1f}", target])
-    print_table("Growth of the toolkit", ["Case", "10,000", "100,000", "Growth", "Of one pass", "Target"], rows)
+    for cls in dict, OrderedDict:
+        for size in 10_000, 100_000:
+            base = cls((f"w{index}", 0.0) for index in range(size))
+            statements = {"update": "ft.tree_update(tree, {'w0': 1})", "copy": "tree.copy()"}
+            times = race({name: (code, {"ft": freetree}) for name, code in statements.items()}, repeated(base), ROUNDS)
+            cost = times["update"] / times["copy"]
+            target = f"1.5, {verdict(cost <= 1.5)}"
+            rows.append([f"`{cls.__name__}`", f"{size:,}", duration(times["update"]), f"{cost:.2f}", target])
+    print_table("`tree_update` of one leaf, over a copy", ["Base", "Keys", "Time", "Cost", "Target"], rows)
+
+
+def _long_names() -> None:
+    # `rename` matches afresh at each call, where a selector would remember. Only the last part fails.
+    code = "ft.tree_from_flat({name: 0}, like=[], strict=False, rename={'**.a.' * 8 + '**.b': None})"
+    contenders = {str(size): (code, {"ft": freetree, "name": "a." * size + "c"}) for size in (10_000, 100_000)}
+    small, large = race(contenders, repeated(None), ROUNDS).values()
+    row = [duration(small), duration(large), f"{large / small:.1f}", f"{LINEAR}, {verdict(large <= LINEAR * small)}"]
+    print_table("A pattern with nine `**`", ["A name of 10,000 parts", "100,000", "Growth", "Target"], [row])
 
 
 def main() -> None:
     model = _model(500)
     _against_peers(model)
     _selectors(model)
-    _growth()
+    _update()
+    _long_names()

@@ -325,3 +325,16 @@ def test_a_signal_handlers_exception_passes_through(hook):
             tree_diff(cls(), cls())
     finally:
         signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("dtype", ["float32", ml_dtypes.bfloat16, "complex64"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_largest_errors_in_a_large_array_are_among_the_elements_that_differ(dtype, order):
+    a = np.zeros((300, 400), dtype, order)
+    b = a.copy(order)
+    a[0, :3], b[0, :3] = [NAN, np.inf, 1024], [NAN, np.inf, 1032]  # equal, equal, and within the tolerance
+    a[0, 9], b[0, 9] = 6, 4
+    a[299, 398:], b[299, 398:] = [NAN, 1], [1, 0.25]
+    assert str(tree_diff(a, b, rtol=0.01)).endswith(
+        "in 3 of 120,000 elements; largest absolute error 2 at [0, 9], relative 3 at [299, 399]"
+    )

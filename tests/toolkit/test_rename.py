@@ -62,3 +62,8 @@ def test_a_bad_renaming_is_explained(rename, error, message):
 def test_a_table_of_every_name_takes_one_look_up_each():
     table = {f"old.{index}": f"new.{index}" for index in range(50_000)}  # rule by rule, over 10**9 matches
     assert list(renamed(table, table)) == list(table.values())
+
+
+def test_a_rule_cannot_exclude():
+    with pytest.raises(ValueError, match="cannot exclude"):
+        tree_from_flat({"a.b": 1}, rename={"!a.**": None})

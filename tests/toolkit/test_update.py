@@ -1,4 +1,5 @@
 import copy
+import sys
 from argparse import Namespace
 from collections import OrderedDict, UserDict, defaultdict, deque
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from types import MappingProxyType, SimpleNamespace
 
 import attrs
 import msgspec
+import numpy as np
 import pydantic
 import pytest
 from hypothesis import given
@@ -155,6 +157,56 @@ def test_a_model_keeps_its_private_attributes_and_takes_extras_only_if_it_allows
         tree_update(Settings(a=1, b=2), {"c": 4})
 
 
+class Rates(pydantic.BaseModel, frozen=True, extra="allow"):
+    lr: float = 0.1
+    decay: float = 0.0
+
+
+class Run(pydantic.BaseModel):
+    rates: Rates = Rates()
+    seed: int = 0
+    steps: int = 1
+
+
+def test_a_field_that_is_set_counts_as_given():
+    base = Run(seed=5)
+    for result, rates in [
+        (tree_update(base, {"rates": {"lr": 2}, "steps": HOLE}), {"lr": 2}),
+        (tree_update(base, {"rates": {"warmup": 3}}), {"warmup": 3}),
+        (tree_update(base, Run.model_construct(rates=Rates(lr=2), seed=HOLE)), {"lr": 2}),
+        (tree_set(base, ".rates.lr", 2, registry=OPEN), {"lr": 2}),
+    ]:
+        assert result.model_dump(exclude_unset=True) == {"rates": rates, "seed": 5}
+    assert tree_update(base, Run.model_construct(seed=HOLE, steps=HOLE)).model_fields_set == {"seed"}
+    assert base.model_dump(exclude_unset=True) == {"seed": 5}
+
+
+def test_private_attributes_are_compared_but_the_set_of_fields_given_is_not():
+    class Cached(Run):
+        _table: object = None
+        _token: int = 0
+
+    a, b = Cached(), Cached(seed=0)
+    a._table, b._table = [np.ones(2)], [np.ones(2)]
+    assert tree_diff([a], [b], registry=OPEN) == []
+    b._token = 7
+    assert str(tree_diff([a], [b], registry=OPEN)) == "[0]: static data {'_token': 0} != {'_token': 7}"
+    a._table = b._table = None
+    assert str(tree_diff(a, b)).endswith("(they differ in what this does not show)")
+
+
+def test_the_names_in_two_namespaces_are_compared_one_by_one():
+    assert [found.kind for found in tree_diff(Namespace(a=1), Namespace(b=1), registry=OPEN)] == ["removed", "added"]
+
+
+def test_an_ordered_dict_keeps_its_attributes():
+    base = OrderedDict(b=1, a=2)
+    base._metadata = {"version": 1}
+    result = tree_update(base, {"a": 3})
+    assert (result, vars(result), base["a"]) == (OrderedDict(b=1, a=3), vars(base), 2)
+    assert vars(result) is not vars(base)
+
+
 @pytest.mark.parametrize("cls", [UserDict, Frozen, MappingProxyType, type("Sub", (dict,), {})])
 def test_any_mapping_gains_and_loses_keys_and_keeps_its_class(cls):
     base = cls({"b": 1, "a": HOLE})
@@ -187,6 +239,15 @@ def test_strict_refuses_a_new_key_by_path():
         "pass strict=False to add it"
     )
     assert (caught.value.path, caught.value.tree_index, caught.value.kind) == ((DictKey("model"),), 2, "keys")
+
+
+def test_strict_refuses_keys_in_place_of_a_list():
+    with pytest.raises(StructureError) as caught:
+        tree_update({"betas": [0.9, 0.99]}, {"betas": {"0": 0.8}}, strict=True)
+    assert str(caught.value) == (
+        "update 1 sets ['betas']['0'], but the list at ['betas'] has no keys; give a whole list, with HOLE for each "
+        "item to keep"
+    )
 
 
 @pytest.mark.parametrize("base", [Point(1, 2), Layer(1), Plain(1, 2)])
@@ -237,6 +298,22 @@ def test_cycles_are_errors():
     endless["a"] = endless
     with pytest.raises(RecursionError, match="contains itself"):
         tree_update(endless, endless, registry=Registry(max_depth=20))
+
+
+@pytest.mark.parametrize("cls", [dict, OrderedDict, UserDict])
+def test_the_calls_that_a_small_update_makes_grow_no_faster_than_the_base(cls):
+    def calls(size):
+        base, events = cls((f"w{index}", 0) for index in range(size)), []
+        tree_update(base, {"w0": 1})
+        previous = sys.getprofile()
+        sys.setprofile(lambda *_: events.append(None))
+        try:
+            tree_update(base, {"w0": 1})
+        finally:
+            sys.setprofile(previous)
+        return len(events)
+
+    assert calls(2000) <= (11 if cls is UserDict else 2) * calls(200)
 
 
 def test_a_small_update_opens_only_what_it_touches():

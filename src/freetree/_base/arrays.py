@@ -18,6 +18,36 @@ def is_array(value: Any) -> bool:
         return False
 
 
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is a sparse array of torch's, or one like SciPy's."""
+    if is_tensor(value):
+        return value.layout is not sys.modules["torch"].strided and "sparse" in str(value.layout)
+    return hasattr(type(value), "tocoo")
+
+
+def stored_parts(array: Any) -> list[Any]:
+    """The dense arrays that a sparse one is kept in, its values first. Nothing for any other value."""
+    if is_tensor(array):
+        if not is_sparse(array):
+            return []
+        if array.is_sparse:  # COO, whose public accessors refuse repeated indices
+            return [array._values(), array._indices()]
+        if str(array.layout).endswith("r"):
+            return [array.values(), array.crow_indices(), array.col_indices()]
+        return [array.values(), array.ccol_indices(), array.row_indices()]
+    if not hasattr(type(array), "todense") or not is_array(array):
+        return []
+    if getattr(array, "format", None) in ("dok", "lil"):  # made of Python's objects
+        array = array.tocoo()
+    names = "data", "indices", "indptr", "offsets"
+    parts = [getattr(array, name) for name in names if hasattr(array, name)]
+    return [*parts, *getattr(array, "coords", ())] if parts and all(map(is_array, parts)) else []
+
+
 def dtype_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 
@@ -31,12 +61,17 @@ def count_elements(array: Any) -> int | None:
 
 
 def count_bytes(value: Any) -> int | None:
-    """The size of anything that has `nbytes`, or a shape and a dtype. None if it does not tell."""
+    """The size of anything that has `nbytes`, or a shape and a dtype. None if it does not tell.
+
+    A sparse array's is that of the values and indices that it stores.
+    """
     if isinstance(value, type):  # such as numpy.float32, whose nbytes is a descriptor
         return None
+    if parts := stored_parts(value):
+        return sum(count_bytes(part) or 0 for part in parts)
     try:
         size = getattr(value, "nbytes", None)
-    except (TypeError, RuntimeError):  # a symbolic shape, or a sparse tensor
+    except (TypeError, RuntimeError):  # a symbolic shape
         size = None
     if isinstance(size, int | float) or hasattr(type(size), "__index__"):
         return int(size)  # type: ignore[arg-type]

@@ -4,17 +4,16 @@ Plain arrays of any library are compared by NumPy, whose operators neither flush
 values. Arrays that mean more than their numbers, as those with units do, are left to their own operators.
 """
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from freetree._base.arrays import dtype_name, is_array
+from freetree._base.arrays import dtype_name, is_array, is_sparse, is_tensor
 from freetree._base.shutdown import allow_imports
 
 _PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
-_BLOCK = 1 << 15  # elements whose errors are worked out at a time, so that the temporaries stay in the cache
+_BLOCK = 1 << 15  # elements that are worked on at a time, so that the temporaries stay in the cache
 
 
 class Tolerance(NamedTuple):
@@ -38,14 +37,6 @@ def _numpy() -> Any:
     return numpy
 
 
-def _is_tensor(array: Any) -> bool:
-    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def _is_sparse(array: Any) -> bool:
-    return "sparse" in str(array.layout) if _is_tensor(array) else hasattr(type(array), "tocoo")
-
-
 @cache
 def _has_numpy() -> bool:
     return find_spec("numpy") is not None
@@ -57,7 +48,7 @@ def offers_elements(value: Any) -> bool:
 
 
 def to_numpy(array: Any) -> Any:
-    if _is_tensor(array):
+    if is_tensor(array):
         array = array.detach()
         array = array.dequantize() if array.is_quantized else array.to_dense()
         narrow = array.is_floating_point() and array.element_size() < 4 and dtype_name(array) != "float16"
@@ -70,7 +61,7 @@ def to_numpy(array: Any) -> Any:
 def _is_plain(array: Any) -> bool:
     """Whether NumPy's copy of an array would hold all that counts."""
     cls = type(array)
-    if _is_tensor(array):
+    if is_tensor(array):
         return cls.__name__ in ("Tensor", "Parameter") and _has_numpy()
     if hasattr(cls, "__array_function__"):
         return cls.__module__.partition(".")[0] == "numpy"
@@ -81,7 +72,7 @@ def _is_plain(array: Any) -> bool:
 
 def _stored(array: Any) -> tuple[Any, Any]:
     """A sparse array's indices, a row for each stored element, and those elements."""
-    if _is_tensor(array):
+    if is_tensor(array):
         array = array.detach().to_sparse_coo().coalesce()
         return to_numpy(array.indices()).T, to_numpy(array.values())
     array = array.tocoo()
@@ -121,7 +112,7 @@ def _by_operators(a: Any, b: Any, tolerance: Tolerance | None) -> Any:
     if dtype_name(equal) != "bool":
         raise TypeError(f"== gives {dtype_name(equal)} elements, which may be neither true nor false")
     unequal = ~equal & (ours | theirs)
-    if tolerance and _is_tensor(a):
+    if tolerance and is_tensor(a):
         return unequal & ~a.isclose(b, *tolerance)
     if tolerance and (numbers := _as_numbers(a)) is not None and unequal.any():
         with _numpy().errstate(all="ignore"):
@@ -140,7 +131,15 @@ def _by_numpy(a: Any, b: Any, tolerance: Tolerance | None, same: Callable[[Any, 
     if "O" in (a.dtype.kind, b.dtype.kind):
         return ~numpy.fromiter(map(same, a.flat, b.flat), bool, a.size).reshape(a.shape)
     with numpy.errstate(all="ignore"):  # added dtypes warn of comparing NaN
-        return _by_operators(a, b, tolerance)
+        if a.size <= _BLOCK or not (a.flags.c_contiguous and b.flags.c_contiguous):
+            return _by_operators(a, b, tolerance)
+        ours, theirs = numpy.asarray(a).reshape(-1), numpy.asarray(b).reshape(-1)
+        masks = [_by_operators(ours[block], theirs[block], tolerance) for block in _blocks(a.size)]
+    return numpy.concatenate(masks).reshape(a.shape)
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, size, _BLOCK))
 
 
 def compare_elements(
@@ -151,8 +150,8 @@ def compare_elements(
     None if there is no way to their elements, as for a description of an array.
     """
     places = None
-    plain = plain or (_is_plain(a) and _is_plain(b)) or _is_tensor(a) != _is_tensor(b)
-    if _is_sparse(a) and _is_sparse(b) and (stored := _line_up_sparse(a, b)):
+    plain = plain or (_is_plain(a) and _is_plain(b)) or is_tensor(a) != is_tensor(b)
+    if is_sparse(a) and is_sparse(b) and (stored := _line_up_sparse(a, b)):
         a, b, places = stored
     elif not plain and (unequal := _by_operators(a, b, tolerance)) is not None:
         return Elements(a, b, unequal)
@@ -165,22 +164,33 @@ def compare_elements(
     return Elements(a, b, _by_numpy(a, b, tolerance, same), places)
 
 
+def count_unequal(elements: Elements) -> int:
+    mask = elements.unequal
+    return int(_numpy().count_nonzero(mask) if type(mask).__module__ == "numpy" else mask.sum())  # ten times as fast
+
+
 class Error(NamedTuple):
     size: float
     place: tuple[int, ...]
 
 
 def _errors(x: Any, y: Any) -> tuple[Any, Any]:
-    """`|x - y|` and `|x - y| / |y|`, with -1 where they are not numbers."""
+    """`|x - y|` and `|x - y| / |y|`."""
     numpy = _numpy()
-    with numpy.errstate(all="ignore"):
-        if x.dtype.kind in "biu" and x.dtype == y.dtype:  # floats would round large ones
-            absolute = (numpy.maximum(x, y).astype("uint64") - numpy.minimum(x, y).astype("uint64")).astype("float64")
-        else:
-            absolute = abs(x.astype(numpy.result_type(x, "float64")) - y)
-        relative = absolute / abs(y.astype(numpy.result_type(y, "float64")))
-    relative[numpy.isinf(absolute)] = numpy.inf
-    return numpy.fmax(absolute, -1), numpy.fmax(relative, -1)
+    wide = y.astype(numpy.result_type(y, "float64"))
+    if x.dtype.kind in "biu" and x.dtype == y.dtype:  # floats would round large ones
+        absolute = (numpy.maximum(x, y).astype("uint64") - numpy.minimum(x, y).astype("uint64")).astype("float64")
+    else:
+        absolute = abs(x - wide)
+    return absolute, absolute / abs(wide)
+
+
+def _largest(errors: Any, absolute: Any, unequal: Any) -> tuple[float, int]:
+    """The largest error that is a number, among the unequal elements, and its index. Negative if there is none."""
+    numpy = _numpy()
+    errors = numpy.where(unequal, numpy.fmax(numpy.where(numpy.isinf(absolute), absolute, errors), -1), -1)
+    at = errors.argmax()
+    return float(errors[at]), at
 
 
 def largest_errors(elements: Elements) -> list[Error] | None:
@@ -189,18 +199,24 @@ def largest_errors(elements: Elements) -> list[Error] | None:
     if not (_is_plain(a) and _is_plain(b)) or a.dtype.names:
         return None
     numpy = _numpy()
-    unequal = unequal & ~(numpy.ma.getmask(a) | numpy.ma.getmask(b))
+    if hasattr(a, "filled") or hasattr(b, "filled"):
+        unequal = unequal & ~(numpy.ma.getmask(a) | numpy.ma.getmask(b))
     ours, theirs, unequal = (numpy.asarray(array).reshape(-1) for array in (a, b, unequal))
     largest = [(-1.0, 0)] * 2
-    for start in range(0, unequal.size, _BLOCK):
-        if not (indices := start + numpy.flatnonzero(unequal[start : start + _BLOCK])).size:
+    for block in _blocks(unequal.size):
+        if not unequal[block].any():
             continue
-        x, y = _as_numbers(ours[indices]), _as_numbers(theirs[indices])
-        if x is None or y is None:
-            return None
-        for which, errors in enumerate(_errors(x, y)):
-            if errors[at := errors.argmax()] > largest[which][0]:
-                largest[which] = float(errors[at]), indices[at]
+        with numpy.errstate(all="ignore"):
+            x, y = _as_numbers(ours[block]), _as_numbers(theirs[block])
+            if x is None or y is None:
+                return None
+            absolute, relative = _errors(x, y)
+        for which, errors in enumerate((absolute, relative)):
+            if errors.max() <= largest[which][0]:  # as in most blocks, unless they have a NaN
+                continue
+            size, at = _largest(errors, absolute, unequal[block])
+            if size > largest[which][0]:
+                largest[which] = size, block.start + at
 
     def place(index: int) -> tuple[int, ...]:
         found = numpy.unravel_index(index, a.shape)

@@ -37,10 +37,12 @@ def entries_of(batch: Any) -> dict[Any, Any]:
 
 
 def unequal_entries(a: Any, b: Any, tolerance: Tolerance | None) -> list[Any]:
-    """The names under which two batches differ."""
+    """The names under which two batches, or two dicts, differ."""
 
     def differ(x: Any, y: Any) -> object:
-        return (unequal_entries if type(x) is type(y) is dict else compare_leaves)(x, y, tolerance)
+        if x is not y and type(x) is type(y) and type(x) in (list, tuple):  # whose == fails on the arrays in them
+            return len(x) != len(y) or any(map(differ, x, y))
+        return x is not y and (unequal_entries if type(x) is type(y) is dict else compare_leaves)(x, y, tolerance)
 
     ours, theirs = entries_of(a), entries_of(b)
     return [key for key in ours | theirs if key not in ours or key not in theirs or differ(ours[key], theirs[key])]
@@ -57,31 +59,58 @@ def dtype_of(array: Any) -> str:
     return dtype_name(array if getattr(array, "dtype", None) is not None else to_numpy(array))
 
 
-def _labels(array: Any) -> list[Any]:
-    """What a labelled array holds beside its elements."""
+def _labels(array: Any) -> dict[str, list[Any]]:
+    """What arranges a labelled array's elements, and which of them are missing."""
     cls = type(array)
     if hasattr(cls, "column_names"):  # pyarrow's `columns` are the columns themselves
-        return [array.column_names, [to_numpy(column.is_null()) for column in array.columns]]
-    labels = [list(getattr(array, name)) for name in _LABELS if hasattr(cls, name)]
+        return {"columns": array.column_names, "nulls": [to_numpy(column.is_null()) for column in array.columns]}
+    labels = {name: list(getattr(array, name)) for name in _LABELS if hasattr(cls, name)}
     if hasattr(cls, "axes"):
-        labels.append(array.axes[:1])
+        labels["index"] = array.axes[:1]
     if hasattr(cls, "coords"):
-        labels += (
-            sorted(map(str, array.coords)),
-            [array.coords[name].variable for name in sorted(array.coords, key=str)],
-        )
+        names = sorted(array.coords, key=str)
+        labels["coords"] = [*map(str, names), *(array.coords[name].variable for name in names)]
     if hasattr(cls, "is_null"):  # NumPy would make NaN of them
-        labels.append([to_numpy(array.is_null())])
+        labels["nulls"] = [to_numpy(array.is_null())]
     elif hasattr(cls, "null_count"):  # a table that is made of such columns
-        labels.append([to_numpy(column.is_null()) for column in array])
+        labels["nulls"] = [to_numpy(column.is_null()) for column in array]
     return labels
 
 
-def _same_labels(a: Any, b: Any) -> bool:
+def _unequal_labels(a: Any, b: Any) -> list[str]:
     ours, theirs = _labels(a), _labels(b)
-    return list(map(len, ours)) == list(map(len, theirs)) and all(
-        all(map(leaves_equal, x, y)) for x, y in zip(ours, theirs, strict=True)
-    )
+    pairs = {name: (ours.get(name, []), theirs.get(name, [])) for name in ours | theirs}
+    return [name for name, (x, y) in pairs.items() if len(x) != len(y) or not all(map(leaves_equal, x, y))]
+
+
+def _notes(array: Any) -> dict[str, Any]:
+    """What a labelled array says about itself, which its `equals` or NumPy's copy passes over."""
+    cls = type(array)
+    notes = {"name": array.name} if hasattr(cls, "name") else {}
+    if hasattr(cls, "names"):
+        notes["names"] = tuple(array.names)
+    if hasattr(cls, "attrs"):
+        notes["attrs"] = dict(array.attrs)
+    if hasattr(cls, "axes"):
+        notes["axis names"] = [tuple(axis.names) for axis in array.axes]
+    dtypes = [array.dtype] if hasattr(cls, "dtype") else array.dtypes if hasattr(cls, "dtypes") else ()
+    notes["categories"] = [dtype for dtype in dtypes if hasattr(dtype, "categories")]  # which its name leaves out
+    if hasattr(cls, "coords"):
+        notes["attrs of coords"] = {name: dict(values.attrs) for name, values in array.coords.items() if values.attrs}
+    if hasattr(cls, "column_names"):
+        notes["metadata"] = [part.metadata or {} for part in (array.schema, *array.schema)]
+    return notes
+
+
+def _unequal_notes(a: Any, b: Any) -> list[str]:
+    ours, theirs = _notes(a), _notes(b)
+    return [name for name in unequal_entries(ours, theirs, None) if name in ours and name in theirs]
+
+
+def unequal_besides(a: Any, b: Any) -> list[str]:
+    """What two labelled arrays or batches differ in, other than their elements."""
+    both = _is_labelled(a) and _is_labelled(b)
+    return list(dict.fromkeys(_unequal_labels(a, b) + _unequal_notes(a, b))) if both else []
 
 
 def elements_of(a: Any, b: Any, tolerance: Tolerance | None) -> Elements | None:
@@ -126,12 +155,14 @@ def _compare_arrays(a: Any, b: Any, tolerance: Tolerance | None) -> list[LeafKin
     if kinds:
         return kinds
     if _is_labelled(a) and _is_labelled(b):
-        if type(a) is not type(b) and _labels(a) + _labels(b):
+        if type(a) is not type(b) and _labels(a) | _labels(b):
             return ["type"]
+        if _unequal_notes(a, b):
+            return ["value"]
         if type(a) is type(b) and a.equals(b):
             return []
         # Its own verdict stands, since NumPy's copy may be rounded; but not if it takes NaN for unequal to NaN.
-        if (type(a) is type(b) and tolerance is None and a.equals(a)) or not _same_labels(a, b):
+        if (type(a) is type(b) and tolerance is None and a.equals(a)) or _unequal_labels(a, b):
             return ["value"]
         if tolerance is None and hasattr(type(a), "column_names"):  # one copy of all would round columns of integers
             return [] if all(map(leaves_equal, a.columns, b.columns)) else ["value"]
@@ -163,7 +194,7 @@ def compare_leaves(a: Any, b: Any, tolerance: Tolerance | None = None) -> list[L
     if is_batch(a):
         if hasattr(type(a), "shape") and shape_of(a) != shape_of(b):
             return ["shape"]
-        return ["value"] if unequal_entries(a, b, tolerance) or (_is_labelled(a) and not _same_labels(a, b)) else []
+        return ["value"] if unequal_entries(a, b, tolerance) or unequal_besides(a, b) else []
     if offers_elements(a):
         return _compare_arrays(a, b, tolerance) or (["value"] if _differ_beside_elements(a, b) else [])
     return [] if _same_value(a, b, tolerance) else ["value"]

@@ -9,7 +9,7 @@ from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.trees import IsLeaf
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
-from freetree._toolkit.edits import with_items
+from freetree._toolkit.edits import given_in, with_given, with_items
 from freetree._toolkit.outline import Level, check_is_leaf, open_level
 from freetree._toolkit.parse import read_key
 
@@ -177,5 +177,5 @@ def tree_set(
         value = with_items(descent.node, level, {first: value})
     for level, index in reversed(descent.levels):
         level.children[index] = value
-        value = level.treedef.unflatten(level.children)
+        value = with_given(level, [*given_in(level), key_value(level.keys[index])]).treedef.unflatten(level.children)
     return cast("T", value)

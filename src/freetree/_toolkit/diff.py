@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.elements import Tolerance
-from freetree._base.equality import compare_leaves
+from freetree._base.equality import compare_leaves, unequal_entries
 from freetree._base.errors import show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
 from freetree._core.mismatch import uncomparable_error
 from freetree._core.paths import KeyPath, key_value
 from freetree._core.records import DICT_KINDS, Record
 from freetree._core.registry import Registry
+from freetree._core.rules.model_state import ModelState
 from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
@@ -23,7 +24,7 @@ from freetree._toolkit.text import inert
 
 _ABSENT = -1
 _SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})
-_NO_ANSWER = AttributeError, TypeError, ValueError, RuntimeError
+_NO_ANSWER = ArithmeticError, AttributeError, TypeError, ValueError, RuntimeError
 
 
 class Difference(NamedTuple):
@@ -80,8 +81,13 @@ def _same_rules(a: Record, b: Record) -> bool:
     return (a.detail.fields, a.detail.static_fields) == (b.detail.fields, b.detail.static_fields)
 
 
+def _beside_fields(aux: object) -> dict[str, Any]:
+    """A model's private and other attributes, which two equal treedefs may differ in."""
+    return dict((*aux.hidden, *(aux.private or ()))) if isinstance(aux, ModelState) else {}
+
+
 def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
-    """The static data of two like containers, if it differs; for a dataclass, just the fields that do."""
+    """The static data of two like containers, if it differs; for a class, just the attributes that do."""
     kind, _, detail, aux = a
     if kind == _native.ORDERED_DICT:  # its attributes are carried along, but are no part of its structure
         return None
@@ -90,6 +96,11 @@ def _unequal_aux(a: Record, b: Record) -> tuple[Any, Any] | None:
         return ({name: x for name, x, _ in fields}, {name: y for name, _, y in fields}) if fields else None
     if isinstance(aux, Shape) and isinstance(b.aux, Shape):  # a mapping's keys are compared with its children
         return (aux.attributes, b.aux.attributes) if aux.attributes != b.aux.attributes else None
+    if isinstance(aux, ModelState) and isinstance(b.aux, ModelState):  # and so are a model's names
+        ours, theirs = _beside_fields(aux), _beside_fields(b.aux)
+        names = unequal_entries(ours, theirs, None)
+        x, y = ({name: side[name] for name in names if name in side} for side in (ours, theirs))
+        return (x, y) if names else None
     return (aux, b.aux) if (kind != _native.CUSTOM or detail.compare_aux) and [aux] != [b.aux] else None
 
 
@@ -182,6 +193,10 @@ def _leaf_differences(
         _native.align_labelled(registry, tree, is_leaf, (), _native.KEYS_ONLY, key_value) for tree in (a, b)
     )
     if labels != other_labels or treedef != other:
+        return None
+    if treedef is not other and any(
+        record.aux is not None and _beside_fields(record.aux) for record in treedef._records() + other._records()
+    ):
         return None
     found = {}
     for index in suspects(ours, theirs):

@@ -1,6 +1,6 @@
 """Copies of one container with children replaced, added or removed. A copy is whole, or is refused."""
 
-from collections.abc import Collection, Mapping, MutableMapping
+from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from typing import Any
 
 from freetree import _native
@@ -8,6 +8,7 @@ from freetree._base.errors import show_class
 from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import key_value
 from freetree._core.records import LEAF_RECORD
+from freetree._core.rules.model_state import ModelState
 from freetree._core.trees import below_the_root
 from freetree._toolkit.outline import Level, open_level
 
@@ -70,22 +71,45 @@ def fields_of(level: Level) -> dict[str, Any] | None:
 
 def with_fields(level: Level, fields: dict[str, Any]) -> Any:
     """The object with these values for the fields that `fields_of` gave."""
-    treedef, record = level.treedef, level.treedef._record_at(0)
+    record = level.treedef._record_at(0)
     if record.kind == _native.DATACLASS:
-        static = tuple(fields[name] for name in record.detail.static_fields)
-        treedef = _native.assemble(treedef._registry, [record._replace(aux=static), *[LEAF_RECORD] * record.arity])
-    return treedef.unflatten([fields[key_value(key)] for key in level.keys])
+        level = _with_aux(level, tuple(fields[name] for name in record.detail.static_fields))
+    return level.treedef.unflatten([fields[key_value(key)] for key in level.keys])
+
+
+def _with_aux(level: Level, aux: Any) -> Level:
+    record = level.treedef._record_at(0)._replace(aux=aux)
+    return level._replace(treedef=_native.assemble(level.treedef._registry, [record, *[LEAF_RECORD] * record.arity]))
+
+
+def given_in(level: Level) -> tuple[str, ...]:
+    """The fields that a pydantic model was given, as opposed to those that have their defaults."""
+    state = level.treedef._record_at(0).aux
+    return state.given or () if isinstance(state, ModelState) else ()
+
+
+def with_given(level: Level, names: Iterable[Any]) -> Level:
+    """The same level, but a pydantic model counts just these fields as given."""
+    state = level.treedef._record_at(0).aux
+    if not isinstance(state, ModelState) or state.given is None:
+        return level
+    return _with_aux(level, state._replace(given=tuple(sorted(set(names)))))
 
 
 def add_fields(copy: Any, level: Level, fields: dict[Any, Any]) -> list[Any]:
     """Give a fresh copy further attributes, as a namespace allows. Returns the names that did not become children."""
-    if level.treedef._record_at(0).kind != _native.CUSTOM:
+    kind, _, _, state = level.treedef._record_at(0)
+    if kind != _native.CUSTOM:
         return list(fields)
     for name, value in fields.items():
         if not isinstance(name, str) or hasattr(copy, name):
             return [name]
         try:
-            setattr(copy, name, value)
+            if isinstance(state, ModelState) and state.takes_extras:  # assigning would validate, or find it frozen
+                copy.model_extra[name] = value
+                copy.model_fields_set.add(name)
+            else:
+                setattr(copy, name, value)
         except (AttributeError, TypeError, ValueError) as error:
             reraise_from_handler(error)
             return [name]

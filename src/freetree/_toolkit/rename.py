@@ -48,6 +48,11 @@ def _by_rules(rules: Mapping[str, str | None], separator: str) -> Callable[[str]
     for pattern, target in rules.items():
         if not isinstance(pattern, str) or not isinstance(target, str | None):
             raise TypeError(f"a rename rule maps a pattern to a str or None, got {show(pattern)}: {show(target)}")
+        if pattern.startswith("!") and WILDCARD.search(pattern):
+            raise ValueError(
+                f"a rename rule cannot exclude, as {show(pattern)} would; put first a rule that maps those names to "
+                "themselves"
+            )
         if WILDCARD.search(pattern) or WILDCARD.search(target or ""):
             wild.append(_Rule(pattern, target, separator))
         else:

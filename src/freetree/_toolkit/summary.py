@@ -5,7 +5,15 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from freetree._base.arrays import count_bytes, count_elements, dtype_name, has_elements, is_array, view_key
+from freetree._base.arrays import (
+    count_bytes,
+    count_elements,
+    dtype_name,
+    has_elements,
+    is_array,
+    stored_parts,
+    view_key,
+)
 from freetree._base.equality import entries_of, is_batch
 from freetree._base.errors import show, show_class, show_path
 from freetree._core.registry import Registry
@@ -35,7 +43,10 @@ def _add(parts: list[_Totals]) -> _Totals:
 def _leaf_totals(leaf: Any) -> _Totals:
     if is_batch(leaf):  # its shape is only the axes that its entries share
         return _add([_leaf_totals(entry) for entry in tree_leaves(entries_of(leaf))])._replace(leaves=1)
-    return _Totals(1, count_elements(leaf), count_bytes(leaf)) if is_array(leaf) else _Totals(1, None, None)
+    if not is_array(leaf):
+        return _Totals(1, None, None)
+    values, *_ = stored_parts(leaf) or [leaf]
+    return _Totals(1, count_elements(values), count_bytes(leaf))
 
 
 def _ties(outline: Outline) -> dict[int, int]:
@@ -102,6 +113,7 @@ def _rows(outline: Outline, shown: dict[int, int]) -> Iterator[Row]:
             kind, detail = dtype_name(node), f"tied to {show_path(paths[ties[position]])}"
         elif outline.is_leaf(position):
             kind, detail = (dtype_name(node), str(tuple(node.shape))) if is_array(node) else ("", show(node))
+            detail += ", sparse" if stored_parts(node) else ""
         else:
             kind, detail = "", count(total.leaves, "leaf", "leaves") if children else "empty"
         yield Row(depth, label, kind or show_class(type(node)), detail, total.elements, total.nbytes)

@@ -1,5 +1,6 @@
 """Laying one tree over another, and dropping holes."""
 
+from collections import OrderedDict
 from collections.abc import Generator, Mapping, MutableSequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
@@ -17,7 +18,7 @@ from freetree._core.rules.models import resolve_models
 from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE, HOLE_REGISTRATION
 from freetree._native import DictKey, GetAttrKey
-from freetree._toolkit.edits import add_fields, fields_of, items_of, with_fields, with_items
+from freetree._toolkit.edits import add_fields, fields_of, given_in, items_of, with_fields, with_given, with_items
 from freetree._toolkit.outline import Level, Outline, Trail, check_is_leaf, open_level, path_of
 
 T = TypeVar("T")
@@ -48,6 +49,13 @@ def _opener() -> Registry:
     registry.add_resolver(resolve_dataclasses)
     registry.add_resolver(resolve_models)
     return registry
+
+
+def _copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    copy = type(mapping).copy(mapping)
+    if type(mapping) is OrderedDict:
+        vars(copy).update(vars(mapping))
+    return copy
 
 
 class _Overlay:
@@ -81,8 +89,8 @@ class _Overlay:
         if update is HOLE:
             return base
         by_key = isinstance(update, Mapping) and not self._is_whole(update)
-        if by_key and type(base) is dict and not self._is_whole(base):  # needs no key object for each child
-            changes, new = yield from self._merge_items(base, items := base.copy(), update, DictKey, trail)
+        if by_key and type(base) in (dict, OrderedDict) and not self._is_whole(base):  # needs no object for each child
+            changes, new = yield from self._merge_items(base, items := _copy(base), update, DictKey, trail)
             items.update(changes | new)
             return items
         level = self._open_record(base, replaceable=not by_key) if by_key or type(update) is type(base) else None
@@ -94,11 +102,15 @@ class _Overlay:
             theirs = None if by_key else self._open_record(update, replaceable=True)
             if (given := update if by_key else theirs and fields_of(theirs)) is not None:
                 changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
+                named = [name for name in (given_in(theirs) if theirs else changes) if given.get(name) is not HOLE]
                 # A custom node's aux data is the update's, as a static field would be.
-                copy = with_fields(theirs if theirs and given.keys() == fields.keys() else level, fields | changes)
-                if new and (refused := add_fields(copy, level, new)):
+                source = theirs if theirs and given.keys() == fields.keys() else level
+                merged = with_fields(with_given(source, [*given_in(level), *named]), fields | changes)
+                if new and (refused := add_fields(merged, level, new)):
                     raise self._refusal(base, fields, given, refused[0], trail)
-                return copy
+                return merged
+        elif by_key and update and self.strict and isinstance(base, list | tuple) and not self._is_whole(base):
+            raise self._refusal(base, None, update, next(iter(update)), trail)
         return (yield self._fill(base, update)) if self._has_holes(update) else update
 
     def _merge_items(self, base: Any, items: dict[Any, Any], update: Any, wrap: Any, trail: Trail) -> Step:
@@ -129,19 +141,22 @@ class _Overlay:
             children.append((yield self._fill(places.get(_identity(key), HOLE), child)))
         return theirs.treedef.unflatten(children)
 
-    def _refusal(self, base: Any, items: dict[Any, Any], update: Any, key: Any, trail: Trail) -> StructureError:
-        path, mapping = path_of(trail), isinstance(base, Mapping)
-        step = DictKey(key) if mapping or not isinstance(key, str) else GetAttrKey(key)
-        some = ", ".join([*map(show, list(items)[:8]), *["..."] * (len(items) > 8)]) or "none"
+    def _refusal(self, base: Any, items: dict[Any, Any] | None, update: Any, key: Any, trail: Trail) -> StructureError:
+        """`items` is None for a sequence."""
+        path, keyed = path_of(trail), items is None or isinstance(base, Mapping)
+        step = DictKey(key) if keyed or not isinstance(key, str) else GetAttrKey(key)
+        if items is None:
+            lack = "keys; give a whole list, with HOLE for each item to keep"
+        else:
+            some = ", ".join([*map(show, list(items)[:8]), *["..."] * (len(items) > 8)]) or "none"
+            lack = f"such key; it has {some}; pass strict=False to add it" if keyed else f"such field; it has {some}"
         return StructureError(
             f"update {self.tree_index} sets {show_path((*path, step))}, but the {show_class(type(base))} at "
-            f"{show_path(path)} has no such {'key' if mapping else 'field'}; it has {some}"
-            + "; pass strict=False to add it"
-            * mapping,
+            f"{show_path(path)} has no {lack}",
             path=path,
             tree_index=self.tree_index,
             kind="keys",
-            expected=tuple(items),
+            expected=tuple(items or ()),
             got=tuple(update),
         )
 

@@ -14,7 +14,7 @@ import scipy.sparse
 import xarray as xr
 from PIL import Image
 
-from freetree import tree_diff
+from freetree import tree_diff, tree_summary
 
 NAN = float("nan")
 BIG = 2**60  # floats cannot tell it from its neighbours
@@ -25,6 +25,11 @@ def picture(palette):
     image = Image.new("P", (2, 2))
     image.putpalette(palette)
     return image
+
+
+def noted(table, **attrs):
+    table.attrs = attrs
+    return table
 
 
 # A function, and two arguments from which it makes unequal values.
@@ -40,6 +45,23 @@ UNEQUAL = {
     "series missing": (lambda x: pd.Series([1, x], dtype="Int64"), None, 2),
     "series index": (lambda x: pd.Series([1, 2], index=["a", x]), "b", "c"),
     "series of arrays": (lambda x: pd.Series([np.ones(2), np.full(3, x)]), 1, 2),
+    "series name": (lambda x: pd.Series([NAN], name=x), None, "b"),
+    "series attrs": (lambda x: noted(pd.Series([1]), unit=[np.full(2, x), NAN]), 1, 2),
+    "series index name": (lambda x: pd.Series([1]).rename_axis(x), None, "b"),
+    "index name": (lambda x: pd.Index([1], name=x), "a", "b"),
+    "multi-index names": (lambda x: pd.MultiIndex.from_tuples([("a", 1)], names=["u", x]), "v", "w"),
+    "frame attrs": (lambda x: noted(pd.DataFrame({"name": [1]}), unit=x), "m", "km"),
+    "frame columns name": (lambda x: pd.DataFrame({"a": [1]}).rename_axis(columns=x), None, "b"),
+    "ordered categories": (lambda x: pd.Series(pd.Categorical(["a"], ordered=x)), False, True),
+    "series categories": (lambda x: pd.Series(pd.Categorical(["a"], ["a", x])), "b", "c"),
+    "frame categories": (lambda x: pd.DataFrame({"k": pd.Categorical(["a"], ["a", x])}), "b", "c"),
+    "polars name": (lambda x: pl.Series(x, [1]), "a", "b"),
+    "arrow metadata": (lambda x: pa.table({"a": [1]}, metadata={"unit": x}), "m", "km"),
+    "xarray name": (lambda x: xr.DataArray([1], name=x), "a", "b"),
+    "xarray attrs": (lambda x: xr.DataArray([1], attrs={"range": np.array([NAN, x])}), 1, 2),
+    "xarray attrs of coordinates": (lambda x: xr.DataArray([1], {"t": ("t", [0], {"unit": x})}), "s", "h"),
+    "xarray dataset attrs": (lambda x: xr.Dataset({"a": ("t", [1])}, attrs={"title": x}), "a", "b"),
+    "xarray attrs of a variable": (lambda x: xr.Dataset({"a": ("t", [1], {"unit": x})}), "m", "km"),
     "multi-index": (lambda x: pd.MultiIndex.from_tuples([("a", 1), ("b", x)]), 1, 2),
     "frame": (lambda x: pd.DataFrame({"a": [NAN, x], "b": ["u", None]}), NAN, 2),
     "frame columns": (lambda x: pd.DataFrame({x: [1]}), "a", "b"),
@@ -107,7 +129,8 @@ def test_a_difference_between_tables_says_what_it_is():
         "the root: DataFrame[2, 2] differs in 1 of 4 elements; "
         "largest absolute error 1 at [1, 1], relative 0.2 at [1, 1]"
     )
-    assert "differs in its labels" in str(tree_diff(frame, frame.rename(columns={"a": "c"})))
+    assert str(tree_diff(frame, frame.rename(columns={"a": "c"}))).endswith("differs in its labels: columns")
+    assert str(tree_diff(frame["a"], noted(frame["a"].rename("c"), unit="m"))).endswith("labels: name, attrs")
     assert str(tree_diff(frame, frame.astype({"b": "int8"}))) == "the root: dtype float64, float64 != float64, int8"
     assert str(tree_diff(frame, frame[:1])) == "the root: shape (2, 2) != (1, 2)"
 
@@ -121,6 +144,19 @@ def test_sparse_arrays_are_neither_made_dense_nor_changed():
     assert tree_diff(twice, huge(3.0)) == tree_diff(twice.data, before) == []
     assert "largest absolute error 1 at [5, 5]" in str(tree_diff(twice, huge(4.0)))
     assert tree_diff(scipy.sparse.eye_array(2), np.eye(2)) == []
+
+
+def test_how_labels_are_stored_does_not_count():
+    assert tree_diff(pd.RangeIndex(2), pd.Index([0, 1])) == []
+    assert tree_diff(pd.Series([NAN, 1]), pd.Series([NAN, 1], [0, 1]), atol=0.1) == []
+    assert tree_diff(pa.chunked_array([[1], [2]]), pa.chunked_array([[1, 2]])) == []
+
+
+@pytest.mark.parametrize(("form", "size"), [("csr", 64), ("csc", 64), ("coo", 64), ("dia", 36), ("lil", 64)])
+def test_a_summary_counts_what_a_sparse_array_stores(form, size):
+    array = scipy.sparse.csr_array(np.eye(4)).asformat(form)
+    size += 4 * (form in ("csr", "csc"))  # a pointer for each row, and one more
+    assert str(tree_summary(array)).split()[-4:] == ["sparse", "4", str(size), "B"]
 
 
 def test_datasets_in_a_file_compare_by_content(tmp_path):

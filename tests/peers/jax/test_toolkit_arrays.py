@@ -38,6 +38,7 @@ def test_sparse_arrays_compare_by_their_elements():
     whole = {"is_leaf": lambda x: isinstance(x, sparse.BCOO)}
     assert tree_diff(a, b, **whole) == []
     assert "differs in 2 of 4" in str(tree_diff(a, c, **whole))
+    assert str(tree_summary(a, **whole)).split()[-4:] == ["sparse", "2", "24", "B"]
 
 
 def test_jax_keys_give_bare_names():

@@ -66,6 +66,14 @@ def test_sparse_tensors_are_not_made_dense():
     assert "at [5, 5]" in str(tree_diff(huge(1.0), huge(3.0)))
 
 
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(
+    ("layout", "size"), [(torch.sparse_coo, 200), (torch.sparse_csr, 208), (torch.sparse_csc, 208)]
+)
+def test_a_summary_counts_what_a_sparse_tensor_stores(layout, size):
+    assert str(tree_summary(torch.eye(10).to_sparse(layout=layout))).split()[-4:] == ["sparse", "10", str(size), "B"]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_quantized_tensors_and_subclasses_compare():
     class Marked(torch.Tensor):
