@@ -4,9 +4,10 @@ import builtins
 import dataclasses
 import gc
 import inspect
+import os
 import pickle
 import weakref
-from collections import OrderedDict, deque
+from collections import OrderedDict, deque, namedtuple
 from itertools import count
 
 import pytest
@@ -17,6 +18,8 @@ from freetree.compat.optree import _namespaces, tree_leaves, tree_map, tree_stru
 
 GLOBAL = vars(optree.registry)["__GLOBAL_NAMESPACE"]
 names = map("tests {}".format, count())
+
+Span = namedtuple("Span", ["start", "stop"])
 
 
 class Box:
@@ -84,8 +87,31 @@ def test_a_pickle_is_refused_if_its_class_has_gone_or_has_other_fields():
     with pytest.raises(ValueError, match=r"Layer had the children \('weight',\), and now has \('name',\)"):
         pickle.loads(stored)
     freetree.unregister_pytree_node(Layer, registry=registry)
-    with pytest.raises(RuntimeError, match="Layer is not a node in"):
+    with pytest.raises(RuntimeError, match="Layer is not registered in"):
         pickle.loads(stored)
+
+
+@pytest.mark.filterwarnings("ignore:.* is a node already")
+@pytest.mark.parametrize("pair", [Span(1, 2), os.terminal_size([1, 2])])
+def test_a_pickle_keeps_a_tuple_with_fields_apart_from_one_that_was_registered(pair):
+    cls, by_fields = type(pair), pickle.dumps(tree_structure(pair))
+    optree.register_pytree_node(cls, lambda items: (items[::-1], None), lambda _, items: items[::-1], namespace=GLOBAL)
+    try:
+        registered = pickle.dumps(tree_structure(pair))
+        assert repr(pickle.loads(by_fields).unflatten([1, 2])) == repr(pair)
+        assert repr(pickle.loads(registered).unflatten([2, 1])) == "(1, 2)"
+    finally:
+        optree.unregister_pytree_node(cls, namespace=GLOBAL)
+    assert pickle.loads(by_fields) == tree_structure(pair)
+    with pytest.raises(RuntimeError, match=f"{cls.__name__} is not registered in the global namespace"):
+        pickle.loads(registered)
+
+
+def test_a_struct_sequence_that_freetree_s_functions_registered_is_a_custom_node():
+    registry = optree.registry_for(namespace := next(names))
+    freetree.register_pytree_node(os.terminal_size, lambda size: (size[:1], size[1]), max, registry=registry)
+    treespec = pickle.loads(pickle.dumps(tree_structure(os.terminal_size([1, 2]), namespace=namespace)))
+    assert repr(treespec) == f"PyTreeSpec(CustomTreeNode(terminal_size[2], [*]), namespace={namespace!r})"
 
 
 def test_a_dataclass_s_hooks_run_when_it_is_rebuilt_and_other_attributes_are_dropped():

@@ -79,9 +79,7 @@ class View(DialectRegistry):
 
     def _resolve_tuple(self, cls: type) -> registrations.Registration | None:
         if registrations.is_structseq_class(cls):
-            return registrations.by_functions(
-                cls, lambda items: (items, None), lambda _, items: cls(items), derived=True
-            )
+            return registrations.by_functions(cls, _nodes.flatten_structseq, lambda _, items: cls(items), derived=True)
         return registrations.as_namedtuple(cls, derived=True) if registrations.is_namedtuple_class(cls) else None
 
 

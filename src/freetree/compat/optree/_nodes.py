@@ -15,7 +15,7 @@ from freetree._dialect import (
     registrations,
     show_class,
 )
-from freetree.compat.optree._kinds import UNNAMED_FIELD, PyTreeKind, is_structseq_class, structseq_fields
+from freetree.compat.optree._kinds import UNNAMED_FIELD, PyTreeKind, structseq_fields
 from freetree.compat.optree.accessors import (
     AutoEntry,
     MappingEntry,
@@ -38,6 +38,7 @@ _KINDS: dict[int, PyTreeKind] = {
     Kind.FROZEN_DICT: PyTreeKind.FROZENDICT,
     Kind.NAMEDTUPLE: PyTreeKind.NAMEDTUPLE,
 }
+TUPLES_WITH_FIELDS = PyTreeKind.NAMEDTUPLE, PyTreeKind.STRUCTSEQUENCE  # nodes that nobody registered
 ENTRY_CLASSES: dict[PyTreeKind, type[PyTreeEntry]] = {
     PyTreeKind.NONE: PyTreeEntry,
     PyTreeKind.TUPLE: SequenceEntry,
@@ -64,11 +65,15 @@ def home(node: Node) -> str:
     return "" if entry is None else str(entry.namespace)
 
 
+def flatten_structseq(items: tuple[Any, ...]) -> tuple[tuple[Any, ...], None]:
+    """This function tells the node of a struct sequence from that of one which was registered."""
+    return items, None
+
+
 def kind(node: Node) -> PyTreeKind:
     if node.kind in _KINDS:
         return _KINDS[node.kind]
-    is_structseq = registry_entry(node) is None and is_structseq_class(node_class(node))
-    return PyTreeKind.STRUCTSEQUENCE if is_structseq else PyTreeKind.CUSTOM
+    return PyTreeKind.STRUCTSEQUENCE if node.detail.flatten is flatten_structseq else PyTreeKind.CUSTOM
 
 
 def metadata(node: Node) -> Any:
@@ -77,7 +82,7 @@ def metadata(node: Node) -> Any:
         return (node.aux, keys) if node.kind == Kind.DEFAULT_DICT else keys
     if node.kind == Kind.DATACLASS:
         return tuple(zip(node.detail.static_fields, node.aux, strict=True))
-    return node_class(node) if kind(node) in (PyTreeKind.NAMEDTUPLE, PyTreeKind.STRUCTSEQUENCE) else aux_of(node)
+    return node_class(node) if kind(node) in TUPLES_WITH_FIELDS else aux_of(node)
 
 
 def with_metadata(node: Node, metadata: Any, entries: tuple[Any, ...] | None = None) -> Node:

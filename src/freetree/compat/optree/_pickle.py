@@ -4,6 +4,7 @@ It is a call `load(version, registry, nodes)`, so this module's name and that fu
 version 1, `nodes` is a tuple, parents first, of None for a leaf and `(class, arity, aux, detail)` for a container.
 `detail` is `(keys, leaf order)` for a dict, and otherwise `(namespace of the registration, path entries or None)`.
 That namespace is None for a class that freetree's own functions registered, which is sought in `registry`.
+A namedtuple or struct sequence has `("", None)` only if it was not registered: otherwise its entries are spelt out.
 """
 
 from typing import Any
@@ -26,7 +27,7 @@ from freetree._dialect import (
     show_class,
 )
 from freetree.compat.optree import _nodes
-from freetree.compat.optree._kinds import PyTreeKind
+from freetree.compat.optree._kinds import PyTreeKind, is_namedtuple_class, is_structseq_class
 
 VERSION = 1
 _DICT_KINDS = {
@@ -46,7 +47,10 @@ def _dump(node: Node) -> tuple[Any, ...] | None:
     home = None if _nodes.registry_entry(node) is None and _nodes.kind(node) == PyTreeKind.CUSTOM else _nodes.home(node)
     if node.kind == Kind.DATACLASS:
         return node_class(node), node.arity, _nodes.metadata(node), (home, node.detail.fields)
-    return node_class(node), node.arity, aux_of(node), (home, entries_of(node))
+    cls, entries = node_class(node), entries_of(node)
+    if _nodes.registry_entry(node) is not None and (is_namedtuple_class(cls) or is_structseq_class(cls)):
+        entries = tuple(_nodes.entries(node))
+    return cls, node.arity, aux_of(node), (home, entries)
 
 
 def reduce(treespec: TreeDefBase) -> tuple[Any, ...]:
@@ -58,11 +62,13 @@ def _load(registry: Any, cls: type, arity: int, aux: Any, detail: Any) -> Node:
         keys, order = detail
         return dict_node(_DICT_KINDS[cls.__name__], arity, keys, aux, order)
     home, entries = detail
+    if home == "" and entries is None and (by_fields := registry._resolve_tuple(cls)) is not None:
+        return Node(by_fields.kind, arity, by_fields)  # a registration that it has now would take other children
     home = registry.namespace if home is None else home
     node = make_node(registry.naming(home), cls, arity, aux)
-    if node is None:
+    if node is None or _nodes.kind(node) in _nodes.TUPLES_WITH_FIELDS:
         where = f"the namespace {home!r}" if home else "the global namespace"
-        raise RuntimeError(f"cannot load the treespec: {show_class(cls)} is not a node in {where}; register it first")
+        raise RuntimeError(f"cannot load the treespec: {show_class(cls)} is not registered in {where}; register it")
     if node.kind == Kind.DATACLASS and entries != node.detail.fields:
         raise ValueError(
             f"cannot load the treespec: {show_class(cls)} had the children {show(entries)}, and now has "
