@@ -94,6 +94,8 @@ unregister_pytree_node(1, namespace=ns)
 unregister_pytree_node(Node, namespace="")
 register_pytree_node(Node, len, len, namespace=ns), [cls.__name__ for cls in register_pytree_node.get(namespace=ns)][:10], Node in register_pytree_node.get(namespace=ns), Node in register_pytree_node.get()
 register_pytree_node.get(namedtuple).kind.name, register_pytree_node.get(partial, namespace=GLOBAL).namespace
+[pickle.loads(pickle.dumps(entry)).kind.name for entry in map(register_pytree_node.get, (tuple, list, dict, Point, time.struct_time))]
+[(p.kind.name, p.unflatten_func(p.metadata, p.children)) for c in [__import__("collections")] for tree in (None, (1,), [1], {"b": 1, "a": 2}, Point(1, 2), c.OrderedDict(b=1, a=2), c.defaultdict(list, b=1, a=2), c.deque([1], 2), time.gmtime(0)) for p in [pickle.loads(pickle.dumps(tree_flatten_one_level(tree)))]]
 register_pytree_node.get(1)
 register_pytree_node.get(list, namespace=1)
 register_pytree_node.get(dict).unflatten_func(["a"], [1, 2])

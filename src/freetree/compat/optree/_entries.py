@@ -72,38 +72,81 @@ def _unflatten_none(metadata: None, children: Iterable[Any]) -> None:
         raise ValueError(f"None has no children, but got {show(child)}")
 
 
-def _builtin_entries(in_order: bool) -> dict[Any, PyTreeNodeRegistryEntry[Any]]:
-    def mapping(items: Mapping[Any, Any]) -> tuple[Any, ...]:  # torch accepts no partial here
-        return _flatten_mapping(in_order, items)
+# Each function has a name, so that entries pickle, and so does what `tree_flatten_one_level` returns.
 
+
+def _flatten_none(_: None) -> tuple[Any, ...]:
+    return (), None
+
+
+def _flatten_sequence(items: Any) -> tuple[Any, ...]:
+    return items, None
+
+
+def _flatten_fields(items: Any) -> tuple[Any, ...]:
+    return items, type(items)
+
+
+def _flatten_deque(items: deque[Any]) -> tuple[Any, ...]:
+    return items, items.maxlen
+
+
+def _flatten_sorted(items: Mapping[Any, Any]) -> tuple[Any, ...]:  # torch accepts no partial for dict
+    return _flatten_mapping(False, items)
+
+
+def _flatten_in_order(items: Mapping[Any, Any]) -> tuple[Any, ...]:
+    return _flatten_mapping(True, items)
+
+
+def _unflatten_tuple(_: None, children: Iterable[Any]) -> Any:
+    return tuple(children)
+
+
+def _unflatten_list(_: None, children: Iterable[Any]) -> Any:
+    return list(children)
+
+
+def _unflatten_ordereddict(keys: Iterable[Any], children: Iterable[Any]) -> Any:
+    return OrderedDict(_items(keys, children))
+
+
+def _unflatten_frozendict(keys: Iterable[Any], children: Iterable[Any]) -> Any:
+    return vars(builtins)["frozendict"](_items(keys, children))
+
+
+def _unflatten_namedtuple(cls: Any, children: Iterable[Any]) -> Any:
+    return cls(*children)
+
+
+def _unflatten_structseq(cls: Any, children: Iterable[Any]) -> Any:
+    return cls(children)
+
+
+def _unflatten_defaultdict(metadata: tuple[Any, Any], children: Iterable[Any]) -> Any:
+    factory, keys = metadata
+    return defaultdict(factory, _items(keys, children))
+
+
+def _unflatten_deque(maxlen: int | None, children: Iterable[Any]) -> Any:
+    return deque(children, maxlen)
+
+
+def _builtin_entries(in_order: bool) -> dict[Any, PyTreeNodeRegistryEntry[Any]]:
+    mapping = _flatten_in_order if in_order else _flatten_sorted
     rows: list[tuple[Any, PyTreeKind, Callable[[Any], Any], Callable[[Any, Any], Any]]] = [
-        (NoneType, PyTreeKind.NONE, lambda _: ((), None), _unflatten_none),
-        (tuple, PyTreeKind.TUPLE, lambda items: (items, None), lambda _, children: tuple(children)),
-        (list, PyTreeKind.LIST, lambda items: (items, None), lambda _, children: list(children)),
+        (NoneType, PyTreeKind.NONE, _flatten_none, _unflatten_none),
+        (tuple, PyTreeKind.TUPLE, _flatten_sequence, _unflatten_tuple),
+        (list, PyTreeKind.LIST, _flatten_sequence, _unflatten_list),
         (dict, PyTreeKind.DICT, mapping, _items),
-        (namedtuple, PyTreeKind.NAMEDTUPLE, lambda items: (items, type(items)), lambda cls, children: cls(*children)),
-        (
-            OrderedDict,
-            PyTreeKind.ORDEREDDICT,
-            partial(_flatten_mapping, True),
-            lambda keys, children: OrderedDict(_items(keys, children)),
-        ),
-        (
-            defaultdict,
-            PyTreeKind.DEFAULTDICT,
-            mapping,
-            lambda metadata, children: defaultdict(metadata[0], _items(metadata[1], children)),
-        ),
-        (deque, PyTreeKind.DEQUE, lambda items: (items, items.maxlen), lambda most, children: deque(children, most)),
-        (
-            StructSequence,
-            PyTreeKind.STRUCTSEQUENCE,
-            lambda items: (items, type(items)),
-            lambda cls, children: cls(children),
-        ),
+        (namedtuple, PyTreeKind.NAMEDTUPLE, _flatten_fields, _unflatten_namedtuple),
+        (OrderedDict, PyTreeKind.ORDEREDDICT, partial(_flatten_mapping, True), _unflatten_ordereddict),
+        (defaultdict, PyTreeKind.DEFAULTDICT, mapping, _unflatten_defaultdict),
+        (deque, PyTreeKind.DEQUE, _flatten_deque, _unflatten_deque),
+        (StructSequence, PyTreeKind.STRUCTSEQUENCE, _flatten_fields, _unflatten_structseq),
     ]
     if frozendict := getattr(builtins, "frozendict", None):
-        rows.append((frozendict, PyTreeKind.FROZENDICT, mapping, lambda *parts: frozendict(_items(*parts))))
+        rows.append((frozendict, PyTreeKind.FROZENDICT, mapping, _unflatten_frozendict))
     return {
         cls: PyTreeNodeRegistryEntry(cls, flatten, unflatten, path_entry_type=ENTRY_CLASSES[kind], kind=kind)
         for cls, kind, flatten, unflatten in rows
