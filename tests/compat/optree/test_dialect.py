@@ -64,6 +64,47 @@ def test_its_types_work_in_a_parallel_map_even_if_registered_later():
     assert freetree.parallel_tree_map(abs, Layer(-1), registry=optree.registry_for("layers")) == Layer(1)
 
 
+def test_a_node_s_own_entries_name_its_children_for_freetree_s_functions():
+    class Table(dict):
+        pass
+
+    options = {"registry": optree.registry_for(namespace := next(names))}
+    optree.register_pytree_node(
+        Table,
+        lambda t: (t.values(), [*t], iter(t)),
+        lambda ks, xs: Table(zip(ks, xs, strict=True)),
+        namespace=namespace,
+    )
+    assert freetree.parallel_tree_map(abs, Table(w=-1, b=-2), where="b", **options) == {"w": -1, "b": 2}
+    flat = freetree.tree_to_flat(Table(w=1, b=2), **options)
+    assert flat == {"w": 1, "b": 2} == freetree.tree_from_flat(flat, like=Table(b=0, w=0), **options)
+    with pytest.raises(TypeError) as caught:
+        tree_map(abs, Table(w=optree.functools.partial(print, sep="")), namespace=namespace)
+    assert "['w'].keywords['sep']" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("entries", "keys"),
+    [
+        (None, ["[<flat index 0>]", "[<flat index 1>]"]),
+        ([0, 5], ["[<flat index 0>]", "[5]"]),
+        ("ab", ["['a']", "['b']"]),
+    ],
+)
+def test_a_child_without_an_entry_of_its_own_has_a_flat_index(entries, keys):
+    optree.register_pytree_node(Box, lambda box: (box.items, None, entries), max, namespace=(namespace := next(names)))
+    pairs, treespec = freetree.tree_flatten_with_path(Box(1, 2), registry=optree.registry_for(namespace))
+    assert [freetree.keystr(path) for path, _ in pairs] == keys
+    assert treespec.paths() == tree_structure(Box(1, 2), namespace=namespace).paths()
+
+
+@pytest.mark.parametrize("result", [([1],), ([1], None, "ab"), ([1, 2], None, "a"), ([1], None, "")])
+def test_a_bad_result_is_refused_when_keys_are_asked_for_too(result):
+    optree.register_pytree_node(Box, lambda _: result, max, namespace=(namespace := next(names)))
+    with pytest.raises(RuntimeError, match="function of Box must return"):
+        freetree.tree_flatten_with_path(Box(), registry=optree.registry_for(namespace))
+
+
 def test_a_class_that_freetree_s_functions_registered_has_an_entry_and_pickles():
     registry = optree.registry_for(namespace := next(names))
     freetree.register_dataclass(Layer, ["weight"], ["name"], registry=registry)

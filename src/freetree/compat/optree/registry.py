@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar, cast, overload
 from freetree._dialect import Node, close_node, open_node, registrations, show, show_class, warn_user
 from freetree.compat.optree import _namespaces, _nodes
 from freetree.compat.optree._entries import BUILTIN_ENTRIES, DictMetaData, PyTreeNodeRegistryEntry
+from freetree.compat.optree._keys import flatten_with_keys
 from freetree.compat.optree._kinds import is_namedtuple_class, is_structseq_class
 from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE, View, dict_insertion_ordered
 from freetree.compat.optree.accessors import AutoEntry, PyTreeEntry
@@ -118,10 +119,8 @@ def register_pytree_node(
     entry: PyTreeNodeRegistryEntry[Any] = PyTreeNodeRegistryEntry(
         cls, flatten_func, unflatten_func, path_entry_type=path_entry_type, namespace=home.name
     )
-    made = registrations.by_functions(
-        cls, flatten_func, unflatten_func, owner=entry, entries=True, bad_result=RuntimeError
-    )
-    home.add(made)
+    functions = flatten_func, unflatten_func, flatten_with_keys(cls, flatten_func, path_entry_type)
+    home.add(registrations.by_functions(cls, *functions, owner=entry, entries=True, bad_result=RuntimeError))
     return cls
 
 
