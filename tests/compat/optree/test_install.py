@@ -41,6 +41,20 @@ def test_it_refuses_once_the_real_optree_is_imported_and_changes_nothing():
     assert printed.startswith("the real optree is already imported")
 
 
+def test_a_treespec_that_optree_pickled_is_refused_with_the_reason():
+    printed = run_script("""
+        import pickle
+        from freetree.compat.optree import install
+
+        install()
+        try:
+            pickle.loads(b"\\x80\\x02coptree\\nPyTreeSpec\\n)\\x81.")
+        except TypeError as error:
+            print(error)
+    """)
+    assert "a pickle that optree itself wrote" in printed
+
+
 def test_importing_the_dialect_imports_no_other_library():
     run_script("""
         import sys, freetree.compat.optree

@@ -46,6 +46,12 @@ class PyTreeSpec(TreeDefBase):
 
     __slots__ = ()
 
+    def __new__(cls, /, *args: object, **kwargs: object) -> Self:
+        raise TypeError(
+            "a PyTreeSpec cannot be made directly, or loaded from a pickle that optree itself wrote; use "
+            "tree_structure(tree)"
+        )
+
     @property
     def none_is_leaf(self) -> bool:
         return bool(registry_of(self).none_is_leaf)
