@@ -233,6 +233,21 @@ def test_an_ordered_dict_keeps_its_attributes_but_they_cannot_stop_a_pickle():
     assert pickle.loads(pickle.dumps(tree_structure(state))) == tree_structure(state)
 
 
+def test_an_ordered_dict_is_read_in_its_present_order():
+    (state := OrderedDict(w=1, b=2)).move_to_end("w")
+    assert (tree_leaves(state), [*tree_map(abs, state)]) == ([2, 1], ["b", "w"])
+
+
+def test_composing_keeps_each_node_s_own_registration_of_one_class(namespace):
+    optree.register_pytree_node(Box, lambda box: (box.items, None), lambda _, items: list(items), namespace=GLOBAL)
+    try:
+        treespec = tree_structure(Box(0)).compose(tree_structure(Box(0), namespace=namespace))
+        (inner,) = pickle.loads(pickle.dumps(treespec)).unflatten([1])
+    finally:
+        optree.unregister_pytree_node(Box, namespace=GLOBAL)
+    assert inner.items == (1,)
+
+
 def test_a_treespec_cannot_be_made_empty():
     with pytest.raises(TypeError, match="tree_structure"):
         optree.PyTreeSpec.__new__(optree.PyTreeSpec)
