@@ -48,7 +48,13 @@ static PyObject *call_unflatten(PyObject *callable, PyObject *const *args, size_
     if (names || PyVectorcall_NARGS(flags) != 2 || !Py_IS_TYPE(args[0], (PyTypeObject *)self->target)) {
         return PyObject_Vectorcall(self->function, args, flags, names);
     }
-    return ft_unflatten((ft_treedef *)args[0], args[1]);
+    /* A class may have this as its unflatten function, with no call in between that the interpreter counts. */
+    if (Py_EnterRecursiveCall(" while building a tree")) {
+        return NULL;
+    }
+    PyObject *tree = ft_unflatten((ft_treedef *)args[0], args[1]);
+    Py_LeaveRecursiveCall();
+    return tree;
 }
 
 static PyObject *direct_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)

@@ -196,6 +196,7 @@ PyObject *ft_build(ft_treedef *treedef, ft_refs *leaves)
     FT_VECTOR_INIT(&stack);
     FT_VECTOR_INIT(&frames);
     PyObject *tree = NULL;
+    ft_charge_stack(1);
 
     for (const ft_node *node = treedef->nodes, *end = node + treedef->node_count; node < end; node++) {
         if (ft_leaf_run(node + 1, leaf, node->arity) == node->arity) {
@@ -233,5 +234,6 @@ done:
     release(leaves->at + leaf, treedef->leaf_count - leaf);
     ft_refs_free(&stack);
     FT_VECTOR_FREE(&frames);
+    ft_charge_stack(-1);
     return tree;
 }

@@ -177,6 +177,7 @@ static int run(ft_treedef *treedef, PyObject *tree, Py_ssize_t tree_index, ft_re
     FT_VECTOR_INIT(&matcher.keys);
     FT_VECTOR_INIT(&matcher.values);
     FT_VECTOR_INIT(&pending);
+    ft_charge_stack(1);
     Py_ssize_t base = out->size;
     int status = ft_refs_push(&pending, Py_NewRef(tree));
     for (const ft_node *node = treedef->nodes; status == 0 && pending.size;) {
@@ -205,6 +206,7 @@ static int run(ft_treedef *treedef, PyObject *tree, Py_ssize_t tree_index, ft_re
     ft_refs_free(&matcher.keys);
     ft_refs_free(&matcher.values);
     ft_refs_free(&pending);
+    ft_charge_stack(-1);
     return status;
 }
 

@@ -107,6 +107,38 @@ def test_a_flatten_function_that_walks_its_own_argument_raises_recursion_error(f
     """) == "refused"  # fmt: skip
 
 
+@pytest.mark.parametrize("unflatten", ["ft.tree_unflatten", "ft.TreeDef.unflatten"])
+def test_treedefs_that_build_one_another_too_deeply_raise_recursion_error(unflatten):
+    assert run_script(f"""
+        import freetree as ft
+        ft.register_pytree_node(slice, lambda s: ([0], s.stop), {unflatten})
+        treedef = ft.tree_structure([0])
+        for depth in range(200_000):
+            treedef = ft.tree_structure(slice(treedef))
+            if depth == 100:
+                print(ft.tree_unflatten(treedef, [1]), end=" ")
+        try:
+            ft.tree_unflatten(treedef, [1])
+        except RecursionError:
+            print("refused")
+    """) == "[1] refused"  # fmt: skip
+
+
+def test_a_field_that_matches_its_own_object_raises_recursion_error():
+    assert run_script("""
+        import dataclasses
+        import freetree as ft
+        Loop = dataclasses.make_dataclass("Loop", ["field"])
+        ft.register_dataclass(Loop)
+        loop = Loop(0)
+        Loop.field = property(ft.tree_structure(loop).flatten_up_to)
+        try:
+            loop.field
+        except RecursionError:
+            print("refused")
+    """) == "refused"  # fmt: skip
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="only the recursion limit guards the C stack")
 @pytest.mark.parametrize(
     "call",
