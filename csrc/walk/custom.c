@@ -34,15 +34,29 @@ static PyObject *split_pairs(ft_registration *registration, ft_refs *out, Py_ssi
     return result;
 }
 
+/* A tuple of the items, or of `most` + 1 of them if there are more: the iterable may never end. */
+FT_OUT_OF_LINE static PyObject *as_tuple(PyObject *iterable, Py_ssize_t most)
+{
+    if (PyTuple_CheckExact(iterable)) {
+        return Py_NewRef(iterable);
+    }
+    ft_refs items;
+    FT_VECTOR_INIT(&items);
+    PyObject *tuple = ft_read_iterable(iterable, most, &items) == 0 ? ft_refs_pop_tuple(&items, 0) : NULL;
+    ft_refs_free(&items);
+    return tuple;
+}
+
 /* The pair of ft_has_entries, from a flatten function's tuple. */
 static PyObject *pair_with_entries(ft_registration *registration, PyObject *result, Py_ssize_t arity)
 {
     PyObject *given = PyTuple_GET_SIZE(result) == 3 ? PyTuple_GET_ITEM(result, 2) : Py_None, *pair = NULL;
-    PyObject *entries = given == Py_None ? Py_NewRef(given) : PySequence_Tuple(given);
+    PyObject *entries = given == Py_None ? Py_NewRef(given) : as_tuple(given, arity);
     if (entries && entries != Py_None && PyTuple_GET_SIZE(entries) != arity) {
+        bool counted = PyTuple_GET_SIZE(entries) < arity || PyList_CheckExact(given) || PyTuple_CheckExact(given);
         PyErr_Format(registration->bad_result,
-                     "the flatten function of %.200s must return one entry for each child, got %zd for %zd children",
-                     registration->cls->tp_name, PyTuple_GET_SIZE(entries), arity);
+                     "the flatten function of %.200s must return one entry for each child, got %s%zd for %zd children",
+                     registration->cls->tp_name, counted ? "" : "at least ", PyTuple_GET_SIZE(entries), arity);
     } else if (entries) {
         pair = PyTuple_Pack(2, PyTuple_GET_ITEM(result, 1), entries);
     }
@@ -65,7 +79,7 @@ PyObject *ft_read_custom(ft_registration *registration, PyObject *object, Py_ssi
     PyObject *result = PyObject_CallOneArg(keys ? registration->flatten_with_keys : registration->flatten, object);
     bool entries = registration->entries;
     if (result && entries && !PyTuple_Check(result)) {
-        Py_SETREF(result, PySequence_Tuple(result));
+        Py_SETREF(result, as_tuple(result, 3));
     }
     if (!result) {
         return NULL;

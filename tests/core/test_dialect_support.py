@@ -38,6 +38,18 @@ def test_a_result_that_does_not_fit_is_refused(registry, result):
         ft.tree_leaves(Node(result), registry=registry)
 
 
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [(same, r"must return \(children, aux"), (lambda items: ([1], None, items), "got at least 2 for 1 children")],
+    ids=["result", "entries"],
+)
+def test_an_endless_result_is_refused_without_reading_on(registry, result, message):
+    items = iter(range(1000))
+    with pytest.raises(RuntimeError, match=message):
+        ft.tree_leaves(Node(result(items)), registry=registry)
+    assert next(items) <= 4
+
+
 @pytest.mark.parametrize("aux", [None, (1,), (1, ()), (1, [0])])
 def test_a_record_without_its_entries_is_refused(registry, aux):
     root, leaf = ft.tree_structure(Node(([1], None)), registry=registry)._records()
