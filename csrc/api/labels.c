@@ -46,7 +46,7 @@ PyObject *ft_labels(ft_treedef *treedef, const ft_refs *own_keys, PyObject *key_
     ft_refs tuples;
     FT_VECTOR_INIT(&tuples);
     tuples.at[tuples.size++] = Py_NewRef(ft.empty_tuple);
-    PyObject *result = NULL, *shape = PyBytes_FromStringAndSize(NULL, treedef->node_count * 3 * sizeof(uint32_t));
+    PyObject *result = NULL, *shape = PyBytes_FromStringAndSize(NULL, treedef->node_count * sizeof(uint32_t[3]));
     uint32_t *shared = PyMem_Calloc(treedef->ref_count + 1, sizeof(uint32_t)); /* for each detail, its tuple */
     if (!shape || (!shared && !PyErr_NoMemory())) {
         goto done;
