@@ -272,13 +272,14 @@ FT_INLINE int read_children(ft_walk *walk, ft_kind kind, ft_type_entry *entry, P
 {
     Py_ssize_t detail = 0, aux = 0;
     ft_registration *registration;
+    PyObject *maxlen;
     switch (kind) {
     case FT_TUPLE:
         return ft_read_tuple(object, &walk->leaves);
     case FT_LIST:
         return ft_read_list(object, &walk->leaves);
     case FT_DEQUE:
-        aux = ft_read_deque(object, &walk->leaves) < 0 ? -1 : keep(walk, PyObject_GetAttr(object, ft.maxlen_name));
+        aux = ft_read_deque(object, &walk->leaves, &maxlen) < 0 ? -1 : keep(walk, maxlen);
         break;
     case FT_DEFAULT_DICT:
         if ((aux = keep(walk, PyObject_GetAttr(object, ft.default_factory_name))) < 0) {

@@ -149,7 +149,7 @@ FT_INLINE int read_children(Matcher *matcher, const ft_node *node, PyObject *obj
     case FT_LIST:
         return ft_read_list(object, matcher->out);
     case FT_DEQUE:
-        return ft_read_deque(object, matcher->out);
+        return ft_read_deque(object, matcher->out, NULL);
     case FT_NAMEDTUPLE:
         return ft_read_namedtuple(detail, object, matcher->out);
     case FT_DATACLASS:

@@ -55,11 +55,13 @@ static int collect(PyObject *item, void *arg)
     return --collector->room == 0;
 }
 
-int ft_read_deque(PyObject *deque, ft_refs *out)
+static int read_maxlen(PyObject *deque, PyObject **maxlen)
 {
-    if (FT_UNLIKELY(!ft_fast.traverse_deques)) {
-        return ft_read_iterable(deque, FT_MOST_NODES, out);
-    }
+    return !maxlen || (*maxlen = PyObject_GetAttr(deque, ft.maxlen_name)) ? 0 : -1;
+}
+
+static int traverse_deque(PyObject *deque, ft_refs *out, PyObject **maxlen)
+{
     Py_ssize_t start = out->size, count;
     int status = 0;
     Py_BEGIN_CRITICAL_SECTION(deque);
@@ -68,6 +70,7 @@ int ft_read_deque(PyObject *deque, ft_refs *out)
     }
     if (status == 0) {
         Py_TYPE(deque)->tp_traverse(deque, collect, &(Collector){out, count + 1});
+        status = read_maxlen(deque, maxlen); /* which __init__ can change. It runs no Python code. */
     }
     Py_END_CRITICAL_SECTION();
     if (status == 0 && out->size > start + count) { /* a heap type visits itself first */
@@ -75,6 +78,20 @@ int ft_read_deque(PyObject *deque, ft_refs *out)
         memmove(out->at + start, out->at + start + 1, count * sizeof(PyObject *));
         out->size--;
         Py_DECREF(type);
+    }
+    return status;
+}
+
+int ft_read_deque(PyObject *deque, ft_refs *out, PyObject **maxlen)
+{
+    Py_ssize_t start = out->size;
+    int status = FT_LIKELY(ft_fast.traverse_deques)                 ? traverse_deque(deque, out, maxlen)
+                 : ft_read_iterable(deque, FT_MOST_NODES, out) == 0 ? read_maxlen(deque, maxlen)
+                                                                    : -1;
+    /* The iterator holds no lock, and looking up an attribute may drop it. A rebuilt deque would lose the excess. */
+    if (status == 0 && maxlen && *maxlen != Py_None && PyLong_AsSsize_t(*maxlen) < out->size - start) {
+        Py_CLEAR(*maxlen);
+        return changed(deque);
     }
     return status;
 }

@@ -132,7 +132,8 @@ FT_INLINE void ft_prefetch_items(PyObject *object)
 /* Reads at most `most` + 1 items, so that the caller can tell when there are too many. */
 int ft_read_iterable(PyObject *iterable, Py_ssize_t most, ft_refs *out);
 
-int ft_read_deque(PyObject *deque, ft_refs *out);
+/* On success, `*maxlen` gets a strong reference to the limit that went with those items, unless `maxlen` is NULL. */
+int ft_read_deque(PyObject *deque, ft_refs *out, PyObject **maxlen);
 
 /* Both vectors start empty. */
 int ft_read_ordered_dict(PyObject *dict, ft_refs *keys, ft_refs *values);

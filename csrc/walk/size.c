@@ -69,7 +69,7 @@ static int open_container(Scout *scout, const ft_type_entry *entry, PyObject *ob
         }
         status = FT_HAS_KEY_ORDER(entry->kind) ? read_values(scout->walk, object, out)
                  : entry->kind == FT_LIST      ? ft_read_list(object, out)
-                 : entry->kind == FT_DEQUE     ? ft_read_deque(object, out)
+                 : entry->kind == FT_DEQUE     ? ft_read_deque(object, out, NULL)
                                                : ft_read_tuple(object, out);
     }
     scout->count += out->size - start;

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 import threading
+import time
 from collections import OrderedDict, defaultdict, deque
 
 import pytest
@@ -228,6 +229,26 @@ def test_a_container_changed_by_another_thread_is_read_as_one_snapshot(make):
                     # The writer goes left to right, so at any instant no item is ahead of an earlier one.
                     assert leaves == sorted(leaves, reverse=True)
                     assert leaves[0] - leaves[-1] <= 1
+        finally:
+            done.set()
+
+    race(2, work)
+
+
+def test_a_deque_whose_limit_another_thread_changes_loses_no_leaf():
+    tree, done, deadline = deque(), threading.Event(), time.monotonic() + 1
+
+    def work(thread):
+        while thread == 0 and not done.is_set():
+            tree.__init__((0, 1), 2)
+            tree.__init__((0, 1, 2, 3, 4))
+        try:
+            while thread == 1 and time.monotonic() < deadline:
+                try:
+                    leaves, treedef = ft.tree_flatten(tree)
+                except RuntimeError:  # without the fast path
+                    continue
+                assert list(treedef.unflatten(leaves)) == leaves
         finally:
             done.set()
 
