@@ -256,6 +256,26 @@ def test_an_array_that_holds_one_of_the_other_arguments_goes_whole():
     assert np.array_equal(array, numbers(50))
 
 
+@pytest.mark.parametrize(
+    ("array", "sequence"),
+    [
+        (numbers(3, 4, 5), [[[1]], [[2]], [[3]]]),
+        (numbers(3, 4, 5), [[[1], [2], [3], [4]]]),
+        (np.asfortranarray(numbers(20, 3)), (1, 2, 3)),
+        (numbers(20), range(20)),
+    ],
+)
+def test_a_list_that_broadcasts_along_a_cut_axis_gives_what_tree_map_gives(array, sequence):
+    assert_same(by_elements(np.subtract, array, sequence), array - sequence)
+    assert by_elements(lambda x, y: (x - y).sum(), array, sequence, combine=operator.add) == (array - sequence).sum()
+
+
+def test_a_list_for_the_rows_goes_whole_and_other_lists_do_not():
+    assert len(blocks_seen(numbers(20, 3), [1] * 20, split="rows")) == 1
+    for sequence in [1, 2, 3], (0.9, 0.99), [], range(2**70):
+        assert len(blocks_seen(numbers(20, 3), sequence)) == 10
+
+
 def test_rows_need_only_the_same_length():
     seen = blocks_seen(numbers(9, 2), numbers(9, 1, 4), split="rows")
     assert [(a.shape, b.shape) for a, b in seen] == [((2, 2), (2, 1, 4))] * 4 + [((1, 2), (1, 1, 4))]

@@ -1,6 +1,8 @@
 """Which leaves `split` cuts, and where their blocks lie."""
 
 import math
+import sys
+from array import array as stdlib_array
 from collections.abc import Sequence
 from contextvars import ContextVar
 from itertools import combinations
@@ -24,6 +26,8 @@ NARROWEST = 4
 # Other subclasses can hold state that a view does not share, such as a mask that is made on the first write.
 CUT_TYPES = (np.ndarray, np.memmap)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
+_SEQUENCES = (list, tuple, range, stdlib_array)  # what NumPy takes for arrays, though they have no shape
+_MOST_AXES = 64
 
 # Set by check_parallel, since the arrays of a test are seldom large, and left whole would prove nothing.
 cut_small_arrays = ContextVar("cut_small_arrays", default=False)
@@ -97,6 +101,25 @@ def by_elements(arrays: list[Array], in_memory_order: bool) -> Blocks | None:
         most //= shape[order[depth]]
         depth -= 1
     return Blocks(shape, order, depth, most)
+
+
+def _lengths(argument: Any) -> list[int]:
+    """The shape that NumPy would give a sequence, going by its first items."""
+    lengths: list[int] = []
+    while isinstance(argument, _SEQUENCES) and argument and len(lengths) < _MOST_AXES:
+        lengths.append(len(argument[: sys.maxsize]))  # a range can be too long for len
+        argument = argument[0]
+    return lengths
+
+
+def cuts_along_a_sequence(blocks: Blocks, array: Array, arguments: Sequence[Any]) -> bool:
+    """Whether a list among the arguments may have an item for each index of an axis that is cut.
+
+    Each block would get the whole list, and one that is a single index thick would even broadcast against it.
+    """
+    lengths = {length for argument in arguments for length in _lengths(argument)}
+    block = array[blocks.index(0)].shape if lengths else array.shape
+    return any(whole != part and whole in lengths for whole, part in zip(array.shape, block, strict=True))
 
 
 def large_rows(columns: list[list[Any]]) -> list[int]:

@@ -19,7 +19,15 @@ from freetree._base.errors import KeyPath
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
-from freetree.parallel._blocks import Array, Blocks, arrays_among, by_elements, by_rows, large_rows
+from freetree.parallel._blocks import (
+    Array,
+    Blocks,
+    arrays_among,
+    by_elements,
+    by_rows,
+    cuts_along_a_sequence,
+    large_rows,
+)
 from freetree.parallel._joining import Joiner
 from freetree.parallel._memory import NUMPY_API, keep_temporaries_in_the_heap
 
@@ -170,7 +178,7 @@ def find_cuts(
         if arrays := arrays_among(arguments, registry):
             wholes = list(arrays.values())
             blocks = by_rows(wholes) if split == "rows" else by_elements(wholes, in_memory_order=combine is None)
-            if blocks is not None and blocks.count > 1:
+            if blocks is not None and blocks.count > 1 and not cuts_along_a_sequence(blocks, wholes[0], arguments):
                 found.append((call, arguments, arrays, blocks))
     if not found:
         return {}
