@@ -202,6 +202,14 @@ def test_an_argument_may_be_returned_for_some_blocks_only():
     assert np.isnan(array[20])
 
 
+@pytest.mark.parametrize("f", [lambda x: x if x.max() < 99 else x.clip(0, 99), lambda x: x.astype("f4"), np.negative])
+@pytest.mark.parametrize("mapper", [by_elements, by_rows])
+def test_blocks_of_a_memory_map_join_with_what_is_computed_from_them(tmp_path, mapper, f):
+    mapped = np.memmap(tmp_path / "numbers", "float64", "w+", shape=(30, 4))
+    mapped[...] = numbers(30, 4)
+    assert_same(mapper(f, mapped), f(mapped))
+
+
 def test_scalars_and_other_objects_are_passed_as_they_are():
     others = 0.5, np.float32(2), np.array(3.0), "text", (0.9, 0.999), object()
     seen = blocks_seen([numbers(50)], *([other] for other in others), with_path=True)

@@ -60,6 +60,8 @@ class Joiner:
     def _add_part(self, output: _Output, number: int, index: Index, arguments: list[Any], part: Any) -> None:
         if (kind := self._kind_of(part, arguments)) != output.kind:
             raise self._misfit(f"{output.kind} for one block and {kind} for another")
+        if type(part) is np.memmap:
+            output.maps.append(None)
         for position in self._arrays:
             if part is arguments[position]:
                 output.unchanged[number] = position
@@ -77,11 +79,13 @@ class Joiner:
             raise self._misfit(
                 f"an object of type {show_class(type(part))}, which cannot be joined with others", advice
             )
+        # A view or a copy of a memory map has its class, but what is computed from one does not.
+        cls = np.ndarray if type(part) is np.memmap else type(part)
         if self._by_rows:
             if part.shape[:1] == shape[:1]:
-                return _Kind(type(part), part.dtype, tuple(part.shape[1:]))
+                return _Kind(cls, part.dtype, tuple(part.shape[1:]))
         elif part.shape == shape:
-            return _Kind(type(part), part.dtype, ())
+            return _Kind(cls, part.dtype, ())
         raise self._misfit(f"shape {tuple(part.shape)} for a block of shape {shape}", _SCALAR_ADVICE)
 
     def _output(self, kind: _Kind) -> _Output:
@@ -103,6 +107,7 @@ class _Output:
     def __init__(self, kind: _Kind, shape: tuple[int, ...], layout: Array | None, blocks: int) -> None:
         self.kind, self._shape, self._layout = kind, shape, layout
         self.unchanged: list[int | None] = [None] * blocks  # for each, the argument that f returned, if it did
+        self.maps: list[None] = []  # one for each block that was a numpy.memmap; appending is atomic
         self._array: Any = None
         self._namespace: tuple[Any, Any] | None = None  # and the device, for a library whose arrays are immutable
         self._harden = False
@@ -127,7 +132,7 @@ class _Output:
 
     def _allocate(self, part: Any) -> Any:
         shape = self._shape
-        if type(part) is np.ndarray:
+        if self.kind.cls is np.ndarray:
             # A block that is one index thick does not show in which order its axes lie.
             thin = self._layout is not None and part.shape.count(1) > shape.count(1)
             return np.empty_like(self._layout if thin else part, part.dtype, subok=False, shape=shape)
@@ -149,6 +154,8 @@ class _Output:
             if position is not None:
                 index = blocks.index(number)
                 self.write(index, arrays[position][index])
+        if len(self.maps) == blocks.count:
+            return self._array.view(np.memmap)
         if self._namespace is None:
             return self._array.harden_mask() if self._harden else self._array
         library, device = self._namespace
