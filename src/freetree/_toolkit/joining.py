@@ -28,11 +28,13 @@ def import_numpy() -> Any:
 
 def library_of(leaves: Iterable[Any]) -> Any:
     """The module that joins these: that of the first array that is not NumPy's, or else NumPy."""
-    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    torch, jax, numpy = map(sys.modules.get, ("torch", "jax", "numpy"))
     library = None
     for leaf in {type(leaf): leaf for leaf in leaves}.values():
         if torch is not None and isinstance(leaf, torch.Tensor):
             return torch
+        if jax is not None and isinstance(leaf, getattr(jax, "Array", ())):  # a random key does not tell its namespace
+            return jax.numpy
         if numpy is not None and isinstance(leaf, numpy.ndarray | numpy.generic):
             # numpy's own functions would drop a mask.
             library = numpy.ma if type(leaf) is not numpy.ndarray and numpy.ma.isMaskedArray(leaf) else library

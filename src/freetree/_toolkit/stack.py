@@ -80,7 +80,7 @@ def _stack(column: tuple[Any, ...], axis: int, place: Callable[[], str]) -> Any:
     library = library_of(column)
     try:
         return library.stack(as_arrays(library, column), axis=axis)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         error.add_note(f"while stacking the leaves at {place()}")
         raise
 

@@ -1,9 +1,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax.flatten_util import ravel_pytree
 
-from freetree import tree_ravel, tree_stack
+from freetree import tree_ravel, tree_stack, tree_unzip
 from freetree.testing import assert_trees_equal
 
 
@@ -21,3 +22,16 @@ def test_ravel_agrees_with_jax_and_can_be_differentiated():
     assert_trees_equal(vector, ravel_pytree(tree)[0])
     assert_trees_equal(unravel(vector), tree)
     assert jax.jit(jax.grad(lambda v: unravel(v)["b"].sum()))(vector).tolist() == [1, 1, 0, 0, 0, 0, 0]
+
+
+def test_random_keys_are_stacked_and_unzipped():
+    states = [{"key": jax.random.key(seed)} for seed in (3, 4)]
+    for stack in tree_stack, jax.jit(tree_stack):
+        batch = stack(states)
+        assert jax.random.key_data(batch["key"]).tolist() == [[0, 3], [0, 4]]
+        assert tree_unzip(None, batch)[1]["key"] == states[1]["key"]
+
+
+def test_a_number_that_jax_cannot_hold_is_named_by_its_path():
+    with pytest.raises(OverflowError, match=r"while stacking the leaves at \['id'\]"):
+        tree_stack([{"id": jnp.array(1)}, {"id": 2**70}])
