@@ -12,6 +12,14 @@ from freetree import tree_leaves, tree_ravel
 from freetree.testing import assert_trees_equal
 
 
+class Sparse:
+    """As SciPy's and JAX's are, of which NumPy makes an array of objects."""
+
+    shape, dtype = (2, 2), np.dtype("f8")
+
+    def todense(self): ...
+
+
 def arrays(dtypes):
     shapes = hnp.array_shapes(min_dims=0, min_side=0, max_side=3)
     plain = hnp.arrays(st.sampled_from(dtypes), shapes, elements=st.integers(0, 1))
@@ -65,7 +73,24 @@ def test_a_vector_of_another_shape_is_refused(shape):
         tree_ravel([np.ones(3)])[1](np.ones(shape))
 
 
-@pytest.mark.parametrize(("leaf", "what"), [("relu", "str"), (np.array(["relu"]), "array of <U4")])
+@pytest.mark.parametrize(
+    ("leaf", "what"),
+    [
+        ("relu", "str"),
+        (np.array(["relu"]), "array of <U4"),
+        (np.array([1, "relu"], object), "array of object"),
+        (np.zeros(1, "V2"), r"array of \|V2"),
+        (np.zeros(1, "f4,f4"), r"array of \[.*\]"),
+        (Sparse(), ".*Sparse"),
+    ],
+)
 def test_a_leaf_that_holds_no_numbers_is_refused_by_path(leaf, what):
     with pytest.raises(TypeError, match=rf"cannot ravel the {what} at \['act'\]"):
         tree_ravel({"act": leaf})
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_and_an_array_of_python_numbers_give_their_elements():
+    vector, unravel = tree_ravel([np.matrix([[1, 2], [3, 4]])])
+    assert (vector.tolist(), unravel(vector)[0].tolist()) == ([1, 2, 3, 4], [[1, 2], [3, 4]])
+    assert tree_ravel([np.array([2**70], object), 1])[0].tolist() == [2**70, 1]

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import accumulate, pairwise
+from numbers import Number
 from typing import Any
 
 from freetree import _native
-from freetree._base.arrays import dtype_name
+from freetree._base.arrays import dtype_name, is_sparse
 from freetree._base.errors import show_class, show_path
 from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
@@ -39,23 +40,36 @@ def tree_ravel(
         return vector, Unravel(treedef, joined[1], [vector.dtype] * len(leaves))
 
     for index, leaf in enumerate(leaves):
-        if not (is_numeric(leaf) and _holds_numbers(leaf)):
-            what = f"array of {dtype_name(leaf)}" if is_numeric(leaf) else show_class(type(leaf))
+        dense = is_numeric(leaf) and not (is_sparse(leaf) or hasattr(type(leaf), "todense"))
+        if not (dense and _holds_numbers(leaf)):
+            what = f"array of {dtype_name(leaf)}" if dense else show_class(type(leaf))
             raise TypeError(
                 f"cannot ravel the {what} at {show_path(treedef._leaf_paths([index], tree)[0])}: it is no number or "
-                "array of numbers; set such leaves aside with tree_partition"
+                "dense array of numbers; set such leaves aside with tree_partition"
             )
     library = library_of(leaves)
     arrays = as_arrays(library, leaves)
     concatenate = getattr(library, "concatenate", None) or library.concat
-    vector = concatenate([library.reshape(array, (-1,)) for array in arrays])
+    vector = concatenate([_flat(library, array) for array in arrays])
     return vector, Unravel(treedef, [tuple(array.shape) for array in arrays], [array.dtype for array in arrays])
 
 
+def _flat(library: Any, array: Any) -> Any:
+    flat = library.reshape(array, (-1,))
+    return flat if flat.ndim == 1 else library.asarray(flat).reshape(-1)  # a numpy.matrix keeps two axes
+
+
 def _holds_numbers(leaf: Any) -> bool:
-    """Not text, dates or records, which NumPy would promote every other leaf to. ml_dtypes' kind is that of records."""
+    """Not text, dates, records or other objects, which NumPy would promote every other leaf to, nor random keys."""
     dtype = getattr(leaf, "dtype", None)
-    return getattr(dtype, "kind", "f") not in "SUTMm" and getattr(dtype, "names", None) is None
+    kind = getattr(dtype, "kind", None)
+    if kind is None:
+        return not str(dtype).startswith("key<")
+    if kind == "O":
+        return all(isinstance(item, Number) for item in import_numpy().asarray(leaf).flat)
+    if kind == "V":  # as ml_dtypes' are too
+        return not issubclass(leaf.dtype.type, import_numpy().void)
+    return kind not in "SUTMm"
 
 
 class Unravel:

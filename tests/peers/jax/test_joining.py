@@ -35,3 +35,8 @@ def test_random_keys_are_stacked_and_unzipped():
 def test_a_number_that_jax_cannot_hold_is_named_by_its_path():
     with pytest.raises(OverflowError, match=r"while stacking the leaves at \['id'\]"):
         tree_stack([{"id": jnp.array(1)}, {"id": 2**70}])
+
+
+def test_a_random_key_is_not_ravelled():
+    with pytest.raises(TypeError, match=r"cannot ravel the array of key<fry> at \['key'\]"):
+        tree_ravel({"key": jax.random.key(0), "w": jnp.ones(2)})
