@@ -2,6 +2,7 @@
 
 import enum
 import os
+import re
 import sched
 import sys
 import tracemalloc
@@ -253,3 +254,19 @@ def test_without_the_library_the_names_import_and_a_call_says_what_to_install():
             print(error)
     """
     assert run_script(script).endswith("install freetree's extra `safetensors`")
+
+
+@pytest.mark.parametrize(
+    ("leaf", "loaded"),
+    [(ml_dtypes.bfloat16(1.5), "leaf.dtype == 'bfloat16' and leaf == 1.5"), (np.dtype(ml_dtypes.bfloat16), "leaf.name == 'bfloat16'")],
+)
+def test_a_new_process_loads_bfloat16_that_is_no_tensor(path, leaf, loaded):
+    tree_save(path, leaf)
+    assert run_script(f"import freetree; leaf = freetree.tree_load({str(path)!r}); print({loaded})") == "True"
+
+
+@pytest.mark.parametrize("leaf", [ml_dtypes.bfloat16(1), A.astype(ml_dtypes.bfloat16)])
+def test_without_ml_dtypes_the_error_names_the_leaf_and_what_to_install(path, monkeypatch, leaf):
+    tree_save(path, {"w": leaf})
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    assert re.fullmatch("the .* 'w' cannot be .*: NumPy has no bfloat16 .*; pip install ml_dtypes", refusal(path))

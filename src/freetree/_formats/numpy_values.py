@@ -3,12 +3,14 @@
 import base64
 import math
 import re
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
 from freetree._base.errors import show
+from freetree._base.shutdown import allow_imports
 
 # Only dtypes whose bytes are the whole value: no objects, and none of the many other things that NumPy parses.
 _CODE = re.compile(r"[<>|](?:[biufcSUV][1-9][0-9]{0,7}|[mM]8(?:\[(?:[1-9][0-9]{0,8})?[A-Za-z]{1,2}\])?)")
@@ -16,6 +18,15 @@ _EXTENSION = re.compile(r"bfloat16|float[468]_\w{1,20}|u?int[124]")  # NumPy kno
 _NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
 _NAMES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _MOST_AXES, _MOST_NESTING = 32, 3
+
+
+def import_ml_dtypes(name: str) -> Any:
+    """The module, for the sake of this dtype. Raises ValueError if it is missing."""
+    try:
+        allow_imports()
+        return import_module("ml_dtypes")
+    except ImportError as error:
+        raise ValueError(f"NumPy has no {name} without ml_dtypes ({error}); pip install ml_dtypes") from error
 
 
 def _shape(shape: Any) -> tuple[int, ...]:
@@ -26,7 +37,10 @@ def _shape(shape: Any) -> tuple[int, ...]:
 
 def _description(written: Any, nesting: int = 0) -> Any:
     """Checks a written dtype, and gives it the form of `dtype.descr`."""
-    if type(written) is str and (_CODE.fullmatch(written) or _EXTENSION.fullmatch(written)):
+    if type(written) is str and _EXTENSION.fullmatch(written):
+        import_ml_dtypes(written)
+        return written
+    if type(written) is str and _CODE.fullmatch(written):
         return written
     parts = written if type(written) is list and nesting < _MOST_NESTING else []
     if parts and all(type(part) is list and len(part) in (2, 3) and type(part[0]) is str for part in parts):
@@ -46,7 +60,7 @@ def _read_dtype(written: Any) -> "np.dtype[Any]":
     try:
         dtype = descr_to_dtype(description) if 0 < _size(description) < 2**30 else None
     except TypeError as error:
-        raise ValueError(f"NumPy does not know the dtype {show(written)}; is its package imported?") from error
+        raise ValueError(f"NumPy does not know the dtype {show(written)}; are it and ml_dtypes up to date?") from error
     if dtype is None:
         raise ValueError(f"the items of the dtype {show(written)} are empty or larger than 1 GiB")
     return dtype

@@ -1,7 +1,6 @@
 """The arrays of NumPy, torch and JAX, as the bytes of a safetensors file and back. Only NumPy is imported."""
 
 import sys
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from freetree._base.arrays import dtype_name
 from freetree._base.errors import clip, show_class
 from freetree._base.signals import reraise_from_handler
+from freetree._formats.numpy_values import import_ml_dtypes
 
 # The header's code for each dtype that all three libraries have, under one name.
 _DTYPES = {
@@ -78,7 +78,7 @@ class Kind(NamedTuple):
             grad = self.requires_grad and (dtype.is_floating_point or dtype.is_complex)
             return torch.nn.Parameter(tensor, grad) if self.is_parameter else tensor.requires_grad_(grad)
         is_extension = name.startswith(("bfloat", "float8"))
-        array = data.view(_dtype_in(import_module("ml_dtypes"), name) if is_extension else name).reshape(shape)
+        array = data.view(_dtype_in(import_ml_dtypes(name), name) if is_extension else name).reshape(shape)
         if self.library == "jax":
             return self._to_jax(array)
         return array[()] if self.library == "scalar" else array
