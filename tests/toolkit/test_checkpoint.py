@@ -143,7 +143,7 @@ def test_tied_arrays_are_stored_once_and_come_back_tied(path, options):
         (np.array(["a"]), "the dtype str32 is not one that safetensors has"),
         (np.array([None]), "the dtype object"),
         (A.astype("c16"), "the dtype complex128"),
-        (np.ma.array([1], mask=[True]), "MaskedArray is not a plain array"),
+        (np.ma.array([1], mask=[True]), "MaskedArray is not a plain array.*its data and its mask"),
         (namedtuple("Nowhere", "x")(1), r"has no name.*tree_to_flat"),
         pytest.param("x" * 2**25, "longer than the limit", id="long"),
     ],
@@ -155,6 +155,13 @@ def test_what_cannot_be_stored_is_named_by_its_path_and_the_old_file_stays(path,
     assert (tree_load(path), os.listdir(path.parent)) == ("old", [path.name])
 
 
+@pytest.mark.parametrize("large", [[{"loss": 0.1}] * 100, b"x" * 1500])
+def test_a_record_that_is_too_long_names_what_takes_the_most(path, monkeypatch, large):
+    monkeypatch.setattr("freetree._formats.checkpoint_record.RecordCodec.max_length", 3000)
+    with pytest.raises(TypeError, match=r"longer than the limit of 3,000 .* in arrays\. 'run\.log' takes [\d,]+ char"):
+        tree_save(path, {"run": {"log": large, "name": "x" * 500}, "w": A})
+
+
 def test_bad_arguments_are_explained(path):
     with pytest.raises(TypeError, match="takes the file's path first, got dict"):
         tree_save({"w": A}, path)
@@ -162,6 +169,8 @@ def test_bad_arguments_are_explained(path):
         tree_save(path, A, metadata={"step": 1})
     with pytest.raises(ValueError, match="'freetree' is tree_save's own"):
         tree_save(path, A, metadata={"freetree": ""})
+    with pytest.raises(ValueError, match=r"tree\.safetensors': the metadata 'source' has a lone surrogate"):
+        tree_save(path, A, metadata={"source": "caf\udce9.csv"})
     with pytest.raises(ValueError, match="shard index"):
         tree_save(path.with_suffix(".json"), A)
     with pytest.raises(TypeError, match="not a TreeDef"):
@@ -258,7 +267,10 @@ def test_without_the_library_the_names_import_and_a_call_says_what_to_install():
 
 @pytest.mark.parametrize(
     ("leaf", "loaded"),
-    [(ml_dtypes.bfloat16(1.5), "leaf.dtype == 'bfloat16' and leaf == 1.5"), (np.dtype(ml_dtypes.bfloat16), "leaf.name == 'bfloat16'")],
+    [
+        (ml_dtypes.bfloat16(1.5), "leaf.dtype == 'bfloat16' and leaf == 1.5"),
+        (np.dtype(ml_dtypes.bfloat16), "leaf.name == 'bfloat16'"),
+    ],
 )
 def test_a_new_process_loads_bfloat16_that_is_no_tensor(path, leaf, loaded):
     tree_save(path, leaf)

@@ -43,6 +43,13 @@ def save(
 ) -> None:
     if KEY in metadata:
         raise ValueError(f"the metadata key {KEY!r} is tree_save's own; leave it out")
+    for key, text in metadata.items():
+        try:
+            (key + text).encode()
+        except UnicodeEncodeError:
+            raise ValueError(
+                f"the metadata {show(key)} has a lone surrogate, which UTF-8 lacks; put it in the tree"
+            ) from None
     codec, arrays = RecordCodec(), [i for i, leaf in enumerate(leaves) if is_array(leaf) and not is_scalar(leaf)]
     tensor_names = dict(zip(arrays, distinct(names[index] for index in arrays), strict=True))
     tensors: dict[str, tuple[str, Any]] = {}

@@ -3,7 +3,9 @@
 docs/formats.md specifies it.
 """
 
-from collections import OrderedDict
+import json
+import re
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum
 from functools import cached_property
@@ -22,6 +24,8 @@ from freetree._formats.values import Form
 
 KEY = "freetree"  # in the metadata
 FORMAT = "freetree.checkpoint"
+
+_INDEX = re.compile(r"(?:^|\.)\d+(?:\.|$)")  # in a flat name
 
 
 class _Names(Names):
@@ -84,6 +88,13 @@ class RecordCodec(TreeDefCodec):
     def __init__(self) -> None:
         super().__init__(_Names(default_registry))
 
+    def check_length(self, length: int) -> None:
+        if length > self.max_length:
+            raise ValueError(
+                f"what is not in arrays is longer than the limit of {self.max_length:,} characters of JSON; keep long "
+                "lists of numbers, and bytes, in arrays"
+            )
+
     def write(self, value: Any) -> Any:
         if type(value).__module__ == "numpy" and isinstance(size := getattr(value, "nbytes", 0), int):
             self.count(size)
@@ -100,7 +111,19 @@ def dump(codec: RecordCodec, treedef: TreeDef, names: Sequence[str], leaves: Seq
             f"the structure cannot be stored: {error}. Or save tree_to_flat(tree), and load that with like="
         ) from None
     pairs = list(zip(names, leaves, strict=True))
-    return treedef_json.dump_document(codec, format=FORMAT, version=treedef_json.VERSION, nodes=nodes, leaves=pairs)
+    try:
+        return treedef_json.dump_document(codec, format=FORMAT, version=treedef_json.VERSION, nodes=nodes, leaves=pairs)
+    except ValueError as error:
+        reraise_from_handler(error)
+        raise TypeError(f"{error}{_heaviest(pairs)}") from None
+
+
+def _heaviest(pairs: Sequence[tuple[str, Any]]) -> str:
+    """Where much of a record is, if anywhere. The items of a list count as the list."""
+    sizes: Counter[str] = Counter()
+    for name, written in pairs:
+        sizes[_INDEX.split(name, 1)[0]] += len(name) + len(json.dumps(written))
+    return "".join(f". {show(name)} takes {size:,} characters" for name, size in sizes.most_common(1) if name)
 
 
 class Value(NamedTuple):

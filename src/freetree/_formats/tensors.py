@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from freetree._base.arrays import dtype_name
+from freetree._base.arrays import dtype_name, has_elements
 from freetree._base.errors import clip, show_class
 from freetree._base.signals import reraise_from_handler
 from freetree._formats.numpy_values import import_ml_dtypes
@@ -30,13 +30,20 @@ def _is_a(value: object, library: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), name, ()))
 
 
+def _advice(array: Any) -> str:
+    """How to make a plain array of another, and lose nothing that matters."""
+    if _is_a(array, "numpy.ma", "MaskedArray"):
+        return "save its data and its mask as two arrays"
+    if hasattr(type(array), "todense"):
+        return "make it dense, or save its values and indices as arrays"
+    return "convert it with numpy.asarray" if has_elements(array) or hasattr(array, "__array__") else "it has no data"
+
+
 def to_memory(array: Any) -> tuple[str, Any]:
     """The dtype's name, and a C-contiguous NumPy array with the shape and the bytes. Raises ValueError."""
     is_torch = _is_a(array, "torch", "Tensor")
     if not (is_torch or _is_a(array, "jax", "Array") or type(array) in (np.ndarray, np.memmap)):
-        raise ValueError(
-            f"the {show_class(type(array))} is not a plain array of NumPy, torch or JAX; convert it with numpy.asarray"
-        )
+        raise ValueError(f"the {show_class(type(array))} is not a plain array of NumPy, torch or JAX; {_advice(array)}")
     name = array.dtype.name if isinstance(array.dtype, np.dtype) else dtype_name(array)
     if name not in _DTYPES.values():
         advice = "save jax.random.key_data of it" if name.startswith("key<") else "convert the array, or view it as one"
