@@ -1,7 +1,7 @@
 """The optree dialect against optree, and against freetree's own functions.
 
-The targets are for the six trees. Beside them stand two cases that are harder for the dialect: nodes whose functions are
-Python code in every library, and a tiny tree in a call that names a namespace.
+The targets are for the six trees. Beside them stand two cases that are harder for the dialect: nodes whose functions
+are Python code in every library, and a tiny tree in a call that names a namespace.
 """
 
 import sysconfig

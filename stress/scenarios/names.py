@@ -34,3 +34,4 @@ def names(trial: Trial) -> None:
         assert all(len(each.choices) <= flat_names.MAX_CHOICES + trial.threads for each in known)
 
     trial.race(step)
+    flat_names._known.clear()  # Its bound is checked above, and how full it happens to be would pass for growth.

@@ -60,9 +60,13 @@ class Batch:
                                 break
             except BaseException as error:
                 entries.append(Halt(error))
-            return entries
+            return _Whole(entries) if failures else entries
         finally:
             del entries, failures  # Their tracebacks hold this frame.
+
+
+class _Whole(list[Any]):
+    """Dask sends each item of a plain list apart, and so would repeat a failure that several rows share."""
 
 
 class RemoteTraceback(Exception):
