@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any
 
-from freetree import PathPattern, keystr, tree_diff, tree_leaves, tree_leaves_with_path, tree_map, tree_to_flat
+import freetree as ft
 from freetree._core import flat_names
 from stress.trees import Leaf
 from stress.trial import Trial
@@ -14,6 +14,7 @@ _EQUAL_KEYS = 1, True, 1.0  # their dicts are equal in structure, and differ in 
 def names(trial: Trial) -> None:
     """A tree gets its own names and matches, while other threads remember and forget those of similar trees."""
     parts = [f"part{n}" for n in range(2 * flat_names.MAX_CHOICES)]
+    registry = trial.mortal(ft.Registry())
     alive = trial.mortal(Leaf())  # nothing that is remembered may hold a leaf
 
     def step(random: Random) -> None:
@@ -21,13 +22,15 @@ def names(trial: Trial) -> None:
         stem = f"stem{random.randrange(random.choice([2, 4 * flat_names.MAX_STRUCTURES]))}"
         key, separator, part = random.choice(_EQUAL_KEYS), random.choice("./"), random.choice(parts)
         tree: Any = {name: {stem: {key: [Leaf(n), alive]}} for n, name in enumerate(parts)}
-        named = {keystr(path, simple=True, separator=separator): leaf for path, leaf in tree_leaves_with_path(tree)}
-        assert list(tree_to_flat(tree, separator=separator).items()) == list(named.items())
+        pairs = ft.tree_leaves_with_path(tree, registry=registry)
+        named = [(ft.keystr(path, simple=True, separator=separator), leaf) for path, leaf in pairs]
+        assert list(ft.tree_to_flat(tree, separator=separator, registry=registry).items()) == named
 
-        where = PathPattern(separator.join([part, "**", str(key), "0"]), separator=separator)
-        assert tree_leaves(tree, where=where) == [tree[part][stem][key][0]]
-        (changed,) = tree_diff(tree, tree_map(lambda _: None, tree, where=where))
-        assert keystr(changed.path) == f"[{part!r}][{stem!r}][{key}][0]"
+        where = ft.PathPattern(separator.join([part, "**", str(key), "0"]), separator=separator)
+        assert ft.tree_leaves(tree, where=where, registry=registry) == [tree[part][stem][key][0]]
+        emptied = ft.tree_map(lambda _: None, tree, where=where, registry=registry)
+        (changed,) = ft.tree_diff(tree, emptied, registry=registry)
+        assert ft.keystr(changed.path) == f"[{part!r}][{stem!r}][{key}][0]"
 
         known = flat_names._known.copy().values()
         assert len(known) <= flat_names.MAX_STRUCTURES + trial.threads
