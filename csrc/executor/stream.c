@@ -3,6 +3,8 @@
  * All of `next` is native, so an interruption finds no item or result in transit: it ends the stream with an error. */
 #include "executor/scheduler.h"
 
+#include "runtime/upcalls.h"
+
 /* After a source has taken this long over an item, the results that are ready go out before it is asked again. */
 static const double SLOW_SOURCE = 1e-3;
 
@@ -141,9 +143,8 @@ static FT_COLD PyObject *end(stream *self)
         ft_unlock();
         unsigned long long fed = ft_window_fed(job->feed->window);
         PyObject *source_error = self->source_error ? self->source_error : Py_None;
-        error =
-            PyObject_CallMethod((PyObject *)self, "_explain", "OOKOOO", self->failures, source_error, fed,
-                                own ? own : Py_None, cancelled ? Py_True : Py_False, job->collect ? Py_True : Py_False);
+        error = FT_UPCALL(self, FT_EXPLAIN_END, self->failures, source_error, fed, own ? own : Py_None,
+                          cancelled ? Py_True : Py_False, job->collect ? Py_True : Py_False);
         error = error ? error : PyErr_GetRaisedException();
         Py_XDECREF(own);
     }

@@ -28,6 +28,11 @@
 /* (exception, leaf's index, tree) -> None, having noted the leaf's path on the exception */
 #define FT_BLAME_LEAF "_blame_leaf", "(OnO)"
 
+/* On a stream. */
+
+/* (items' failures, source's error, items fed, job's error, cancelled, collect) -> what it ends with, or None */
+#define FT_EXPLAIN_END "_explain", "(OOKOOO)"
+
 /* And one function, which _base/signals.py hands over at import, and only state.c calls:
  * ft.reraise_from_handler(exception) raises it again if a signal handler raised it. */
 
