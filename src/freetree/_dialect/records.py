@@ -61,6 +61,10 @@ def paths_at(treedef: TreeDefCore, positions: Iterable[int], tree: Any = None) -
     return treedef._paths(tuple(positions), tree=tree, of_nodes=True)
 
 
+def leaf_paths(treedef: TreeDefCore) -> Sequence[KeyPath]:
+    return treedef._paths()
+
+
 def bare_paths(treedef: TreeDefCore) -> Sequence[tuple[Any, ...]]:
     """Each leaf's path, of dicts' keys, dataclasses' field names, nodes' own entries, and otherwise indices."""
     return treedef._paths(bare=True)

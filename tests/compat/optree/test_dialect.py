@@ -15,6 +15,7 @@ import pytest
 import freetree
 from freetree.compat import optree
 from freetree.compat.optree import _namespaces, tree_leaves, tree_map, tree_structure
+from freetree.testing import check_node
 
 GLOBAL = vars(optree.registry)["__GLOBAL_NAMESPACE"]
 names = map("tests {}".format, count())
@@ -62,6 +63,16 @@ def test_its_types_work_in_a_parallel_map_even_if_registered_later():
     register_box(namespace)
     assert freetree.parallel_tree_map(abs, [Box(-1, None)], registry=registry)[0].items == (1, None)
     assert freetree.parallel_tree_map(abs, Layer(-1), registry=optree.registry_for("layers")) == Layer(1)
+
+
+def test_check_node_accepts_a_sound_class_and_names_the_leaf_that_another_keeps():
+    check_node(Layer(1), registry=optree.registry_for("layers"))
+    kept = []
+    optree.register_pytree_node(
+        Box, lambda box: (box.items, None), lambda _, items: kept.append(items) or Box(*items), namespace="keeps"
+    )
+    with pytest.raises(AssertionError, match=r"leaf at \[<flat index 0>\] outlived"):
+        check_node(Box(1), registry=optree.registry_for("keeps"))
 
 
 def test_a_node_s_own_entries_name_its_children_for_freetree_s_functions():
