@@ -320,7 +320,9 @@ def test_ten_thousand_types_are_all_found(registry):
     assert list(registry.snapshot()) == [type(box) for box in boxes]
 
 
-def test_memory_stays_flat_over_a_million_registrations():
+def test_memory_stays_flat_over_a_million_registrations(monkeypatch):
+    # AddressSanitizer would hold on to what is freed.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
     growth = run_script("""
         import psutil
         import freetree as ft

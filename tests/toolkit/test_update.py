@@ -171,10 +171,10 @@ class Run(pydantic.BaseModel):
 def test_a_field_that_is_set_counts_as_given():
     base = Run(seed=5)
     for result, rates in [
-        (tree_update(base, {"rates": {"lr": 2}, "steps": HOLE}), {"lr": 2}),
+        (tree_update(base, {"rates": {"lr": 0.5}, "steps": HOLE}), {"lr": 0.5}),
         (tree_update(base, {"rates": {"warmup": 3}}), {"warmup": 3}),
-        (tree_update(base, Run.model_construct(rates=Rates(lr=2), seed=HOLE)), {"lr": 2}),
-        (tree_set(base, ".rates.lr", 2, registry=OPEN), {"lr": 2}),
+        (tree_update(base, Run.model_construct(rates=Rates(lr=0.5), seed=HOLE)), {"lr": 0.5}),
+        (tree_set(base, ".rates.lr", 0.5, registry=OPEN), {"lr": 0.5}),
     ]:
         assert result.model_dump(exclude_unset=True) == {"rates": rates, "seed": 5}
     assert tree_update(base, Run.model_construct(seed=HOLE, steps=HOLE)).model_fields_set == {"seed"}
