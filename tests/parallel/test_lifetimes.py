@@ -164,6 +164,16 @@ def test_a_finalizer_may_use_the_executor_on_any_thread():
     assert run_script(script) == "True"
 
 
+def test_an_executors_calls_import_nothing_that_a_finalizer_could_find_half_made():
+    script = """
+        executor, before = TreeExecutor(2), set(sys.modules)
+        executor.submit(abs, [1, "fails"]).exception()
+        [*executor.as_completed(abs, [1]), *executor.imap(abs, [1]), executor.reduce(max, [1, 2])]
+        print(set(sys.modules) - before)
+    """
+    assert run_script(script) == "set()"
+
+
 def test_scheduling_takes_at_most_32_bytes_a_leaf():
     # In a process of its own, because starting and stopping tracemalloc races with other threads' allocations.
     script = """

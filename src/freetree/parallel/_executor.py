@@ -80,6 +80,10 @@ class TreeExecutor:
         backend: _types.Executor | None = None,
     ) -> None:
         workers = usable_cpus() * (1 if backend is None else 2) if workers is None else check_workers(workers)
+        # Not left to the methods: a finalizer that calls one may run in the middle of that very import.
+        allow_imports()
+        from freetree.parallel import _failures, _future, _imap, _reduce, _stream  # noqa: F401
+
         self._threads: set[Thread] = set()
         self._settings = Settings(new_pool(workers, self._threads, self), workers, max_bytes, weight, context, backend)
 
