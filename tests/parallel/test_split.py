@@ -112,8 +112,8 @@ def test_elements_give_what_tree_map_gives(pair, f):
     [
         (numbers(40) > 50, np.logical_not),
         (numbers(40).astype("datetime64[D]"), lambda x: x.astype("datetime64[M]")),
-        (numbers(40).astype("U4"), np.strings.upper),
-        (numbers(40).astype("S9").astype(np.dtypes.StringDType()), lambda x: x + "!" * 300),
+        (numbers(40).astype("U4"), np.char.upper),
+        (numbers(40).astype("S9").astype("T" if hasattr(np, "strings") else object), lambda x: x * 300),
         (numbers(40, 2).view([("x", "f8"), ("y", "f8")]), lambda x: (x["y"], x.copy())),
         (numbers(40, dtype=object), np.frompyfunc(lambda x: [x], 1, 1)),
         (numbers(40), lambda x: np.rec.fromarrays([x, -x])),
