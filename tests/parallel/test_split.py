@@ -64,7 +64,7 @@ LAYOUTS = {
     "reversed": lambda x: np.flip(np.flip(x).copy()) if x.ndim else x,
     "strided": lambda x: np.repeat(x, 2, -1)[..., ::2] if x.ndim else x,
     "broadcast": lambda x: np.broadcast_to(x[:1], x.shape) if x.ndim else x,
-    "masked": lambda x: np.ma.array(x, mask=x == 7),
+    "masked": lambda x: np.ma.array(x, mask=x == np.array(7).astype(x.dtype)),
     "unaligned": lambda x: x if x.dtype.hasobject else unaligned(x),
     "subclass": lambda x: x.view(Metres),
 }

@@ -47,14 +47,16 @@ def _named_options(config: dict[str, Any]) -> Any:
 
 @lru_cache(maxsize=1)
 def _options(*_counts: int) -> tuple[list[Any], bool]:
-    """Every option that can be found, and whether `jax.make_user_context` has made others. The counts say when."""
+    """Every option that can be found, and whether `jax.make_user_context` may have made others. Counts say when."""
     config = _names("jax._src.config")
     extension = config["config_ext"]
     candidates = [*_named_options(config).values()]
     for module in "config", "mesh", "layout":
         candidates += _names(f"jax._src.{module}").values()
     options = {id(option): option for option in candidates if issubclass(type(option), extension.Config)}
-    return list(options.values()), "user_context" in getattr(extension, "trace_context_names", tuple)()
+    if not hasattr(extension, "trace_context_names"):  # as in 0.8.0, which so does not tell
+        return list(options.values()), "make_user_context" in config
+    return list(options.values()), "user_context" in extension.trace_context_names()
 
 
 def _seen_elsewhere(settings: list[Setting], look: Callable[[], Any]) -> list[Any]:
