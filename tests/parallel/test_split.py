@@ -89,7 +89,7 @@ ELEMENTWISE = [
     lambda a, b: a + b,
     lambda a, b: (a - b, a == b),
     lambda a, b: {"z": a, "a": [None, -b]},
-    lambda a, b: np.where(a == 14, a, b),
+    lambda a, b: np.where(a == np.array(14).astype(a.dtype), a, b),
     lambda a, b: None,
     lambda a, b: (b, a[...], a.astype("U5") if a.dtype.kind in "iu" else a.copy()),
 ]

@@ -74,17 +74,31 @@ def test_a_tracer_that_the_function_only_closes_over_keeps_the_leaves_on_the_cal
     assert jax.jit(jax.grad(total))(1.0) == 6
 
 
-def test_a_users_own_context_keeps_the_leaves_on_the_caller_only_while_it_is_set():
+def test_a_users_context_that_no_module_holds_keeps_the_leaves_on_the_caller_only_while_it_is_set():
     script = """
         import threading, jax
         from freetree import TreeExecutor
 
-        mode = jax.make_user_context("usual")
+        modes = [jax.make_user_context("usual")]
         with TreeExecutor(2) as executor:
-            look = lambda _: f"{mode.value} {threading.current_thread() is threading.main_thread()}"
-            with mode("special"):
+            look = lambda _: f"{modes[0].value} {threading.current_thread() is threading.main_thread()}"
+            with modes[0]("special"):
                 print(executor.submit(look, 0).result())
             with jax.enable_x64():
                 print(executor.submit(look, 0).result())
     """
     assert run_script(script).splitlines() == ["special True", "usual False"]
+
+
+def test_a_users_context_that_is_a_global_is_carried_and_no_thread_is_started_to_look_for_others():
+    script = """
+        import threading, jax
+        from freetree import TreeExecutor
+
+        mode, started = jax.make_user_context("usual"), []
+        start = threading.Thread.start
+        threading.Thread.start = lambda thread: started.append(thread.name) or start(thread)
+        with TreeExecutor(2) as executor, mode("special"):
+            print(executor.submit(lambda _: mode.value, 0).result(), set(started))
+    """
+    assert run_script(script) == "special {'freetree-worker'}"

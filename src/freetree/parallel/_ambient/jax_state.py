@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
+from types import ModuleType
 from typing import Any
 
 from freetree._native import any_instance
@@ -56,7 +57,15 @@ def _options(*_counts: int) -> tuple[list[Any], bool]:
     options = {id(option): option for option in candidates if issubclass(type(option), extension.Config)}
     if not hasattr(extension, "trace_context_names"):  # as in 0.8.0, which so does not tell
         return list(options.values()), "make_user_context" in config
-    return list(options.values()), "user_context" in extension.trace_context_names()
+    made = extension.trace_context_names().count("user_context")
+    users = {id(user): user._obj for user in _globals_of(config["UserConfig"])} if made else {}
+    return [*options.values(), *users.values()], made > len(users)
+
+
+def _globals_of(cls: type) -> list[Any]:
+    """JAX keeps no list of users' contexts, and makes some itself. Most are a module's globals."""
+    modules = [module for module in sys.modules.copy().values() if type(module) is ModuleType]
+    return [value for module in modules for value in vars(module).copy().values() if type(value) is cls]
 
 
 def _seen_elsewhere(settings: list[Setting], look: Callable[[], Any]) -> list[Any]:
