@@ -26,7 +26,7 @@ from benchmarks.executor import WORKERS, Timings, parallel, recipe, take_turns, 
 from benchmarks.timing import duration, print_table, verdict
 from freetree import tree_leaves, tree_map
 
-ROUNDS = 3  # after one that warms up and checks
+ROUNDS = 5  # after one that warms up and checks
 PEERS = ["by leaves", "thread pool", "numexpr", "jax.jit"]
 F32 = np.float32
 

@@ -65,7 +65,7 @@ def main() -> None:
         freetree.tree_save(path, tree)
         for case, file in ("`tree_load` of that file", path), ("`tree_load` of the original", source):
             loaders = {backend: partial(load_file, file, backend=backend) for backend in ("mmap", "pread")}
-            rows.append(beside_the_library(case, best({"freetree": partial(freetree.tree_load, file), **loaders}, 4)))
+            rows.append(beside_the_library(case, best({"freetree": partial(freetree.tree_load, file), **loaders}, 9)))
         print_table(f"Files of {MODEL}, not synced", ["Case", "freetree", "safetensors", "Ratio", "Target"], rows)
 
         freetree.tree_save(small, freetree.tree_map(lambda x: np.zeros((1,) * x.ndim, x.dtype), tree))
