@@ -88,7 +88,7 @@ def build_cross(platform: Platform, sdist: Path, native: Path, scratch: Path) ->
 def copy_tests(scratch: Path) -> Path:
     """The tests and what they read, without the source."""
     folder = scratch / "suite"
-    for name in "tests", "docs", "stress", "benchmarks":
+    for name in "tests", "docs", "stress", "benchmarks", ".ci":
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "README.md", "pyproject.toml":
         shutil.copy(ROOT / name, folder)
