@@ -106,6 +106,9 @@ def check_native(wheel: Path, scratch: Path, *, whole: bool) -> str:
 def check_cross(platform: Platform, wheel: Path, scratch: Path) -> str:
     if platform.launcher is None:
         return "compiled only"
+    if platform.stand_in:
+        exports = Path(__file__).with_name(platform.stand_in).with_suffix(".def")
+        run(platform.compiler[0], "-shared", exports, "-o", platform.python / platform.stand_in)
     python, packages = scratch / "python", scratch / "packages"
     python.write_text(f'#!/bin/sh\n{platform.launcher} "$@"\n')
     python.chmod(0o755)

@@ -16,6 +16,7 @@ class Platform:
     link: list[str] = field(default_factory=list)
     launcher: str | None = None  # a shell command that starts its Python; None if that cannot run here
     needs: str = ""  # Debian's packages
+    stand_in: str | None = None  # a library that the emulator lacks, to be made from the .def file of its name
 
     @property
     def python(self) -> Path:
@@ -46,6 +47,7 @@ CROSS = {
         ["-static", "-pthread", str(_WINDOWS / "python314t.dll")],
         f'{_WINE} WINEPREFIX="{WORK}/wine" exec wine "{_WINDOWS}/python.exe"',
         "gcc-mingw-w64-x86-64-posix wine wine64",
+        "bcryptprimitives.dll",
     ),
     "macos-arm64": Platform(
         "osx-arm64",
