@@ -239,9 +239,14 @@ def test_a_lazy_load_reads_no_data_and_outlives_its_file(path):
     finally:
         tracemalloc.stop()
     assert isinstance(lazy["w"], np.memmap)
-    tree_save(path, [lazy["w"][:2]])
+    if sys.platform == "win32":  # which cannot replace a file that is mapped
+        with pytest.raises(PermissionError, match="lazy=True maps it"):
+            tree_save(path, [lazy["w"][:2]])
+        assert tree_load(path)["w"].size == 2**22
+    else:
+        tree_save(path, [lazy["w"][:2]])
+        assert tree_load(path)[0].tolist() == [1, 1]
     assert lazy["w"].sum() == 2**22
-    assert tree_load(path)[0].tolist() == [1, 1]
 
 
 def test_loading_imports_no_module_that_the_file_names(path, monkeypatch):
