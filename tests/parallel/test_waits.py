@@ -121,7 +121,7 @@ def test_a_queued_job_times_out_while_every_worker_is_busy(behind):
 @pytest.mark.parametrize("stop", ["executor.close(cancel=True)", "[future.cancel() for future in futures]"])
 def test_ctrl_c_while_cancelling_is_never_swallowed_and_leaves_no_future_pending(stop):
     script = f"""
-        import random
+        import queue, random
 
         def interrupt(*_):
             fired.append(True)
@@ -130,11 +130,12 @@ def test_ctrl_c_while_cancelling_is_never_swallowed_and_leaves_no_future_pending
         signal.signal(signal.SIGALRM, interrupt)
         caught = swallowed = pending = 0
         for turn in range(60):
-            executor, release, fired = TreeExecutor(1), threading.Event(), []
-            executor.submit(lambda _: release.wait(), 0)
+            # Not an Event, whose lock stays held if Ctrl-C lands in `set`.
+            executor, release, fired = TreeExecutor(1), queue.SimpleQueue(), []
+            executor.submit(lambda _: release.get(), 0)
             futures = [executor.submit(abs, [1]) for _ in range(60)]
             futures.pop().cancel()  # Python's imports do not survive every Ctrl-C.
-            futures[-1].add_done_callback(lambda _: release.set())
+            futures[-1].add_done_callback(lambda _: release.put(0))
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
                 {stop}
@@ -143,7 +144,7 @@ def test_ctrl_c_while_cancelling_is_never_swallowed_and_leaves_no_future_pending
                 swallowed += 1
             except KeyboardInterrupt:
                 caught += 1
-            release.set()
+            release.put(0)
             executor.close(cancel=True)
             pending += sum(not future.done() for future in futures)
         print(caught, swallowed, pending)
