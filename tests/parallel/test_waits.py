@@ -129,9 +129,11 @@ def test_ctrl_c_while_cancelling_is_never_swallowed_and_leaves_no_future_pending
 
         signal.signal(signal.SIGALRM, interrupt)
         caught = swallowed = pending = 0
+        kept = []  # Python would drop a Ctrl-C that landed in the weak reference callback of a dying thread.
         for turn in range(60):
             # Not an Event, whose lock stays held if Ctrl-C lands in `set`.
             executor, release, fired = TreeExecutor(1), queue.SimpleQueue(), []
+            kept.append(executor)
             executor.submit(lambda _: release.get(), 0)
             futures = [executor.submit(abs, [1]) for _ in range(60)]
             futures.pop().cancel()  # Python's imports do not survive every Ctrl-C.
