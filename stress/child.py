@@ -45,8 +45,8 @@ def growth(samples: Sequence[int]) -> int:
 def repeat(scenario: str, seconds: float, threads: int, seed: int, patience: int, allow_gil: bool) -> dict[str, float]:
     arm(patience)
     names = SCENARIOS.values() if scenario == "soak" else [SCENARIOS.get(scenario, scenario)]
-    if scenario == "soak" and "ASAN_OPTIONS" in os.environ:  # which cannot follow greenlet's copies of the stack
-        names = [name for name in names if name != SCENARIOS["greenlets"]]
+    if scenario == "soak" and "ASAN_OPTIONS" in os.environ:  # instrumented.mk says why
+        names = [name for name in names if name not in (SCENARIOS["greenlets"], SCENARIOS["fork"])]
     functions = [pkgutil.resolve_name(name) for name in names]
     trial, process = Trial(threads, seed, patience), psutil.Process()
     blocks, resident = array("q"), array("q")  # a list would itself grow by a block for each sample

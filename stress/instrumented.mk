@@ -12,13 +12,14 @@ sanitize-core: build/core-thread build/core-address
 	build/core-address
 
 # Python leaves much allocated at exit, so leaks are for stress.allocations and the scenarios to find.
-# AddressSanitizer takes greenlet's copying of the stack for an overflow.
+# AddressSanitizer takes greenlet's copying of the stack for an overflow. GCC 12's does not release its
+# allocator's locks in the child of a fork, which then hangs now and then.
 sanitize-extension: RUN = PYTHONPATH=$(CURDIR)/$(VENV)/sanitized LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=16 UBSAN_OPTIONS=print_stacktrace=1
 sanitize-extension: $(VENV)/.freetree-sanitized $(VENV)/starve.so $(VENV)/.group-test
 	$(RUN) $(BIN)/python -m stress.allocations $(VENV)/starve.so
 	$(RUN) $(BIN)/python -m stress soak --seconds 10 --allow-gil
-	$(RUN) $(PYTEST) --capture=sys --ignore-glob='*/test_greenlets.py' $(ARGS)
+	$(RUN) $(PYTEST) --capture=sys --ignore-glob='*/test_greenlets.py' -k 'not fork' $(ARGS)
 
 coverage: RUN = PYTHONPATH=$(CURDIR)/$(VENV)/covered COVERAGE_FILE=$(CURDIR)/$(VENV)/covered-build/.coverage
 coverage: $(VENV)/.freetree-covered $(VENV)/starve.so $(VENV)/.group-coverage
