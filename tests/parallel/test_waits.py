@@ -141,8 +141,7 @@ def test_ctrl_c_while_cancelling_is_never_swallowed_and_leaves_no_future_pending
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
                 {stop}
-                while not fired:
-                    pass
+                wait_until(lambda: fired)  # On 3.13, Ctrl-C in a loop written here would escape the `try`.
                 swallowed += 1
             except KeyboardInterrupt:
                 caught += 1
