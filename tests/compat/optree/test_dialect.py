@@ -94,6 +94,25 @@ def test_a_node_s_own_entries_name_its_children_for_freetree_s_functions():
     assert "['w'].keywords['sep']" in caught.value.__notes__[0]
 
 
+@pytest.mark.parametrize("walk", [freetree.tree_leaves, freetree.tree_leaves_with_path])
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (lambda items: items, r"must return \(children, aux"),
+        (lambda items: ([1], None, items), "got at least 2 for 1 children"),
+        (lambda items: ([1, 2], None, iter("a")), "got 1 for 2 children"),
+        (lambda items: ([1], None, ["a", "b", "c"]), "got 3 for 1 children"),
+    ],
+    ids=["endless result", "endless entries", "few entries", "many entries"],
+)
+def test_a_result_that_does_not_fit_is_refused_without_reading_on(walk, result, message):
+    items, namespace = iter(range(1000)), next(names)
+    optree.register_pytree_node(Box, lambda _: result(items), lambda _, children: Box(*children), namespace=namespace)
+    with pytest.raises(RuntimeError, match=message):
+        walk(Box(), registry=optree.registry_for(namespace))
+    assert next(items) <= 4
+
+
 @pytest.mark.parametrize(
     ("entries", "keys"),
     [

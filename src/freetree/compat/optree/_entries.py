@@ -4,7 +4,6 @@ import builtins
 import dataclasses
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from types import NoneType
 from typing import Any, Generic, TypeVar
 
@@ -140,7 +139,7 @@ def _builtin_entries(in_order: bool) -> dict[Any, PyTreeNodeRegistryEntry[Any]]:
         (list, PyTreeKind.LIST, _flatten_sequence, _unflatten_list),
         (dict, PyTreeKind.DICT, mapping, _items),
         (namedtuple, PyTreeKind.NAMEDTUPLE, _flatten_fields, _unflatten_namedtuple),
-        (OrderedDict, PyTreeKind.ORDEREDDICT, partial(_flatten_mapping, True), _unflatten_ordereddict),
+        (OrderedDict, PyTreeKind.ORDEREDDICT, _flatten_in_order, _unflatten_ordereddict),
         (defaultdict, PyTreeKind.DEFAULTDICT, mapping, _unflatten_defaultdict),
         (deque, PyTreeKind.DEQUE, _flatten_deque, _unflatten_deque),
         (StructSequence, PyTreeKind.STRUCTSEQUENCE, _flatten_fields, _unflatten_structseq),

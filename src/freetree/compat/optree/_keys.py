@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
-from itertools import chain, count
+from itertools import chain, count, islice, repeat, tee
 from typing import Any
 
 from freetree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
@@ -22,12 +22,15 @@ def flatten_with_keys(cls: type, flatten: Callable[[Any], Any], entry_class: typ
         return GetAttrKey(entry) if by_attribute and isinstance(entry, str) else DictKey(entry)
 
     def keyed(node: Any) -> Any:
-        result = tuple(flatten(node))
+        result = tuple(islice(flatten(node), 4))  # Any of these iterables may be endless.
         if len(result) not in (2, 3):
             return result
-        children, metadata, *rest = result
-        entries = tuple(rest[0]) if rest and rest[0] is not None else None
-        keys = chain(map(key, count(), entries or ()), map(by_position, count(len(entries or ()))))
+        children, metadata = result[:2]
+        entries = result[2] if len(result) == 3 else None
+        if entries is None:
+            return zip(map(by_position, count()), children, strict=False), metadata, None
+        named, entries = (entries, entries) if type(entries) in (tuple, list) else tee(entries)
+        keys = map(key, count(), chain(named, repeat(None)))  # all the children, for the engine to count
         return zip(keys, children, strict=False), metadata, entries
 
     return keyed
