@@ -138,10 +138,10 @@ class Torch:
 
         def keyed(value: Any) -> tuple[Pairs, Any]:
             # torch drops the keyed function's context, so nothing has made its authors get that right.
-            return node.flatten_with_keys_fn(value)[0], flatten(value)[1]
+            pairs = node.flatten_with_keys_fn(value)[0]
+            return ((self._keys.ours(key), child) for key, child in pairs), flatten(value)[1]
 
-        with_keys = node.flatten_with_keys_fn and partial(_with_keys_converted, self._keys.ours, keyed)
-        return Registration(cls, CUSTOM, flatten, unflatten, with_keys, derived=True)
+        return Registration(cls, CUSTOM, flatten, unflatten, node.flatten_with_keys_fn and keyed, derived=True)
 
     def register(
         self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]

@@ -158,3 +158,12 @@ def test_partial_keeps_an_inner_partial_whole():
     assert (tree.leaves(outer), outer.func, hash(outer.func), outer.func.args) == ([-7, abs], inner, hash(inner), (5,))
     assert tree.structure(outer) == tree.structure(tree_util.Partial(inner, 0, key=0))
     assert tree.map(lambda x: x, outer)(1) == pickle.loads(pickle.dumps(outer))(1) == -7
+
+
+@pytest.mark.parametrize("walk", [freetree.tree_leaves, freetree.tree_leaves_with_path])
+def test_keyed_children_are_read_no_further_than_the_limit(walk):
+    cls, pairs = type("Endless", (), {}), iter([("key", 0)] * 1000)
+    tree_util.register_pytree_with_keys(cls, lambda _: (pairs, None), max)
+    with pytest.raises(ValueError, match="max_nodes=10"):
+        walk(cls(), registry=freetree.Registry(registry, max_nodes=10))
+    assert len(list(pairs)) > 980

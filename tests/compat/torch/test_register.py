@@ -233,3 +233,11 @@ def test_no_lock_is_held_while_user_code_runs(cls):
         warnings.showwarning = register_on_another_thread
         pytree.register_dataclass(cls)
     assert [pytree.tree_leaves(inner(1)) for inner in made] == [[1], [1]]
+
+
+def test_keyed_children_are_read_no_further_than_the_limit(cls):
+    pairs = iter([(pytree.GetAttrKey("a"), 0)] * 1000)
+    register(cls, flatten_with_keys_fn=lambda _: (pairs, None))
+    with pytest.raises(ValueError, match="max_nodes=10"):
+        freetree.tree_leaves_with_path(cls(1), registry=freetree.Registry(pytree.registry, max_nodes=10))
+    assert len(list(pairs)) > 980

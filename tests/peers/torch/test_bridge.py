@@ -168,3 +168,12 @@ def test_objects_that_hold_tensors_compare():
 
     layer = Layer(torch.ones(2, requires_grad=True))
     assert [layer == Layer(other) for other in (torch.ones(2), torch.zeros(2), torch.ones(1))] == [True, False, False]
+
+
+def test_keyed_children_are_read_no_further_than_the_limit():
+    cls, pairs, registry = new_box(), iter([(pytree.GetAttrKey("a"), 0)] * 1000), Registry(max_nodes=10)
+    pytree.register_pytree_node(cls, lambda _: ([], None), max, flatten_with_keys_fn=lambda _: (pairs, None))
+    bridge("torch", registry=registry)
+    with pytest.raises(ValueError, match="max_nodes=10"):
+        freetree.tree_leaves_with_path(cls(1, 2), registry=registry)
+    assert len(list(pairs)) > 980

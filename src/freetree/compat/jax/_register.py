@@ -33,7 +33,7 @@ def register_pytree_node(
 
 def _drop_keys(flatten_with_keys: FlattenWithKeys[T], node: T) -> tuple[Iterable[Any], Any]:
     pairs, aux = flatten_with_keys(node)
-    return [child for _, child in pairs], aux
+    return (child for _, child in pairs), aux  # lazily, so that max_nodes can stop an endless one
 
 
 def register_pytree_with_keys(

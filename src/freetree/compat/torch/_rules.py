@@ -59,10 +59,10 @@ class Rule:
     def unflatten(self, aux: Any, children: tuple[Any, ...]) -> Any:
         return self._unflatten_fn([*children], aux)
 
-    def flatten_with_keys(self, obj: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    def flatten_with_keys(self, obj: Any) -> tuple[Iterable[tuple[Any, Any]], Any]:
         # torch throws away the keyed function's context, so libraries return anything there.
         pairs, _ = self.node.flatten_with_keys_fn(obj)  # type: ignore[misc]
-        return [(to_native_key(key), child) for key, child in pairs], self.flatten(obj)[1]
+        return ((to_native_key(key), child) for key, child in pairs), self.flatten(obj)[1]
 
 
 class DataclassRule(Rule):
