@@ -87,9 +87,7 @@ static ft_registry *parse(const char *name, PyObject *const *args, Py_ssize_t co
 static int parse_mode(PyObject *argument)
 {
     long mode = PyLong_AsLong(argument);
-    return mode == -1 && PyErr_Occurred()
-               ? -1
-               : mode & (FT_WITH_PATH | FT_IS_LEAF_TAKES_PATH | FT_STRICT | FT_KEYS_ONLY | FT_LAZY_PATHS);
+    return mode == -1 && PyErr_Occurred() ? -1 : mode & FT_EVERY_MODE;
 }
 
 FT_INLINE PyObject *flatten_for(Wanted wanted, PyObject *const *args, Py_ssize_t count)
@@ -396,6 +394,12 @@ static PyObject *set_record_type(PyObject *Py_UNUSED(module), PyObject *type)
     Py_RETURN_NONE;
 }
 
+static PyObject *set_hole(PyObject *Py_UNUSED(module), PyObject *hole)
+{
+    ft.hole = Py_NewRef(hole); /* for good */
+    Py_RETURN_NONE;
+}
+
 static PyObject *set_handler_check(PyObject *Py_UNUSED(module), PyObject *function)
 {
     ft.reraise_from_handler = Py_NewRef(function); /* for good */
@@ -435,6 +439,7 @@ PyMethodDef ft_functions[] = {
     ENTRY(map_chosen),
     ENTRY(assemble),
     {"set_record_type", set_record_type, METH_O, NULL},
+    {"set_hole", set_hole, METH_O, NULL},
     {"set_handler_check", set_handler_check, METH_O, NULL},
     {"set_default_registry", set_default_registry, METH_O, NULL},
     {"reset_lock", reset_lock, METH_O, NULL},

@@ -33,6 +33,7 @@ typedef struct {
     PyTypeObject *lazy_paths_type;
     PyTypeObject *record_type; /* a named tuple, from Python */
     PyObject *default_registry;
+    PyObject *hole;                 /* from _hole.py */
     PyObject *reraise_from_handler; /* from _base/signals.py */
     PyObject *empty_tuple;
     PyObject *do_nothing; /* a Python function */

@@ -417,6 +417,9 @@ FT_COLD static int show_leaf(ft_walk *walk, ft_type_entry *entry, PyObject *leaf
 /* Steals `object`. */
 static int visit_by_classification(ft_walk *walk, PyObject *object)
 {
+    if (FT_UNLIKELY(walk->options & FT_WALK_HOLES) && object == ft.hole) {
+        return ft_refs_push(&walk->leaves, object);
+    }
     ft_type_entry *entry = classify(walk, Py_TYPE(object));
     if (entry && entry->kind == FT_LEAF) {
         set_last_leaf_type(walk, entry);

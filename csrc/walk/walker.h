@@ -15,6 +15,7 @@ typedef struct {
 typedef enum {
     FT_WALK_KEYED = 1,           /* prefer flatten_with_keys functions, and keep their keys */
     FT_WALK_PREDICATE_PATHS = 2, /* call is_leaf(path, x) */
+    FT_WALK_HOLES = 4,           /* take HOLE for a leaf */
 } ft_walk_option;
 
 typedef struct {

@@ -72,8 +72,9 @@ def tree_merge(*trees: Any, is_leaf: IsLeaf = None, registry: Registry | None = 
         raise TypeError("tree_merge needs at least one tree")
     check_is_leaf(is_leaf)
     stop = _IS_HOLE if is_leaf is None else lambda node: node is HOLE or is_leaf(node)
+    asked, mode = None if is_leaf is None else stop, _native.STRICT | _native.KEEP_HOLES
     try:
-        treedef, (leaves, *others), _ = _native.align(registry, trees[0], stop, trees[1:], _native.STRICT)
+        treedef, (leaves, *others), _ = _native.align(registry, trees[0], asked, trees[1:], mode)
     except StructureError:
         pass  # a hole may stand for a whole subtree
     else:
