@@ -4,6 +4,8 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import compress, repeat
+from operator import is_not
 from types import ModuleType
 from typing import Any
 
@@ -32,12 +34,11 @@ def read(columns: list[list[Any]]) -> list[Setting] | None:
 
     in_trace_context = config["trace_context"]()
     options, has_users = _options(len(_named_options(config)), len(in_trace_context))
-    unset = config["config_ext"].unset
-    values = list(map(config["config_ext"].Config.get_local, options))
+    is_set = map(is_not, map(config["config_ext"].Config.get_local, options), repeat(config["config_ext"].unset))
     settings: list[Setting] = [
         partial(option, value) if callable(option) else partial(switch, option.get_local, option.set_local, value)
-        for option, value in zip(options, values, strict=True)
-        if value is not unset and value is not option.get_global()
+        for option in compress(options, is_set)  # seldom any, of well over a hundred
+        if (value := option.get_local()) is not option.get_global()
     ]
     return None if has_users and _seen_elsewhere(settings, config["trace_context"]) != [in_trace_context] else settings
 
