@@ -4,7 +4,6 @@ import threading
 import pytest
 import torch
 import torch.utils._pytree as pytree
-from torch._library.opaque_object import register_opaque_type
 from torch.fx.immutable_collections import immutable_dict
 
 import freetree
@@ -108,6 +107,8 @@ def test_torch_can_follow_the_paths_of_our_classes(registry, layer):
 
 
 def test_a_class_that_torch_refuses_is_registered_here_with_a_warning(registry):
+    from torch._library.opaque_object import register_opaque_type
+
     class Handle(torch._opaque_base.OpaqueBase): ...
 
     register_opaque_type(Handle, typ="reference")

@@ -63,6 +63,11 @@ def test_a_setting_reaches_every_worker_and_ends_with_its_block(setting):
         assert executor.map(on_every_worker(describe), weights) == usual
 
 
+def test_autocast_applies_to_every_leaf_whether_or_not_this_release_lets_it_be_carried():
+    with TreeExecutor(WORKERS) as executor, torch.autocast("cpu"):
+        assert executor.submit(lambda x: (x @ x).dtype, [torch.eye(2)] * 4).result() == [torch.bfloat16] * 4
+
+
 def test_a_setting_reaches_a_reduction_and_a_nested_map():
     weights = [torch.nn.Parameter(torch.ones(1)) for _ in range(64)]
     seen = set()
@@ -103,7 +108,7 @@ class Total(torch.nn.Module):
         lambda x: make_fx(total)(x),
         lambda x: make_fx(total, pre_dispatch=True)(x),
         lambda x: torch.jit.trace(total, x),
-        lambda x: torch.export.export(Total(), (x,)).module(),
+        lambda x: torch.export.export(Total(), (x,), strict=False).module(),
     ],
     ids=["make_fx", "pre_dispatch", "jit.trace", "export"],
 )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
+from freetree._base.signals import reraise_from_handler
 from freetree.parallel._ambient.settings import Setting, switch
 
 # Functions of torch._C and of its `_autograd`, with what each returns on a new thread. A release that lacks one lacks
@@ -63,8 +64,20 @@ def _must_stay(core: Any) -> bool:
         for name, value in usual.items():
             if (get := getattr(module, name, None)) is not None and get() != value:
                 return True
-    top_hooks = getattr(core._autograd, "_top_saved_tensors_default_hooks", None)
-    return top_hooks is not None and top_hooks(True) is not None
+    return _has_saved_tensor_hooks(core._autograd)
+
+
+def _has_saved_tensor_hooks(autograd: Any) -> bool:
+    if hasattr(autograd, "_top_saved_tensors_default_hooks"):
+        return autograd._top_saved_tensors_default_hooks(True) is not None
+    try:  # Older releases do not show the hooks, but refuse to disable them while there are any.
+        autograd._saved_tensors_hooks_disable("")
+    except RuntimeError as error:
+        reraise_from_handler(error)
+        return True
+    finally:
+        autograd._saved_tensors_hooks_enable()  # as they were, or the job would have stayed already
+    return False
 
 
 def _has_chosen_stream(torch: Any) -> bool:

@@ -1,0 +1,34 @@
+import pytest
+import torch
+from tensordict import TensorDict, tensorclass
+
+from freetree import tree_diff, tree_summary
+
+NAN = float("nan")
+
+
+@pytest.mark.filterwarnings("ignore:.*is a pytree node in torch")
+def test_tensordicts_compare_by_their_entries():
+    def batch(last=2.0, key="x", size=(2,), dtype=torch.float32, note="a"):
+        entries = {key: torch.tensor([NAN, last]), "inner": {"y": torch.ones(2, dtype=dtype)}}
+        return TensorDict(entries | ({"note": note} if note else {}), size)
+
+    for options in [{}, {"note": None}, {"dtype": torch.int8}]:
+        assert tree_diff(batch(**options), batch(**options)) == []
+    assert tree_diff(batch(), batch(2.5), atol=1) == []
+    for other in [batch(3.0), batch(key="z"), batch(size=()), batch(dtype=torch.int8), batch(note="b"), torch.ones(2)]:
+        assert len(str(tree_diff(batch(), other)).splitlines()) == len(tree_diff(other, batch())) == 1
+    assert str(tree_diff(batch(), batch(3.0))) == "the root: TensorDict differs at 'x'"
+
+    @tensorclass
+    class Sample:
+        x: torch.Tensor
+
+    a, b, c = (Sample(torch.tensor([NAN, last]), batch_size=[2]) for last in (1, 1, 2))
+    assert (len(tree_diff(a, b)), len(str(tree_diff(a, c)).split("differs"))) == (0, 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*is a pytree node in torch")
+def test_a_tensordict_counts_its_entries_in_a_summary():
+    batch = TensorDict({"x": torch.ones(2, 3), "inner": {"y": torch.ones(2)}}, [2])
+    assert str(tree_summary([batch])).splitlines()[1].split()[-3:] == ["8", "32", "B"]
