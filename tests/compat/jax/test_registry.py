@@ -167,3 +167,9 @@ def test_keyed_children_are_read_no_further_than_the_limit(walk):
     with pytest.raises(ValueError, match="max_nodes=10"):
         walk(cls(), registry=freetree.Registry(registry, max_nodes=10))
     assert len(list(pairs)) > 980
+
+
+def test_one_level_of_a_class_with_only_a_keyed_function_is_a_list():
+    cls = type("Keyed", (), {})
+    tree_util.register_pytree_with_keys(cls, lambda _: (iter([("a", [1]), ("b", None)]), "aux"), max)
+    assert tree_util.flatten_one_level(cls()) == ([[1], None], "aux")

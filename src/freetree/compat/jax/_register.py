@@ -1,14 +1,13 @@
 """The functions and decorators that register classes in the dialect's registry."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from operator import methodcaller
 from typing import Any, TypeVar
 
 from freetree._dialect import show
 from freetree._dialect.registrations import Flatten, FlattenWithKeys, Unflatten, flatten_static, unflatten_static
-from freetree.compat.jax._registry import registry
+from freetree.compat.jax._registry import WithoutKeys, registry
 
 T = TypeVar("T")
 Class = TypeVar("Class", bound=type[Any])
@@ -31,11 +30,6 @@ def register_pytree_node(
     registry.register_node(nodetype, flatten_func, unflatten_func, flatten_with_keys_func)
 
 
-def _drop_keys(flatten_with_keys: FlattenWithKeys[T], node: T) -> tuple[Iterable[Any], Any]:
-    pairs, aux = flatten_with_keys(node)
-    return (child for _, child in pairs), aux  # lazily, so that max_nodes can stop an endless one
-
-
 def register_pytree_with_keys(
     nodetype: type[T],
     flatten_with_keys: FlattenWithKeys[T],
@@ -52,7 +46,7 @@ def register_pytree_with_keys(
     >>> tree.leaves_with_path(Cell([7]))
     [(('top',), 7)]
     """
-    flatten = flatten_func or partial(_drop_keys, flatten_with_keys)
+    flatten = flatten_func or WithoutKeys(flatten_with_keys)
     registry.register_node(nodetype, flatten, unflatten_func, flatten_with_keys)
 
 

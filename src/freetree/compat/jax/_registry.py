@@ -71,6 +71,17 @@ def _with_flat_indices(flatten: Flatten[Any], node: object) -> tuple[Iterable[tu
     return ((FlattenedIndexKey(index), child) for index, child in enumerate(children)), aux
 
 
+class WithoutKeys:
+    """The flatten function of a class that has only a keyed one. It is lazy, so that `max_nodes` can stop it."""
+
+    def __init__(self, flatten_with_keys: FlattenWithKeys[Any]) -> None:
+        self._flatten_with_keys = flatten_with_keys
+
+    def __call__(self, node: object) -> tuple[Iterable[Any], Any]:
+        pairs, aux = self._flatten_with_keys(node)
+        return (child for _, child in pairs), aux
+
+
 def _one_level(root: Node, children: list[Any]) -> tuple[Iterable[Any], Any]:
     """Puts a node's parts in the containers that JAX returns them in."""
     if root.kind in DICT_KINDS:
@@ -154,7 +165,7 @@ class PyTreeRegistry(DialectRegistry):
         if not self.is_node(type(tree)):
             return None
         registration = registrations.resolve(self, type(tree))
-        if registration is not None and registration.kind == Kind.CUSTOM:
+        if registration and registration.kind == Kind.CUSTOM and not isinstance(registration.flatten, WithoutKeys):
             return _split(type(tree), registration.flatten(tree))
         if registration is None and type(tree) in (list, tuple):
             return tree, None
