@@ -1,18 +1,31 @@
 /* NumPy aligns arrays to 16 bytes, so wide loads and stores straddle cache lines. That goes unnoticed while a loop
- * waits for memory, but on a block in the cache it costs a third of the speed.
+ * waits for memory, but on a block in the cache it costs a third of the speed. Temporaries also lie in a row, each a
+ * little further into its page than the last, and x86 holds a load back behind a store to the same offset of another
+ * page. So those of a block's size all start on a page.
  *
- * The memory is still NumPy's, so its caches and its use of huge pages are as ever. */
+ * The memory is still NumPy's, so its caches and its use of huge pages are as ever. Only a large result, which outlives
+ * its block, gets pages of its own. */
 #include "api/allocator.h"
+
+#include "core/pages.h"
 
 /* Lies just before an array's data. */
 typedef struct {
     char *start;
-    size_t size;
+    size_t size, alignment;
+    bool paged; /* from `pages`, and not from NumPy */
 } Header;
 
-enum { LINE = 64, PADDING = sizeof(Header) + LINE };
+enum { LINE = 64, PAGE = 4096, BLOCK_SIZED = 32 * PAGE, LARGE = 1 << 19 };
 
-/* It only ever gets one value, before any array has our handler. So no ordering is needed. */
+static const size_t TOO_LARGE = SIZE_MAX - 2 * PAGE;
+
+/* Long enough for the other work between two steps of a training loop. */
+static const double KEEP_SECONDS = 10;
+
+static ft_pages pages;
+
+/* It only ever gets one value, before any array has our handlers. So no ordering is needed. */
 static _Atomic(const ft_numpy_handler *) wrapped;
 
 static const ft_numpy_handler *inner(void)
@@ -20,59 +33,115 @@ static const ft_numpy_handler *inner(void)
     return atomic_load_explicit(&wrapped, memory_order_relaxed);
 }
 
-static char *data_in(char *start)
+static Header plan(size_t size)
 {
-    return start + PADDING - ((uintptr_t)start + PADDING) % LINE;
+    return (Header){.size = size, .alignment = size < BLOCK_SIZED ? LINE : PAGE};
 }
 
-static void *place(char *start, size_t size)
+static size_t bytes_for(Header header)
 {
-    if (!start) {
+    return sizeof header + header.alignment + header.size;
+}
+
+static char *data_of(Header header)
+{
+    char *end = header.start + sizeof header + header.alignment;
+    return end - ((uintptr_t)end & (header.alignment - 1));
+}
+
+static void *place(Header header, char *start)
+{
+    if (!(header.start = start)) {
         return NULL;
     }
-    ((Header *)data_in(start))[-1] = (Header){start, size};
-    return data_in(start);
+    ((Header *)data_of(header))[-1] = header;
+    return data_of(header);
 }
 
 static void *allocate(void *Py_UNUSED(context), size_t size)
 {
-    return size > SIZE_MAX - PADDING ? NULL : place(inner()->allocate(inner()->context, size + PADDING), size);
+    return size > TOO_LARGE ? NULL : place(plan(size), inner()->allocate(inner()->context, bytes_for(plan(size))));
+}
+
+static void *allocate_result(void *context, size_t size)
+{
+    Header header = {.size = size, .alignment = LINE, .paged = true};
+    void *data = size < LARGE || size > TOO_LARGE ? NULL : place(header, ft_pages_take(&pages, bytes_for(header)));
+    return data ? data : allocate(context, size);
 }
 
 static void *allocate_zeros(void *Py_UNUSED(context), size_t count, size_t each)
 {
     size_t size;
-    if (__builtin_mul_overflow(count, each, &size) || size > SIZE_MAX - PADDING) {
+    if (__builtin_mul_overflow(count, each, &size) || size > TOO_LARGE) {
         return NULL;
     }
-    return place(inner()->allocate_zeros(inner()->context, size + PADDING, 1), size);
-}
-
-/* NumPy may call this one detached, when the others must not be. */
-static void *reallocate(void *Py_UNUSED(context), void *data, size_t size)
-{
-    Header old = data ? ((Header *)data)[-1] : (Header){0};
-    size_t offset = (uintptr_t)data - (uintptr_t)old.start;
-    char *start = size > SIZE_MAX - PADDING ? NULL : inner()->reallocate(inner()->context, old.start, size + PADDING);
-    if (start && data_in(start) != start + offset) {
-        memmove(data_in(start), start + offset, Py_MIN(size, old.size));
-    }
-    return place(start, size);
+    return place(plan(size), inner()->allocate_zeros(inner()->context, bytes_for(plan(size)), 1));
 }
 
 static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size))
 {
-    if (data) {
-        Header header = ((Header *)data)[-1];
-        inner()->release(inner()->context, header.start, header.size + PADDING);
+    Header header = data ? ((Header *)data)[-1] : (Header){0};
+    if (header.paged) {
+        ft_pages_give(&pages, header.start, bytes_for(header));
+    } else if (data) {
+        inner()->release(inner()->context, header.start, bytes_for(header));
     }
 }
 
-ft_numpy_handler *ft_aligned_handler(const ft_numpy_handler *numpys)
+/* NumPy may call this one detached, when the others of its own must not be. */
+static void *reallocate(void *context, void *data, size_t size)
 {
-    static ft_numpy_handler aligned = {"freetree_aligned", 1, NULL, allocate, allocate_zeros, reallocate, release};
+    Header old = data ? ((Header *)data)[-1] : plan(size), new = {.size = size, .alignment = old.alignment};
+    if (size > TOO_LARGE ||
+        !(new.start = inner()->reallocate(inner()->context, old.paged ? NULL : old.start, bytes_for(new)))) {
+        return NULL;
+    }
+    size_t offset = (uintptr_t)data - (uintptr_t)old.start;
+    if (old.paged) {
+        memcpy(data_of(new), data, Py_MIN(size, old.size));
+        release(context, data, old.size);
+    } else if (data && data_of(new) != new.start + offset) {
+        memmove(data_of(new), new.start + offset, Py_MIN(size, old.size));
+    }
+    return place(new, new.start);
+}
+
+ft_numpy_handler ft_block_handler = {"freetree_aligned", 1, NULL, allocate, allocate_zeros, reallocate, release};
+ft_numpy_handler ft_result_handler = {"freetree_result", 1, NULL, allocate_result, allocate_zeros, reallocate, release};
+
+void ft_allocator_wrap(const ft_numpy_handler *numpys)
+{
     if (!inner()) {
         atomic_store_explicit(&wrapped, numpys, memory_order_relaxed);
     }
-    return &aligned;
+}
+
+size_t ft_allocator_trim(void)
+{
+    return ft_pages_drop_spares(&pages);
+}
+
+static void before_fork(void)
+{
+    ft_mutex_lock(&pages.lock);
+}
+
+static void after_fork_in_parent(void)
+{
+    ft_mutex_unlock(&pages.lock);
+}
+
+static void after_fork_in_child(void)
+{
+    ft_pages_after_fork(&pages);
+}
+
+int ft_allocator_setup(void)
+{
+    if (!ft_pages_init(&pages, KEEP_SECONDS) || !ft_at_fork(before_fork, after_fork_in_parent, after_fork_in_child)) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    return 0;
 }

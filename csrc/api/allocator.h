@@ -4,7 +4,15 @@
 
 #include "api/ndarray.h"
 
-/* A handler that aligns the memory of NumPy's own to cache lines. Every call must pass the same one. */
-ft_numpy_handler *ft_aligned_handler(const ft_numpy_handler *numpys);
+/* Both align their memory to cache lines. The second is for arrays that will be written in full. */
+extern ft_numpy_handler ft_block_handler, ft_result_handler;
+
+int ft_allocator_setup(void);
+
+/* Names NumPy's own handler, before ours are used. Every call must pass the same one. */
+void ft_allocator_wrap(const ft_numpy_handler *numpys);
+
+/* Returns the memory that is kept from freed results to the system, and says how many bytes it had. */
+size_t ft_allocator_trim(void);
 
 #endif

@@ -48,29 +48,31 @@ static PyObject *swap_handler(void **table, PyObject *capsule)
     return previous;
 }
 
-/* Puts our handler in force, unless the user chose one. Returns NumPy's, or else NULL, perhaps with an exception.
+/* Puts a handler in force, unless the user chose one. Returns the one before, or else NULL, perhaps with an exception.
  *
  * NumPy keeps the handler in a context variable, so other threads, tasks and greenlets do not see it. Each array holds
  * its handler's capsule; with a new one for each call, threads do not count references on the same object. */
-static PyObject *begin_aligning(void **table)
+static PyObject *begin_using(void **table, ft_numpy_handler *handler)
 {
     PyObject *current = ((PyObject * (*)(void)) table[FT_NUMPY_GET_HANDLER])();
     bool is_default = current == *(PyObject **)table[FT_NUMPY_DEFAULT_HANDLER];
-    const ft_numpy_handler *numpys = is_default ? PyCapsule_GetPointer(current, "mem_handler") : NULL;
+    const ft_numpy_handler *before = current ? PyCapsule_GetPointer(current, "mem_handler") : NULL;
     Py_XDECREF(current);
-    if (!numpys || numpys->version != 1) {
+    if (is_default && before && before->version == 1) {
+        ft_allocator_wrap(before);
+    } else if (before != &ft_block_handler || before == handler) {
         return NULL;
     }
-    return swap_handler(table, PyCapsule_New(ft_aligned_handler(numpys), "mem_handler", NULL));
+    return swap_handler(table, PyCapsule_New(handler, "mem_handler", NULL));
 }
 
-static PyObject *with_aligned_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+static PyObject *call_using(ft_numpy_handler *handler, PyObject *const *args, Py_ssize_t count)
 {
     if (count < 2) {
         return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a function and its arguments");
     }
     void **table = table_of(args[0]);
-    PyObject *previous = table ? begin_aligning(table) : NULL;
+    PyObject *previous = table ? begin_using(table, handler) : NULL;
     if (!previous && PyErr_Occurred()) {
         return NULL;
     }
@@ -88,10 +90,61 @@ static PyObject *with_aligned_memory(PyObject *Py_UNUSED(module), PyObject *cons
     return result;
 }
 
+static PyObject *with_aligned_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    return call_using(&ft_block_handler, args, count);
+}
+
+static PyObject *with_result_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    return call_using(&ft_result_handler, args, count);
+}
+
+static PyObject *drop_spare_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyLong_FromSize_t(ft_allocator_trim());
+}
+
+/* Whether a copy of the bytes is a copy of the elements. */
+static bool lie_alike(const ft_ndarray *a, const ft_ndarray *b)
+{
+    return a->dtype == b->dtype && !(((const ft_dtype *)a->dtype)->flags & FT_DTYPE_HAS_REFERENCES) &&
+           a->flags & b->flags & (FT_ARRAY_C_ORDER | FT_ARRAY_FORTRAN_ORDER) && a->ndim == b->ndim && a->ndim &&
+           !memcmp(a->shape, b->shape, (size_t)a->ndim * sizeof *a->shape);
+}
+
+/* NumPy's own copy is memmove, which ft_copy_words beats on blocks. */
+static PyObject *copy_block(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 3) {
+        return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a part of a result and a block");
+    }
+    void **table = table_of(args[0]);
+    PyTypeObject *type = table ? table[FT_NUMPY_ARRAY_TYPE] : NULL;
+    const ft_ndarray *place = (ft_ndarray *)args[1], *block = (ft_ndarray *)args[2];
+    if (!Py_IS_TYPE(args[1], type) || !Py_IS_TYPE(args[2], type) || !lie_alike(place, block)) {
+        Py_RETURN_FALSE;
+    }
+    char *to = place->data, *from = block->data;
+    size_t bytes = (size_t)ft_ndarray_size(block) * (size_t)((const ft_dtype *)block->dtype)->item_size;
+    size_t whole = bytes - bytes % sizeof(void *);
+    PyThreadState *state = PyEval_SaveThread();
+    ft_copy_words(to, from, whole);
+    memcpy(to + whole, from + whole, bytes - whole);
+    PyEval_RestoreThread(state);
+    Py_RETURN_TRUE;
+}
+
 PyMethodDef ft_block_functions[] = {
     {"large_arrays", large_arrays, METH_VARARGS,
      "The indices in a private list of what may be NumPy arrays of more than so many elements, or bytes."},
     {"with_aligned_memory", FT_METHOD(with_aligned_memory), METH_FASTCALL,
      "Call a function whose new NumPy arrays are to be aligned to cache lines."},
+    {"with_result_memory", FT_METHOD(with_result_memory), METH_FASTCALL,
+     "Call a function whose new NumPy arrays will be written in full, and may have the pages of freed ones."},
+    {"drop_spare_memory", drop_spare_memory, METH_NOARGS,
+     "Return the pages of freed results to the system now, and say how many bytes they had."},
+    {"copy_block", FT_METHOD(copy_block), METH_FASTCALL,
+     "Copy an array into a private one, if their bytes lie alike, and return whether they did."},
     {0},
 };

@@ -1,4 +1,4 @@
-/* The native parts of `split`: finding large arrays, and choosing where new ones get their memory. */
+/* The native parts of `split`: finding large arrays, choosing where new ones get their memory, and filling them. */
 #ifndef FT_BLOCKS_H
 #define FT_BLOCKS_H
 

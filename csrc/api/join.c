@@ -5,8 +5,8 @@
 #include "api/ndarray.h"
 #include "runtime/vector.h"
 
-enum { C_CONTIGUOUS = 1, MOST_AXES = 64 }; /* as NumPy defines them */
-enum { MOST_BYTES_EACH = 1 << 16 };        /* NumPy copies larger ones as fast, and detached */
+enum { MOST_AXES = 64 };            /* as NumPy defines it */
+enum { MOST_BYTES_EACH = 1 << 16 }; /* NumPy copies larger ones as fast, and detached */
 
 typedef FT_VECTOR(Py_ssize_t, 2 * MOST_AXES) Shapes;
 
@@ -49,7 +49,7 @@ static int copy(PyObject *arrays, Py_ssize_t item_size, ft_ndarray *vector, Shap
         }
         int fit = has_dtype(array, vector->dtype), ndim = array->ndim;
         Py_ssize_t count = ft_ndarray_size(array);
-        if (fit <= 0 || !(array->flags & C_CONTIGUOUS) || ndim > MOST_AXES || count > vector->shape[0] - done) {
+        if (fit <= 0 || !(array->flags & FT_ARRAY_C_ORDER) || ndim > MOST_AXES || count > vector->shape[0] - done) {
             return Py_MIN(fit, 0);
         }
         shapes->at[shapes->size++] = ndim;

@@ -1,4 +1,5 @@
 /* freetree._native: puts the module together. */
+#include "api/allocator.h"
 #include "api/blocks.h"
 #include "api/direct.h"
 #include "api/export.h"
@@ -74,7 +75,7 @@ static int execute(PyObject *module)
                   ft_registry_setup(module) < 0 || ft_treedef_setup(module, ft_treedef_methods) < 0 ||
                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_lazy_paths_setup(module) < 0 ||
                   ft_direct_setup(module) < 0 || ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
-                  PyModule_AddFunctions(module, ft_join_functions) < 0 ||
+                  ft_allocator_setup() < 0 || PyModule_AddFunctions(module, ft_join_functions) < 0 ||
                   PyModule_AddFunctions(module, ft_block_functions) < 0;
     return failed ? -1 : 0;
 }

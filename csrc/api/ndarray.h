@@ -34,6 +34,9 @@ typedef struct {
     Py_ssize_t item_size;
 } ft_dtype;
 
+enum { FT_ARRAY_C_ORDER = 1, FT_ARRAY_FORTRAN_ORDER = 2 }; /* an array's flags: it is contiguous in that order */
+enum { FT_DTYPE_HAS_REFERENCES = 1 };                      /* to objects or to strings */
+
 /* PyDataMem_Handler, version 1: where arrays get their memory. */
 typedef struct {
     char name[127];

@@ -1,5 +1,6 @@
 sources += files(
     'budget.c',
+    'pages.c',
     'ranges.c',
     'table.c',
     'window.c',

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -70,6 +71,25 @@ static inline bool ft_at_fork(void (*before)(void), void (*in_parent)(void), voi
 #endif
 }
 
+/* Starts a thread that nobody joins, and that gets no signals. */
+static inline bool ft_start_thread(void *(*function)(void *), void *argument)
+{
+#ifndef _WIN32
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+#endif
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, function, argument) == 0;
+    if (started) {
+        pthread_detach(thread);
+    }
+#ifndef _WIN32
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+#endif
+    return started;
+}
+
 /* Lets another thread have this core, if one is waiting for it. */
 static inline void ft_yield(void)
 {
@@ -82,6 +102,15 @@ static inline double ft_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* May return early. */
+static inline void ft_sleep_until(double time)
+{
+    double seconds = time - ft_now();
+    if (seconds > 0) {
+        nanosleep(&(struct timespec){(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)}, NULL);
+    }
 }
 
 /* Memory that starts on a cache line. `bytes` is a multiple of FT_CACHE_LINE. */

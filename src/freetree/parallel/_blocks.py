@@ -20,7 +20,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Index: TypeAlias = slice | tuple[slice, ...]
 
 # A few temporaries of this size stay in the caches. With smaller ones, the calls into NumPy cost more than is gained.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 # Narrower elements count as this wide, since their temporaries are usually float32.
 NARROWEST = 4
 # Other subclasses can hold state that a view does not share, such as a mask that is made on the first write.

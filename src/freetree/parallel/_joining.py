@@ -14,6 +14,7 @@ from freetree._base.errors import KeyPath, clip, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree.parallel._blocks import Array, Blocks, Index
+from freetree.parallel._memory import NUMPY_API, empty_result
 
 _ONE_LEAF: TreeDef = _native.structure(None, 0, None)
 _SCALAR_ADVICE = "; to fold the blocks' results into one, pass combine="
@@ -118,6 +119,8 @@ class _Output:
         array = self._array
         if array is not None and type(part) is np.ndarray is self.kind.cls and part.base is None:
             place = array[index]
+            if _native.copy_block(NUMPY_API, place, part):
+                return True
             if place.shape == part.shape and place.dtype == part.dtype:
                 place[...] = part
                 return True
@@ -128,14 +131,15 @@ class _Output:
             with self._allocating:
                 if self._array is None:
                     self._array = self._allocate(part)
-        self._array[index] = part
+        if self.kind.cls is not np.ndarray or not _native.copy_block(NUMPY_API, self._array[index], part):
+            self._array[index] = part
 
     def _allocate(self, part: Any) -> Any:
         shape = self._shape
         if self.kind.cls is np.ndarray:
             # A block that is one index thick does not show in which order its axes lie.
             thin = self._layout is not None and part.shape.count(1) > shape.count(1)
-            return np.empty_like(self._layout if thin else part, part.dtype, subok=False, shape=shape)
+            return empty_result(self._layout if thin else part, part.dtype, shape)
         if _is_masked(part):
             self._harden = part.hardmask  # at the end, or what lies under the mask would not be written
             return type(part)(np.empty(shape, part.dtype), mask=False, fill_value=part.fill_value)

@@ -1,12 +1,23 @@
 """Where the arrays of a map in blocks get their memory. `csrc/api/allocator.c` says why they are aligned."""
 
 import sys
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from freetree._native import with_result_memory
+
 # Without it, as before NumPy 2, or with an ABI that they do not know, the native functions touch nothing of NumPy's.
-NUMPY_API = getattr(sys.modules.get("numpy._core._multiarray_umath"), "_ARRAY_API", None)
+_NUMPY_CORE = sys.modules.get("numpy._core._multiarray_umath")
+NUMPY_API = getattr(_NUMPY_CORE, "_ARRAY_API", None)
+_may_use_huge_pages = getattr(_NUMPY_CORE, "_get_madvise_hugepage", lambda: False)  # NUMPY_MADVISE_HUGEPAGE
+
+
+def empty_result(like: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
+    """Return an array that is laid out as `like` is, and must be written in full."""
+    allocate = partial(np.empty_like, like, dtype, subok=False, shape=shape)
+    return with_result_memory(NUMPY_API, allocate) if _may_use_huge_pages() else allocate()
 
 
 @cache
