@@ -92,4 +92,47 @@ static PyObject *join_arrays(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
-PyMethodDef ft_join_functions[] = {{"join_arrays", join_arrays, METH_VARARGS, NULL}, {0}};
+/* Returns whether the number is of exactly this class, and fits in `size` bytes. */
+static bool store(PyObject *number, PyTypeObject *type, char *place, Py_ssize_t size)
+{
+    if (!Py_IS_TYPE(number, type)) {
+        return false;
+    }
+    if (type == &PyBool_Type && size == 1) {
+        *place = number == Py_True;
+        return true;
+    }
+    if (type == &PyFloat_Type && size == sizeof(double)) {
+        memcpy(place, &(double){PyFloat_AS_DOUBLE(number)}, sizeof(double));
+        return true;
+    }
+    if (type == &PyLong_Type && size == sizeof(long long)) {
+        int overflow;
+        memcpy(place, &(long long){PyLong_AsLongLongAndOverflow(number, &overflow)}, sizeof(long long));
+        return !overflow;
+    }
+    return false;
+}
+
+static PyObject *store_numbers(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *numbers;
+    PyTypeObject *type;
+    Py_buffer vector;
+    if (!PyArg_ParseTuple(args, "O!O!w*:store_numbers", &PyTuple_Type, &numbers, &PyType_Type, &type, &vector)) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_GET_SIZE(numbers), size = vector.itemsize;
+    bool stored = vector.len == count * size;
+    for (Py_ssize_t i = 0; stored && i < count; i++) {
+        stored = store(PyTuple_GET_ITEM(numbers, i), type, (char *)vector.buf + i * size, size);
+    }
+    PyBuffer_Release(&vector);
+    return PyBool_FromLong(stored);
+}
+
+PyMethodDef ft_join_functions[] = {
+    {"join_arrays", join_arrays, METH_VARARGS, NULL},
+    {"store_numbers", store_numbers, METH_VARARGS, NULL},
+    {0},
+};

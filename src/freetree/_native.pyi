@@ -320,6 +320,7 @@ def map_chosen(
     """`map` over the leaves that `choose(treedef, labels, paths)` lists. With no `key_value`, it gets the leaves."""
 
 def assemble(registry: RegistryCore | None, records: Iterable[Record | TreeDefCore], /) -> TreeDef: ...
+def store_numbers(numbers: tuple[Any, ...], cls: type, vector: object, /) -> bool: ...
 def join_arrays(
     arrays: tuple[Any, ...], cls: type, dtype: Any, item_size: int, empty: Callable[[int, Any], Any], /
 ) -> tuple[Any, bytes] | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from freetree._base.arrays import has_elements, is_array
 from freetree._base.shutdown import allow_imports
-from freetree._native import join_arrays
+from freetree._native import join_arrays, store_numbers
 
 
 def is_numeric(leaf: object) -> bool:
@@ -58,6 +58,15 @@ def join_small(arrays: tuple[Any, ...]) -> tuple[Any, bytes] | None:
     # Others hold references, or NumPy would give the result another byte order or padding.
     plain = not dtype.hasobject and dtype.isnative and dtype.names is None
     return join_arrays(arrays, numpy.ndarray, dtype, dtype.itemsize, numpy.empty) if plain and can_join() else None
+
+
+def join_numbers(numbers: tuple[Any, ...]) -> Any:
+    """Python's own numbers as a NumPy vector. None unless all are bools, or floats, or ints of 64 bits."""
+    numpy, cls = sys.modules.get("numpy"), type(numbers[0])
+    if numpy is None or (cls is not float and cls is not int and cls is not bool):
+        return None
+    vector = numpy.empty(len(numbers), cls)
+    return vector if store_numbers(numbers, cls, vector) else None
 
 
 def pack_shape(shape: tuple[int, ...]) -> bytes:

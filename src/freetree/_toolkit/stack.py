@@ -11,7 +11,15 @@ from freetree._core.records import Record
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
-from freetree._toolkit.joining import as_arrays, import_numpy, is_numeric, join_small, library_of, pack_shape
+from freetree._toolkit.joining import (
+    as_arrays,
+    import_numpy,
+    is_numeric,
+    join_numbers,
+    join_small,
+    library_of,
+    pack_shape,
+)
 
 _SCALARS = bool, int, float, complex
 
@@ -61,10 +69,11 @@ def _stack(column: tuple[Any, ...], axis: int, place: Callable[[], str]) -> Any:
         vector, shapes = joined
         if shapes == pack_shape(first.shape) * len(column):
             return vector.reshape(len(column), *first.shape)
+    if axis in (0, -1) and (vector := join_numbers(column)) is not None:
+        return vector
     kinds = set(map(type, column))
     if len(kinds) == 1 and type(first) in _SCALARS and axis in (0, -1):
-        numpy = import_numpy()  # only the dtype of ints depends on their values
-        return numpy.array(column) if type(first) is int else numpy.fromiter(column, type(first), len(column))
+        return import_numpy().array(column)
     if kinds == {str} or not _are_numeric(column, place):
         return list(column)
 
