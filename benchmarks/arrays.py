@@ -1,7 +1,14 @@
 """`split` on real checkpoints, on two workers, beside its targets and its peers: `python -m benchmarks.arrays`.
 
-Every contestant makes new arrays, which are freed outside the timing. `jax.jit` compiles the whole tree's map, and gets
-arrays that are JAX's already. numexpr gets each formula as a string, with float32 constants. Results are checked.
+Each contestant is timed on the second of two calls in a row, as in a loop. A virtual machine may hand pages that stay
+free back to its host, and whoever came upon those would seem several times slower. Results are freed outside the
+timing, and are checked.
+
+- "split, first call" has none of the pages that `split` keeps from freed results.
+- "by hand" is each formula rewritten with `out=`, in the same blocks, into arrays that exist. It has no page faults and
+  no copy, so it shows what NumPy's loops allow.
+- `jax.jit` compiles the whole tree's map, and gets arrays that are JAX's already.
+- numexpr gets each formula as a string, with float32 constants.
 """
 
 from __future__ import annotations
@@ -25,9 +32,11 @@ from safetensors.numpy import load_file
 from benchmarks.executor import WORKERS, Timings, parallel, recipe, take_turns, warm_pool
 from benchmarks.timing import duration, print_table, verdict
 from freetree import tree_leaves, tree_map
+from freetree._native import drop_spare_memory
 
 ROUNDS = 5  # after one that warms up and checks
-PEERS = ["by leaves", "thread pool", "numexpr", "jax.jit"]
+FIRST_CALL = "split, first call"
+OTHERS = [FIRST_CALL, "by hand", "by leaves", "thread pool", "numexpr", "jax.jit"]
 F32 = np.float32
 
 
@@ -47,6 +56,41 @@ def gelu(xp: Any, x: Any) -> Any:
 
 def sum_of_squares(xp: Any, x: Any) -> Any:
     return xp.square(x).sum()
+
+
+def lerp_into(a: Any, b: Any, out: Any) -> Any:
+    np.subtract(b, a, out=out)
+    out *= 0.1
+    out += a
+    return out
+
+
+def adam_into(p: Any, g: Any, m: Any, v: Any, new_p: Any, new_m: Any, new_v: Any) -> Any:
+    t = 0.1 * g
+    np.multiply(m, 0.9, out=new_m)
+    new_m += t
+    np.multiply(g, 0.001, out=t)
+    t *= g
+    np.multiply(v, 0.999, out=new_v)
+    new_v += t
+    np.sqrt(new_v, out=t)
+    t += 1e-8
+    np.multiply(new_m, 0.003, out=new_p)
+    new_p /= t
+    return np.subtract(p, new_p, out=new_p), new_m, new_v
+
+
+def gelu_into(x: Any, out: Any) -> Any:
+    t = 0.044715 * x
+    t *= x
+    t *= x
+    t += x
+    t *= 0.79788456
+    np.tanh(t, out=t)
+    t += 1
+    np.multiply(x, 0.5, out=out)
+    out *= t
+    return out
 
 
 def evaluate(formula: str, **names: Any) -> Any:
@@ -75,16 +119,20 @@ class Work(NamedTuple):
     name: str
     f: Callable[..., Any]  # of the array library, and then of `trees` leaves
     in_numexpr: Callable[..., Any]
+    by_hand: Callable[..., Any]  # of `trees` leaves, and then of `outputs` to fill
     trees: int
+    outputs: int
     target: float
     combine: Callable[[Any, Any], Any] | None = None
 
 
 WORKS = [
-    Work("Interpolation", lerp, numexpr_lerp, 2, 2.5),
-    Work("Adam", adam, numexpr_adam, 4, 4),
-    Work("GELU", gelu, numexpr_gelu, 1, 2.6),
-    Work("Sum of squares", sum_of_squares, numexpr_sum_of_squares, 1, 2.2, operator.add),
+    Work("Interpolation", lerp, numexpr_lerp, lerp_into, 2, 1, 2.5),
+    Work("Adam", adam, numexpr_adam, adam_into, 4, 3, 4),
+    Work("GELU", gelu, numexpr_gelu, gelu_into, 1, 1, 2.6),
+    Work(
+        "Sum of squares", sum_of_squares, numexpr_sum_of_squares, partial(sum_of_squares, np), 1, 0, 2.2, operator.add
+    ),
 ]
 
 
@@ -120,9 +168,12 @@ def blocks(work: Work, trees: list[Any]) -> Callable[[], Any]:
 def contestants(work: Work, trees: list[Any], in_jax: list[Any], pool: ThreadPoolExecutor) -> dict[str, Any]:
     f, trees = partial(work.f, np), trees[: work.trees]
     compiled = jax.jit(partial(jax.tree.map, partial(work.f, jax.numpy)))
+    outputs = [tree_map(np.zeros_like, trees[0]) for _ in range(work.outputs)]
     return {
         "serial": partial(tree_map, f, *trees),
         "split": blocks(work, trees),
+        FIRST_CALL: blocks(work, trees),
+        "by hand": partial(parallel, work.by_hand, *trees, *outputs, split="elements", combine=work.combine),
         "by leaves": partial(parallel, f, *trees),
         "thread pool": partial(recipe, pool, f, *trees),
         "numexpr": partial(tree_map, work.in_numexpr, *trees),
@@ -135,7 +186,7 @@ def check(runs: dict[str, Callable[[], Any]], work: Work) -> None:
     expected = tree_leaves(runs["serial"]())
     for name in list(runs)[1:]:
         for got, wanted in zip(tree_leaves(runs[name]()), expected, strict=True):
-            if name == "split" and work.combine is None:
+            if name in ("split", FIRST_CALL, "by hand") and work.combine is None:
                 agree = np.array_equal(got, wanted)
             else:
                 agree = np.allclose(np.ravel(np.asarray(got))[::997], np.ravel(wanted)[::997], rtol=1e-2, atol=1e-5)
@@ -145,6 +196,9 @@ def check(runs: dict[str, Callable[[], Any]], work: Work) -> None:
 
 def race(runs: dict[str, Callable[[], Any]], rounds: int) -> Timings:
     def seconds(name: str) -> float:
+        runs[name]()
+        if name == FIRST_CALL:
+            drop_spare_memory()
         began = time.perf_counter()
         result = runs[name]()
         took = time.perf_counter() - began
@@ -181,7 +235,7 @@ def checkpoint_rows(trees: list[Any], pool: ThreadPoolExecutor) -> Iterator[list
         yield [
             work.name,
             duration(statistics.median(timings["serial"])),
-            *(f"{ratio(timings, name):.2f}x" for name in ["split", *PEERS]),
+            *(f"{ratio(timings, name):.2f}x" for name in ["split", *OTHERS]),
             f"{target}: {verdict(met)}",
             *(scratch_memory(runs[name]) for name in ["split", "by leaves"]),
         ]
@@ -200,7 +254,7 @@ def main(names: list[str] | None = None) -> None:
     numexpr.set_num_threads(WORKERS)
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (np, numexpr, jax))
     print(f"\nSpeed over serial tree_map, with {WORKERS} workers; {versions}.")
-    header = ["Work", "Serial", "split", *PEERS, "Target", "Scratch, split", "Scratch, by leaves"]
+    header = ["Work", "Serial", "split", *OTHERS, "Target", "Scratch, split", "Scratch, by leaves"]
     with warm_pool() as pool:
         for name in CHECKPOINTS if names is None else names:
             trees = with_companions(CHECKPOINTS[name]())

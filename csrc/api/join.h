@@ -1,4 +1,4 @@
-/* Joins many small NumPy arrays end to end, for tree_stack and tree_ravel. */
+/* Joins many small NumPy arrays, or numbers, end to end, for tree_stack and tree_ravel. */
 #ifndef FT_JOIN_H
 #define FT_JOIN_H
 

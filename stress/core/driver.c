@@ -67,6 +67,7 @@ int main(void)
     drive_ranges();
     drive_budget();
     drive_window();
+    drive_pages();
     puts("csrc/core: ok");
     return 0;
 }

@@ -24,6 +24,7 @@ bool failure_came(void);
 void drive_table(void);
 void drive_ranges(void);
 void drive_budget(void);
+void drive_pages(void);
 void drive_window(void);
 
 #endif

@@ -12,7 +12,7 @@ SCENARIOS = {
         "streams": ["streams", "interrupted-streams"],
         "greenlets": ["greenlets"],
         "handlers": ["signals"],
-        "arrays": ["blocks", "block-interrupts"],
+        "arrays": ["blocks", "block-interrupts", "results"],
         "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],
     }.items()

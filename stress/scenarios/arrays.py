@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from freetree import LeafErrors, SequenceKey, TreeExecutor
+from freetree._native import drop_spare_memory
 from freetree.parallel._blocks import BLOCK_BYTES
 from stress.scenarios.executor import Planned, fail
 from stress.trial import ROUND_SECONDS, Trial
@@ -168,3 +169,21 @@ def block_interrupts(trial: Trial) -> None:
                 else:
                     mine.finished(results)
                 assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+def results(trial: Trial) -> None:
+    """No two living results share a page, whichever threads make, resize and free them."""
+    held: dict[int, tuple[int, Any]] = {}
+
+    def step(random: Random) -> None:
+        mark, length = random.getrandbits(60), random.choice([WIDTH + 1, 2 * WIDTH + 1])
+        result = executor.map(operator.add, np.broadcast_to(0, length), mark, split="elements")
+        if random.random() < 0.1:
+            result.resize(length - 1, refcheck=False)
+        elif random.random() < 0.1:
+            drop_spare_memory()
+        mark, result = held.pop(slot := random.randrange(3), None) or held.setdefault(slot, (mark, result))
+        assert result.min() == result.max() == mark
+
+    with TreeExecutor(trial.random.choice([1, 2, trial.threads])) as executor:
+        trial.race(step)

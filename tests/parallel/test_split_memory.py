@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from freetree import parallel_tree_map
-from freetree.parallel import _blocks, _memory, _split
+from freetree.parallel import _blocks, _joining, _memory, _split
 from freetree.parallel._blocks import BLOCK_BYTES
 
 BLOCK = BLOCK_BYTES // 8  # doubles
@@ -67,6 +67,7 @@ def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
     made = in_a_block(lambda: [make(size) for make in (np.empty, np.zeros) for size in (0, 1, 7, 1000, 1 << 20)])
     assert {handler_of(array) for array in made} == {"freetree_aligned"}
     assert {array.ctypes.data % 64 for array in made} == {0}
+    assert made[4].ctypes.data % 4096 == made[9].ctypes.data % 4096 == 0
     assert not any(array.any() for array in made[5:])
     assert handler_of() == "default_allocator"
     tree = [np.zeros(2 * BLOCK), np.zeros(1)]
@@ -74,9 +75,10 @@ def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
     assert handler_of(whole) == "default_allocator"
 
 
-def test_such_an_array_can_be_resized_after_the_map():
-    array = in_a_block(lambda: np.arange(5))
-    for size in [9, 3000, 40, 1 << 20, 77, 5]:
+@pytest.mark.parametrize("first", [5, BLOCK])
+def test_such_an_array_can_be_resized_after_the_map(first):
+    array = in_a_block(lambda: np.arange(first))
+    for size in [5, 9, 3000, 40, 1 << 20, 77, 5]:
         array.resize(size, refcheck=False)
         assert array[:5].tolist() == [0, 1, 2, 3, 4]
         assert not array[5:].any()
@@ -107,8 +109,10 @@ def test_a_handler_that_is_not_numpys_own_stays_in_force():
 )
 def test_split_works_without_a_known_numpy_api(monkeypatch, api):
     assert _memory.NUMPY_API is not None
-    for module in _blocks, _split:
+    for module in _blocks, _joining, _memory, _split:
         monkeypatch.setattr(module, "NUMPY_API", api)
     assert in_a_block(handler_of) == "default_allocator"
     sizes = parallel_tree_map(lambda x: [np.size(x)], [1, np.zeros(2 * BLOCK)], split="elements", combine=operator.add)
     assert sizes == [[1], [BLOCK, BLOCK]]
+    result = parallel_tree_map(np.negative, np.ones(2 * BLOCK), split="elements")
+    assert (handler_of(result), result.sum()) == ("default_allocator", -2 * BLOCK)

@@ -50,6 +50,15 @@ def test_numbers_promote_as_in_numpy(column):
     assert (stacked.dtype, stacked.tolist()) == (expected.dtype, expected.tolist())
 
 
+NUMBERS = [st.booleans(), st.floats(), st.integers(-(2**63) - 1, 2**63), st.integers(-9, 9)]
+
+
+@given(st.one_of([st.lists(kind, min_size=1) for kind in [*NUMBERS, st.one_of(NUMBERS)]]), st.sampled_from([0, -1]))
+def test_columns_of_numbers_are_what_numpy_stacks(column, axis):
+    stacked, expected = tree_stack(column, axis=axis), np.stack(column, axis)
+    assert (stacked.dtype, repr(stacked.tolist())) == (expected.dtype, repr(expected.tolist()))
+
+
 def test_small_arrays_are_joined_natively_and_large_ones_by_numpy():
     assert joining.join_small((np.ones((2, 2)), np.zeros(1)))[0].tolist() == [1, 1, 1, 1, 0]
     large = [np.full(2**14, fill) for fill in (1.0, 2.0)]
