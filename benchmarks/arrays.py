@@ -13,6 +13,7 @@ timing, and are checked.
 
 from __future__ import annotations
 
+import gc
 import operator
 import statistics
 import sys
@@ -197,6 +198,7 @@ def check(runs: dict[str, Callable[[], Any]], work: Work) -> None:
 def race(runs: dict[str, Callable[[], Any]], rounds: int) -> Timings:
     def seconds(name: str) -> float:
         runs[name]()
+        gc.collect()  # or arrays that a worker made are freed when it next wakes, inside the timing
         if name == FIRST_CALL:
             drop_spare_memory()
         began = time.perf_counter()

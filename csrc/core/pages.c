@@ -5,7 +5,9 @@
 #include <string.h>
 
 #ifdef __linux__
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The headers that wheels are built with lack these. A kernel that does too refuses them. */
@@ -48,9 +50,29 @@ static void unmap(char *start, size_t size)
     munmap(start, size);
 }
 
+static bool is_limited(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+static bool never_overcommits(void)
+{
+    char mode = 0;
+    int file = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return false;
+    }
+    bool strict = read(file, &mode, 1) == 1 && mode == '2';
+    close(file);
+    return strict;
+}
+
+/* Reclaiming frees no addresses, so where those are counted a spare could make another allocation fail. */
 static bool make_reclaimable(char *start, size_t size)
 {
-    return madvise(start, size, MADV_FREE) == 0;
+    return !is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA) && !never_overcommits() &&
+           madvise(start, size, MADV_FREE) == 0;
 }
 #else
 #define map(size) ((void)(size), (char *)NULL)
@@ -100,7 +122,8 @@ size_t ft_pages_drop_spares(ft_pages *pages)
     return drop_oldest(pages, SIZE_MAX, ft_now());
 }
 
-/* A thread of its own, since an array may be freed long after the last worker has gone. It ends with the spares. */
+/* A thread of its own, since an array may be freed long after the last worker has gone. It ends when it wakes to find
+ * no spare. */
 static void *sweep(void *argument)
 {
     ft_pages *pages = argument;

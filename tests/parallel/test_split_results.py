@@ -17,7 +17,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, results h
 
 
 def negated(size):
-    return parallel_tree_map(np.negative, np.broadcast_to(1.0, size // 8), split="elements")
+    """Made on this thread, since an array that a worker made may be left for that worker to free."""
+    return parallel_tree_map(np.negative, np.broadcast_to(1.0, size // 8), split="elements", workers=1)
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def test_a_result_is_whole_in_pages_that_another_had(split, dtype, order):
     for shift in 0, 1:
         array = ((np.arange(601 * 1001) + shift) % 7).reshape(601, 1001).astype(dtype, order=order)
         assert array.size > BLOCK_BYTES // 4
-        result = parallel_tree_map(np.copy, array, split=split)
+        result = parallel_tree_map(np.copy, array, split=split, workers=1)
         assert (result.dtype, result.strides, result.base) == (array.dtype, array.strides, None)
         assert np.array_equal(result, array)
         del result
@@ -104,6 +105,22 @@ def test_numpys_switch_for_huge_pages_leaves_results_to_numpy(monkeypatch):
     script = """
         import numpy as np
         from freetree._native import drop_spare_memory
-        print(parallel_tree_map(np.negative, np.ones(1 << 20), split="elements").sum(), drop_spare_memory())
+        total = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", workers=1).sum()
+        print(total, drop_spare_memory())
     """
     assert run_script(script) == "-1048576.0 0"
+
+
+@linux
+@pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_no_spare_is_kept_where_it_would_count_against_a_limit(limit):
+    script = f"""
+        import resource
+        import numpy as np
+        from freetree._native import drop_spare_memory
+        result = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", workers=1)
+        resource.setrlimit(resource.{limit}, (1 << 60, resource.RLIM_INFINITY))
+        del result
+        print(drop_spare_memory())
+    """
+    assert run_script(script) == "0"

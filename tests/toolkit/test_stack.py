@@ -147,3 +147,28 @@ def test_only_numbers_need_numpy():
             print(error)
     """
     assert run_script(script) == "[['a', 'b']]\nmaking arrays of numbers needs NumPy: pip install 'freetree[numpy]'"
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["tree_stack([1.0, 2.0])", "tree_stack([1.0, 2.0], axis=-1)", "tree_stack([1, 2.0])", "tree_ravel([1, 2.0])[0]"],
+)
+def test_numbers_are_joined_while_other_threads_import_numpy_and_torch(call):
+    script = f"""
+        import sys, threading, types
+        from freetree import tree_ravel, tree_stack
+
+        sys.modules["torch"] = types.ModuleType("torch")
+        thread = threading.Thread(target=lambda: print({call}))
+
+        class Midway:
+            def find_spec(name, *_):
+                if name.startswith("numpy.") and thread.ident is None:
+                    thread.start()
+                    thread.join(0.2)
+
+        sys.meta_path.insert(0, Midway)
+        import numpy
+        thread.join()
+    """
+    assert run_script(script) == "[1. 2.]"

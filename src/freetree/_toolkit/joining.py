@@ -8,7 +8,7 @@ from itertools import islice
 from numbers import Number
 from typing import Any
 
-from freetree._base.arrays import has_elements, is_array
+from freetree._base.arrays import has_elements, is_array, is_tensor
 from freetree._base.shutdown import allow_imports
 from freetree._native import join_arrays, store_numbers
 
@@ -28,14 +28,14 @@ def import_numpy() -> Any:
 
 def library_of(leaves: Iterable[Any]) -> Any:
     """The module that joins these: that of the first array that is not NumPy's, or else NumPy."""
-    torch, jax, numpy = map(sys.modules.get, ("torch", "jax", "numpy"))
+    jax, numpy = sys.modules.get("jax"), sys.modules.get("numpy")  # which another thread may still be importing
     library = None
     for leaf in {type(leaf): leaf for leaf in leaves}.values():
-        if torch is not None and isinstance(leaf, torch.Tensor):
-            return torch
+        if is_tensor(leaf):
+            return sys.modules["torch"]
         if jax is not None and isinstance(leaf, getattr(jax, "Array", ())):  # a random key does not tell its namespace
             return jax.numpy
-        if numpy is not None and isinstance(leaf, numpy.ndarray | numpy.generic):
+        if numpy is not None and isinstance(leaf, (getattr(numpy, "ndarray", ()), getattr(numpy, "generic", ()))):
             # numpy's own functions would drop a mask.
             library = numpy.ma if type(leaf) is not numpy.ndarray and numpy.ma.isMaskedArray(leaf) else library
         elif hasattr(leaf, "__array_namespace__"):
@@ -52,7 +52,7 @@ def as_arrays(library: Any, leaves: Iterable[Any]) -> list[Any]:
 def join_small(arrays: tuple[Any, ...]) -> tuple[Any, bytes] | None:
     """The elements of NumPy arrays end to end, and their packed shapes. None unless all are small, plain and alike."""
     numpy = sys.modules.get("numpy")
-    if numpy is None or type(arrays[0]) is not numpy.ndarray:
+    if numpy is None or type(arrays[0]) is not getattr(numpy, "ndarray", None):
         return None
     dtype = arrays[0].dtype
     # Others hold references, or NumPy would give the result another byte order or padding.
@@ -62,10 +62,10 @@ def join_small(arrays: tuple[Any, ...]) -> tuple[Any, bytes] | None:
 
 def join_numbers(numbers: tuple[Any, ...]) -> Any:
     """Python's own numbers as a NumPy vector. None unless all are bools, or floats, or ints of 64 bits."""
-    numpy, cls = sys.modules.get("numpy"), type(numbers[0])
-    if numpy is None or (cls is not float and cls is not int and cls is not bool):
+    empty, cls = getattr(sys.modules.get("numpy"), "empty", None), type(numbers[0])
+    if empty is None or (cls is not float and cls is not int and cls is not bool):
         return None
-    vector = numpy.empty(len(numbers), cls)
+    vector = empty(len(numbers), cls)
     return vector if store_numbers(numbers, cls, vector) else None
 
 

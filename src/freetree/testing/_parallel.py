@@ -77,8 +77,8 @@ class _Runs:
 
 
 def _copy_if_cut(leaf: Any) -> Any:
-    numpy = sys.modules.get("numpy")
-    return leaf.copy(order="K") if numpy is not None and isinstance(leaf, numpy.ndarray) else leaf
+    ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", ())
+    return leaf.copy(order="K") if isinstance(leaf, ndarray) else leaf
 
 
 def _check_serial(f: Callable[..., Any], runs: _Runs, registry: Registry | None) -> Any:
