@@ -198,7 +198,8 @@ def check(runs: dict[str, Callable[[], Any]], work: Work) -> None:
 def race(runs: dict[str, Callable[[], Any]], rounds: int) -> Timings:
     def seconds(name: str) -> float:
         runs[name]()
-        gc.collect()  # or arrays that a worker made are freed when it next wakes, inside the timing
+        for _ in range(3):  # What another thread made waits for it, or for a collection, and so does what that held.
+            gc.collect()
         if name == FIRST_CALL:
             drop_spare_memory()
         began = time.perf_counter()
