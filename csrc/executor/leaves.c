@@ -144,6 +144,13 @@ static bool await_item(ft_job *job, ft_item *item)
     return false;
 }
 
+/* Locked. */
+static void recharge(ft_feed *feed, uint32_t slot, double weight)
+{
+    feed->load += weight - feed->charges[slot];
+    feed->charges[slot] = weight;
+}
+
 /* From here on the result counts against the budget, in place of its item. Steals and returns it, or NULL. */
 static PyObject *charge_for_result(ft_job *job, uint32_t slot, PyObject *result)
 {
@@ -155,8 +162,13 @@ static PyObject *charge_for_result(ft_job *job, uint32_t slot, PyObject *result)
     }
     ft_job_clear_row(job, slot);
     ft_lock();
-    feed->load += weight - feed->charges[slot];
-    feed->charges[slot] = weight;
+    recharge(feed, slot, weight);
+    /* Items that were let in before any result was known are now charged for theirs too. */
+    for (uint32_t other = 0; feed->usual_result < 0 && other < feed->early; other++) {
+        if (feed->charges[other] >= 0 && feed->charges[other] < weight) {
+            recharge(feed, other, weight);
+        }
+    }
     feed->usual_result = Py_MAX(weight, 0.9 * feed->usual_result); /* a heavy one is forgotten slowly */
     ft_unlock();
     return result;

@@ -89,9 +89,10 @@ typedef struct {
     /* With a budget. */
     PyObject *weigh; /* gives the weight of its arguments together */
     double limit;
-    double *charges;     /* by slot */
+    double *charges;     /* by slot; negative once its item has been taken */
     double load;         /* guarded by the lock: the sum of the charges */
     double usual_result; /* guarded by the lock: negative until a result has been weighed */
+    uint32_t early;      /* guarded by the lock: how many slots were used until then */
 } ft_feed;
 
 struct ft_job {

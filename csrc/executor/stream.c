@@ -191,6 +191,9 @@ static bool fits(stream *self, const uint32_t *slot)
     bool fit = !in_flight || (informed && feed->load + charge <= feed->limit);
     if (fit && slot) {
         feed->load += feed->charges[*slot] = charge;
+        if (feed->usual_result < 0) {
+            feed->early = Py_MAX(feed->early, *slot + 1);
+        }
     }
     ft_unlock();
     return fit;
@@ -271,6 +274,7 @@ static PyObject *empty_slot(stream *self, uint32_t slot)
         ft_lock();
         /* Starting again from zero keeps fractional weights from piling up rounding errors. */
         feed->load = ft_window_in_flight(feed->window) ? feed->load - feed->charges[slot] : 0;
+        feed->charges[slot] = -1;
         ft_job_changed(job);
     }
     ft_job_clear_row(job, slot); /* this thread made the item, and so can release it most cheaply */

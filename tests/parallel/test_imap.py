@@ -136,6 +136,29 @@ def test_items_in_flight_and_results_that_wait_count_against_the_budget(ordered,
     assert 2 <= most <= 4
 
 
+def test_an_item_that_began_before_any_result_was_weighed_is_charged_for_its_own():
+    began, release = threading.Event(), threading.Event()
+
+    def items():
+        yield Box(0)
+        wait_for(began)  # so that a worker has it, and not the consumer
+        yield from (Box(0) for _ in range(30))
+
+    def heavy(_):
+        if not began.is_set():
+            began.set()
+            wait_for(release)
+        return Box(10)
+
+    source, most = Source(items()), 0
+    with TreeExecutor(2, max_bytes=45) as executor:
+        for before, _ in enumerate(executor.imap(heavy, source, ordered=False, ahead=20)):
+            most = max(most, source.taken - before)
+            if before == 10:
+                release.set()
+    assert most == 4
+
+
 @pytest.mark.parametrize("make", [lambda: bytes(1000), lambda: "x" * 1000, lambda: np.zeros(125)])
 def test_text_bytes_and_arrays_are_weighed_without_being_asked(make):
     source = Source(make() for _ in range(40))
