@@ -60,7 +60,9 @@ def repeat(scenario: str, seconds: float, threads: int, seed: int, patience: int
         for function in functions:
             arm(patience)
             trial.play(function)
-        clear_caches()
+            # A new thread inherits an ended one's copies of bytecode, and keeps them while it lives. Cleared only once
+            # a lap, thousands of blocks would come and go with which threads happen to be idle in a shared pool.
+            clear_caches()
         blocks.append(sys.getallocatedblocks())
         resident.append(process.memory_info().rss)
     return {"gil": True}
