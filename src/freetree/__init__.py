@@ -33,10 +33,10 @@ from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
 if TYPE_CHECKING:
     from freetree._bridge import bridge
+    from freetree._checkpoints.functions import tree_load, tree_save
     from freetree._core.rules.mappings import resolve_mappings
     from freetree._core.rules.models import resolve_models
     from freetree._toolkit.access import tree_get, tree_set
-    from freetree._toolkit.checkpoint import tree_load, tree_save
     from freetree._toolkit.diff import Difference, tree_diff
     from freetree._toolkit.flat import tree_from_flat, tree_to_flat
     from freetree._toolkit.parse import parse_keystr

@@ -14,7 +14,7 @@ import numpy as np
 
 from freetree import LeafErrors, SequenceKey, TreeExecutor
 from freetree._native import drop_spare_memory
-from freetree.parallel._blocks import BLOCK_BYTES
+from freetree.parallel._split.blocks import BLOCK_BYTES
 from stress.scenarios.executor import Planned, fail
 from stress.trial import ROUND_SECONDS, Trial
 

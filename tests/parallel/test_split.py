@@ -14,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freetree import LeafErrors, TreeExecutor, keystr, parallel_tree_map, tree_flatten, tree_map
-from freetree.parallel import _blocks, _split
+from freetree.parallel._split import blocks as _blocks
+from freetree.parallel._split import cuts as _split
 from tests.parallel.support import meeting, run_script, wait_until_stopped
 
 by_elements = partial(parallel_tree_map, split="elements", workers=3)

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 from freetree import parallel_tree_map
-from freetree.parallel import _blocks, _joining, _memory, _split
-from freetree.parallel._blocks import BLOCK_BYTES
+from freetree.parallel._split import blocks as _blocks
+from freetree.parallel._split import cuts as _split
+from freetree.parallel._split import memory as _memory
+from freetree.parallel._split import results as _joining
+from freetree.parallel._split.blocks import BLOCK_BYTES
 
 BLOCK = BLOCK_BYTES // 8  # doubles
 handler_of = np._core.multiarray.get_handler_name

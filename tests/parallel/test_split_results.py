@@ -9,7 +9,7 @@ import pytest
 
 from freetree import parallel_tree_map
 from freetree._native import drop_spare_memory
-from freetree.parallel._blocks import BLOCK_BYTES
+from freetree.parallel._split.blocks import BLOCK_BYTES
 from tests.parallel.support import run_script
 
 MB = 1 << 20

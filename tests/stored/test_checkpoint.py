@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from freetree import tree_load, tree_save
-from tests.formats.files import split
+from tests.checkpoints.files import split
 from tests.stored.checkpoint import STATE, TREE
 
 SAMPLE = Path(__file__).with_name("checkpoint.v1.safetensors")

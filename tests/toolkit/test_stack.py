@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from freetree import StructureError, tree_stack, tree_structure, tree_unzip
-from freetree._toolkit import joining
+from freetree._arrays import joining
 from freetree.testing import assert_trees_equal
 from tests.support import run_script
 

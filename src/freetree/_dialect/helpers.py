@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from freetree._base.arrays import is_array
+from freetree._arrays.facts import is_array
 from freetree._core.records import BUILTIN_CLASSES
 from freetree._core.registry import registry_or_default
 from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
@@ -33,7 +33,7 @@ def state_of(instance: object) -> dict[str, Any]:
 @contextmanager
 def cutting_small_arrays() -> Iterator[None]:
     """Have `split` cut NumPy arrays of any size into at least a few blocks."""
-    from freetree.parallel._blocks import cut_small_arrays
+    from freetree.parallel._split.blocks import cut_small_arrays
 
     token = cut_small_arrays.set(True)
     try:

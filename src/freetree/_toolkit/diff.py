@@ -5,8 +5,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from freetree import _native
-from freetree._base.elements import Tolerance
-from freetree._base.equality import compare_leaves, unequal_entries
+from freetree._arrays.elements import Tolerance
+from freetree._arrays.equality import compare_leaves, unequal_entries
 from freetree._base.errors import show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
 from freetree._core.mismatch import uncomparable_error

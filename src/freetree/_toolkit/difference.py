@@ -3,8 +3,8 @@
 import math
 from typing import Any, Literal, TypeAlias
 
-from freetree._base.elements import Elements, Tolerance, count_unequal, largest_errors
-from freetree._base.equality import dtype_of, elements_of, is_batch, shape_of, unequal_besides, unequal_entries
+from freetree._arrays.elements import Elements, Tolerance, count_unequal, largest_errors
+from freetree._arrays.equality import dtype_of, elements_of, is_batch, shape_of, unequal_besides, unequal_entries
 from freetree._base.errors import clip, show, show_apart, show_class
 from freetree._toolkit.text import describe
 

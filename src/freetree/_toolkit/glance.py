@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
-from freetree._base.equality import SCALARS
+from freetree._arrays.equality import SCALARS
 from freetree._base.signals import reraise_from_handler
 
 _SMALL = 1 << 14  # bytes: above this, copying two arrays to compare them costs more than it saves

@@ -8,13 +8,13 @@ from numbers import Number
 from typing import Any
 
 from freetree import _native
-from freetree._base.arrays import dtype_name, is_sparse
+from freetree._arrays.facts import dtype_name, is_sparse
+from freetree._arrays.joining import as_arrays, import_numpy, is_numeric, join_small, library_of, unpack_shapes
 from freetree._base.errors import show_class, show_path
 from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
-from freetree._toolkit.joining import as_arrays, import_numpy, is_numeric, join_small, library_of, unpack_shapes
 
 
 def tree_ravel(

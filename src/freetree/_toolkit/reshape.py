@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from freetree import _native
-from freetree._base.arrays import is_array
+from freetree._arrays.facts import is_array
 from freetree._base.errors import StructureError, show_class, show_path
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.treedef import TreeDef, check_treedef

@@ -5,13 +5,8 @@ from operator import index
 from typing import Any
 
 from freetree import _native
-from freetree._base.arrays import is_array
-from freetree._base.errors import show_class, show_path
-from freetree._core.records import Record
-from freetree._core.registry import Registry
-from freetree._core.treedef import TreeDef
-from freetree._core.trees import IsLeaf
-from freetree._toolkit.joining import (
+from freetree._arrays.facts import is_array
+from freetree._arrays.joining import (
     as_arrays,
     import_numpy,
     is_numeric,
@@ -20,6 +15,11 @@ from freetree._toolkit.joining import (
     library_of,
     pack_shape,
 )
+from freetree._base.errors import show_class, show_path
+from freetree._core.records import Record
+from freetree._core.registry import Registry
+from freetree._core.treedef import TreeDef
+from freetree._core.trees import IsLeaf
 
 _SCALARS = bool, int, float, complex
 

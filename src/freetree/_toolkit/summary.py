@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from freetree._base.arrays import (
+from freetree._arrays.equality import entries_of, is_batch
+from freetree._arrays.facts import (
     count_bytes,
     count_elements,
     dtype_name,
@@ -14,7 +15,6 @@ from freetree._base.arrays import (
     stored_parts,
     view_key,
 )
-from freetree._base.equality import entries_of, is_batch
 from freetree._base.errors import show, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.trees import IsLeaf, tree_leaves

@@ -1,6 +1,6 @@
 """Users' keys and values as short text that is safe to print."""
 
-from freetree._base.arrays import dtype_name, is_array
+from freetree._arrays.facts import dtype_name, is_array
 from freetree._base.errors import clip, show
 
 

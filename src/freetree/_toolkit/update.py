@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
-from freetree._base.arrays import is_array
+from freetree._arrays.facts import is_array
 from freetree._base.errors import StructureError, show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import key_value

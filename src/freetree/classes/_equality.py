@@ -5,8 +5,8 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from freetree._base.arrays import is_array
-from freetree._base.equality import leaves_equal
+from freetree._arrays.equality import leaves_equal
+from freetree._arrays.facts import is_array
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import default_registry
 from freetree._core.rules.fields import is_generated

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from freetree._core.registry import Registry
     from freetree._core.selector import Selector
     from freetree.parallel._settings import Progress
-    from freetree.parallel._split import Rows
+    from freetree.parallel._split.cuts import Rows
 
 
 class Plan:
@@ -147,10 +147,10 @@ class Plan:
         self._sharers = sharers
 
     def _split(self, split: str, combine: Callable[[Any, Any], Any] | None, registry: Registry | None) -> None:
-        from freetree.parallel import _split
+        from freetree.parallel._split.cuts import Rows, find_cuts
 
-        if cuts := _split.find_cuts(self.function, self.columns, split, combine, self._paths_of_calls, registry):
-            self._rows = rows = _split.Rows(cuts)
+        if cuts := find_cuts(self.function, self.columns, split, combine, self._paths_of_calls, registry):
+            self._rows = rows = Rows(cuts)
             self.function, self.columns = operator.call, rows.columns(self.function, self.columns, cuts)
             if self.weights is not None:
                 self.weights = rows.weights(self.weights)
@@ -159,7 +159,7 @@ class Plan:
         """Return what to use as `function`, and what to tell after each row, for `report` to count calls."""
         if self._rows is None:
             return self.function, report
-        from freetree.parallel._split import Tally
+        from freetree.parallel._split.cuts import Tally
 
         tally = Tally(report, self.total)
         return tally.run_row, tally.report
@@ -206,7 +206,7 @@ class Plan:
 
 
 def _identities(column: list[Any]) -> list[object]:
-    from freetree._base.arrays import view_key
+    from freetree._arrays.facts import view_key
 
     # Tensors that record gradients are different nodes of the graph, whatever memory they share.
     return [id(leaf) if isinstance(key := view_key(leaf), int) or _has_graph(leaf) else key for leaf in column]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from freetree import _native
-from freetree._base.arrays import count_bytes
+from freetree._arrays.facts import count_bytes
 from freetree._base.errors import add_note, note_leaf
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry

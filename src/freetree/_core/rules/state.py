@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
-from freetree._base.arrays import is_array
-from freetree._base.equality import leaves_equal
+from freetree._arrays.equality import leaves_equal
+from freetree._arrays.facts import is_array
 from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
 

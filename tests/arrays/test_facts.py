@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from freetree._base.arrays import count_bytes, view_key
+from freetree._arrays.facts import count_bytes, view_key
 
 BASE = np.arange(16.0).reshape(4, 4)
 

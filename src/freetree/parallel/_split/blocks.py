@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from freetree import _native
-from freetree._base.arrays import is_array, view_key
+from freetree._arrays.facts import is_array, view_key
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
-from freetree.parallel._memory import NUMPY_API
+from freetree.parallel._split.memory import NUMPY_API
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Index: TypeAlias = slice | tuple[slice, ...]

@@ -8,7 +8,7 @@ from itertools import islice
 from numbers import Number
 from typing import Any
 
-from freetree._base.arrays import has_elements, is_array, is_tensor
+from freetree._arrays.facts import has_elements, is_array, is_tensor
 from freetree._base.shutdown import allow_imports
 from freetree._native import join_arrays, store_numbers
 

@@ -6,8 +6,8 @@ from functools import partial
 from numbers import Number
 from typing import Any, Literal, TypeAlias
 
-from freetree._base.arrays import dtype_name, has_elements, is_array
-from freetree._base.elements import Elements, Tolerance, compare_elements, offers_elements, to_numpy
+from freetree._arrays.elements import Elements, Tolerance, compare_elements, offers_elements, to_numpy
+from freetree._arrays.facts import dtype_name, has_elements, is_array
 
 LeafKind: TypeAlias = Literal["type", "shape", "dtype", "value"]
 

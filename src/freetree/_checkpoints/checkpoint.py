@@ -7,15 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from freetree._base.arrays import is_array, view_key
+from freetree._arrays.facts import is_array, view_key
 from freetree._base.errors import show, show_path
 from freetree._base.signals import reraise_from_handler
+from freetree._checkpoints import record as checkpoint_record
+from freetree._checkpoints import safetensors_file
+from freetree._checkpoints.record import KEY, CheckpointRecord, RecordCodec, Value
+from freetree._checkpoints.safetensors_file import File, Tensor
+from freetree._checkpoints.shards import open_shards
+from freetree._checkpoints.tensors import Kind, is_scalar, kind_of, to_memory
 from freetree._core.treedef import TreeDef
-from freetree._formats import checkpoint_record, safetensors_file
-from freetree._formats.checkpoint_record import KEY, CheckpointRecord, RecordCodec, Value
-from freetree._formats.safetensors_file import File, Tensor
-from freetree._formats.shards import open_shards
-from freetree._formats.tensors import Kind, is_scalar, kind_of, to_memory
 
 Stored: TypeAlias = Tensor | Value
 Runner: TypeAlias = Callable[[Sequence[Callable[[], None]]], object]  # calls them all, on any threads

@@ -26,7 +26,7 @@ _KEEP = object()
 def _formats() -> Any:
     try:
         allow_imports()
-        from freetree._formats import checkpoint
+        from freetree._checkpoints import checkpoint
     except ImportError as error:
         raise ImportError(
             f"checkpoint files need NumPy and safetensors>=0.8 ({error}); install freetree's extra `safetensors`"

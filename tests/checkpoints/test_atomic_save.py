@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from freetree import tree_load, tree_save
-from freetree._formats import disk, safetensors_file
-from tests.formats.files import refusal
+from freetree._checkpoints import disk, safetensors_file
+from tests.checkpoints.files import refusal
 from tests.support import race, run_script
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from freetree._base.arrays import dtype_name, is_array, is_sparse, is_tensor
+from freetree._arrays.facts import dtype_name, is_array, is_sparse, is_tensor
 from freetree._base.shutdown import allow_imports
 
 _PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"

@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 from freetree._base.errors import show
 from freetree._base.signals import reraise_from_handler
-from freetree._formats.disk import Reader
+from freetree._checkpoints.disk import Reader
+from freetree._checkpoints.safetensors_file import File, Tensor
 from freetree._formats.json_text import parse, unique_keys
-from freetree._formats.safetensors_file import File, Tensor
 from freetree._formats.values import MAX_LENGTH, MAX_NESTING
 
 

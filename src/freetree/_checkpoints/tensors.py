@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from freetree._base.arrays import dtype_name, has_elements
+from freetree._arrays.facts import dtype_name, has_elements
 from freetree._base.errors import clip, show_class
 from freetree._base.signals import reraise_from_handler
 from freetree._formats.numpy_values import import_ml_dtypes

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, TensorSpec, safe_open, serialize_file
 
 from freetree._base.errors import clip, show
-from freetree._formats.disk import Reader, replacing
+from freetree._checkpoints.disk import Reader, replacing
 
 _MOST_OPENINGS = 1000
 

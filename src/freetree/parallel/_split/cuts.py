@@ -19,7 +19,7 @@ from freetree._base.errors import KeyPath
 from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
-from freetree.parallel._blocks import (
+from freetree.parallel._split.blocks import (
     Array,
     Blocks,
     arrays_among,
@@ -28,8 +28,8 @@ from freetree.parallel._blocks import (
     cuts_along_a_sequence,
     large_rows,
 )
-from freetree.parallel._joining import Joiner
-from freetree.parallel._memory import NUMPY_API, keep_temporaries_in_the_heap
+from freetree.parallel._split.memory import NUMPY_API, keep_temporaries_in_the_heap
+from freetree.parallel._split.results import Joiner
 
 # A map's blocks are shared between about this many rows. More would balance the load no better, and each has a cost.
 MOST_ROWS = 128 * (os.cpu_count() or 1)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from freetree import _native
-from freetree._base.arrays import dtype_name, has_elements, is_array
+from freetree._arrays.facts import dtype_name, has_elements, is_array
 from freetree._base.errors import KeyPath, clip, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
-from freetree.parallel._blocks import Array, Blocks, Index
-from freetree.parallel._memory import NUMPY_API, empty_result
+from freetree.parallel._split.blocks import Array, Blocks, Index
+from freetree.parallel._split.memory import NUMPY_API, empty_result
 
 _ONE_LEAF: TreeDef = _native.structure(None, 0, None)
 _SCALAR_ADVICE = "; to fold the blocks' results into one, pass combine="

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freetree import tree_load, tree_save
-from tests.formats.files import entry, join, refusal, split
+from tests.checkpoints.files import entry, join, refusal, split
 from tests.stored.checkpoint import TREE
 
 WHOLE = join({"w": entry()}, b"1234")

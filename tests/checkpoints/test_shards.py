@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from freetree import tree_load, tree_map
-from tests.formats.files import refusal
+from tests.checkpoints.files import refusal
 
 INDEX = "model.safetensors.index.json"
 SHARDS = {"h.0.é": "one.safetensors", "h.1.w": "two.safetensors"}

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 import freetree
 from freetree import HOLE, PyTree, tree_load, tree_map, tree_save, tree_to_flat
-from tests.formats.files import refusal
+from tests.checkpoints.files import refusal
 from tests.support import run_script
 
 Moments = namedtuple("Moments", "mean count")
@@ -96,8 +96,8 @@ def test_every_layout_and_dtype_keeps_its_elements(path, lazy):
 
 
 def test_tensors_are_whole_wherever_pieces_and_batches_end(path, monkeypatch):
-    monkeypatch.setattr("freetree._formats.checkpoint._PIECE", 7)
-    monkeypatch.setattr("freetree._formats.checkpoint._BATCH", 40)
+    monkeypatch.setattr("freetree._checkpoints.checkpoint._PIECE", 7)
+    monkeypatch.setattr("freetree._checkpoints.checkpoint._BATCH", 40)
     arrays = [np.arange(size, dtype="u1") + size for size in (0, 6, 7, 8, 100, 0, 39, 1, 14, 0)]
     assert repr(again(path, arrays)) == repr(arrays)
 
@@ -157,7 +157,7 @@ def test_what_cannot_be_stored_is_named_by_its_path_and_the_old_file_stays(path,
 
 @pytest.mark.parametrize("large", [[{"loss": 0.1}] * 100, b"x" * 1500])
 def test_a_record_that_is_too_long_names_what_takes_the_most(path, monkeypatch, large):
-    monkeypatch.setattr("freetree._formats.checkpoint_record.RecordCodec.max_length", 3000)
+    monkeypatch.setattr("freetree._checkpoints.record.RecordCodec.max_length", 3000)
     with pytest.raises(TypeError, match=r"longer than the limit of 3,000 .* in arrays\. 'run\.log' takes [\d,]+ char"):
         tree_save(path, {"run": {"log": large, "name": "x" * 500}, "w": A})
 

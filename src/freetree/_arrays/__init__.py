@@ -1,0 +1,1 @@
+"""What freetree knows about the arrays of NumPy, torch and JAX."""

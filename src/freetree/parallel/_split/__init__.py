@@ -1,0 +1,1 @@
+"""Mapping large arrays in blocks."""
