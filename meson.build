@@ -20,7 +20,7 @@ threads = dependency('threads')
 headers = include_directories('csrc')
 
 sources = []
-foreach floor : ['core', 'runtime', 'model', 'cache', 'walk', 'executor', 'api']
+foreach floor : ['core', 'runtime', 'arrays', 'model', 'cache', 'walk', 'executor', 'api']
     subdir('csrc' / floor)
 endforeach
 

@@ -1,4 +1,4 @@
-"""Where the arrays of a map in blocks get their memory. `csrc/api/allocator.c` says why they are aligned."""
+"""Where the arrays of a map in blocks get their memory. `csrc/arrays/allocator.c` says why they are aligned."""
 
 import sys
 from functools import cache, partial

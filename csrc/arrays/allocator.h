@@ -2,7 +2,7 @@
 #ifndef FT_ALLOCATOR_H
 #define FT_ALLOCATOR_H
 
-#include "api/ndarray.h"
+#include "arrays/ndarray.h"
 
 /* Both align their memory to cache lines. The second is for arrays that will be written in full. */
 extern ft_numpy_handler ft_block_handler, ft_result_handler;

@@ -1,6 +1,6 @@
-#include "api/blocks.h"
+#include "arrays/blocks.h"
 
-#include "api/allocator.h"
+#include "arrays/allocator.h"
 
 enum { NUMPY_2 = 0x02000000 };
 

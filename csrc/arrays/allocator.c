@@ -5,7 +5,7 @@
  *
  * The memory is still NumPy's, so its caches and its use of huge pages are as ever. Only a large result, which outlives
  * its block, gets pages of its own. */
-#include "api/allocator.h"
+#include "arrays/allocator.h"
 
 #include "core/pages.h"
 

@@ -1,8 +1,8 @@
 /* The buffer protocol costs more for a small array than copying it does, so the arrays' fields are read in place. The
  * caller checks them against a known array before it trusts the results. */
-#include "api/join.h"
+#include "arrays/join.h"
 
-#include "api/ndarray.h"
+#include "arrays/ndarray.h"
 #include "runtime/vector.h"
 
 enum { MOST_AXES = 64 };            /* as NumPy defines it */

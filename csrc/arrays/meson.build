@@ -1,0 +1,5 @@
+sources += files(
+    'allocator.c',
+    'blocks.c',
+    'join.c',
+)
