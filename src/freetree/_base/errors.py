@@ -67,6 +67,18 @@ class CycleError(RecursionError):
         self.path = path
 
 
+_ORDINARY = (
+    *(TypeError, ValueError, RuntimeError, NotImplementedError, AssertionError, AttributeError, NameError),
+    *(LookupError, KeyError, IndexError, ArithmeticError, OverflowError, ZeroDivisionError, StopIteration),
+)
+
+
+def is_ordinary(error: BaseException) -> bool:
+    """Whether `error` is of one of the very classes with which Python refuses a value. Any other, such as the timeout
+    that a signal handler raises, is somebody's own, and so is no answer from the code that it came out of."""
+    return type(error) in _ORDINARY
+
+
 def clip(text: str, most: int) -> str:
     """`text`, with its middle left out if it is longer than `most`."""
     keep = (most - 3) // 2
