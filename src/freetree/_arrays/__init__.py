@@ -1,1 +1,1 @@
-"""What freetree knows about the arrays of NumPy, torch and JAX."""
+"""What freetree knows about the arrays of NumPy, torch and JAX. `libraries.py` is the way in."""

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
+from freetree._arrays.libraries import adapter_of
 from freetree._base.shutdown import allow_imports
 from freetree._base.signals import reraise_from_handler
 
@@ -100,26 +101,12 @@ def view_key(value: Any) -> Hashable:
     For anything else it is `id(value)`: so too for an empty array, and for a subclass that may hold more than its
     memory does, such as a masked array. A key means something only while its value is alive.
     """
-    cls = type(value)
-    library = cls.__module__
-    if library == "numpy" and cls.__name__ in ("ndarray", "memmap") and value.size:
-        return value.__array_interface__["data"][0], value.dtype, value.shape, _steps(value.shape, value.strides)
-    if library in ("torch", "torch.nn.parameter") and cls.__name__ in ("Tensor", "Parameter"):
-        if value.layout is not sys.modules["torch"].strided or value.is_quantized or value.is_nested:
-            return id(value)
-        try:
-            address = value.data_ptr()
-        except RuntimeError:  # wrapped by a transform
-            return id(value)
-        if address and value.numel() and not value.is_meta:
-            shape, signs = tuple(value.shape), (value.is_conj(), value.is_neg())
-            return value.device, address, value.dtype, shape, _steps(shape, value.stride()), signs
-    return id(value)
-
-
-def _steps(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
-    """The strides that matter: an axis of length 1 may have any."""
-    return tuple(stride for length, stride in zip(shape, strides, strict=True) if length > 1)
+    adapter = adapter_of(value)
+    if adapter is None or not adapter.is_plain(value) or (memory := adapter.memory(value)) is None:
+        return id(value)
+    # An axis of length 1 may have any stride.
+    steps = tuple(stride for length, stride in zip(memory.shape, memory.strides, strict=True) if length > 1)
+    return adapter.name, memory.device, memory.address, value.dtype, memory.shape, steps
 
 
 def has_elements(array: Any) -> bool:

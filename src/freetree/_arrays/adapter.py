@@ -1,0 +1,85 @@
+"""What freetree asks of an array library. Asking about a value never imports one."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from freetree._base.shutdown import allow_imports
+
+
+def imported(module: str, name: str) -> Any:
+    """A module's class, for `isinstance`. While there is none it is `()`, of which nothing is an instance.
+
+    That covers a module that nobody has imported, one that is lazy, and one that another thread is still importing.
+    """
+    found = sys.modules.get(module)
+    return getattr(found, name) if found is not None and name in object.__getattribute__(found, "__dict__") else ()
+
+
+class Memory(NamedTuple):
+    """Where an array's elements are. It means something only while the array is alive."""
+
+    device: str  # "cpu", or such as "cuda:0"
+    address: int  # of the element whose indices are all 0
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    itemsize: int
+    writable: bool
+
+
+class Adapter(ABC):
+    """One library. Apart from `owns`, a method that takes an array takes only one that the adapter owns."""
+
+    name: str  # of its module, which is also how users and files name it
+
+    @property
+    def module(self) -> Any:
+        """The library, imported now if need be. This waits for another thread that is importing it."""
+        allow_imports()
+        try:
+            return import_module(self.name)
+        except ImportError as missing:
+            raise ImportError(
+                f"making these arrays needs {self.name} ({missing}); install freetree's extra `{self.name}`"
+            ) from missing
+
+    @abstractmethod
+    def owns(self, value: object) -> bool:
+        """Whether it is an array of this library, of any subclass or layout."""
+
+    @abstractmethod
+    def is_plain(self, array: Any) -> bool:
+        """Whether it is dense and means no more than its elements' bytes, as a masked or a quantised array does."""
+
+    @abstractmethod
+    def dtype_name(self, dtype: Any) -> str:
+        """The name that all the libraries share, such as "bfloat16"."""
+
+    @abstractmethod
+    def dtype(self, name: str) -> Any:
+        """The inverse of `dtype_name`. Raises ValueError if this release lacks it."""
+
+    @abstractmethod
+    def memory(self, array: Any) -> Memory | None:
+        """None if it has none to show: it is empty, sparse, traced or only a description, or its library hides it."""
+
+    @abstractmethod
+    def bits(self, array: Any) -> Any:
+        """A NumPy array of the same shape, with an unsigned integer for each element's bytes in this machine's order.
+
+        It is a view where it can be. Raises ValueError if the array has no such bytes at hand.
+        """
+
+    @abstractmethod
+    def from_bits(self, bits: Any, dtype: str) -> Any:
+        """The inverse of `bits`, on the CPU or JAX's default device. It shares their memory where it can."""
+
+    @abstractmethod
+    def asarray(self, value: Any) -> Any:
+        """A number, or anyone's array, as an array of this library. Gradients and subclasses are kept."""
+
+    @abstractmethod
+    def stack(self, arrays: Sequence[Any], axis: int) -> Any:
+        """The arrays along a new axis, in the dtype that the library promotes them to."""

@@ -1,0 +1,74 @@
+"""torch's adapter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from freetree._arrays.adapter import Adapter, Memory, imported
+from freetree._base.errors import clip
+
+
+class TorchAdapter(Adapter):
+    name = "torch"
+
+    def owns(self, value: object) -> bool:
+        return isinstance(value, imported("torch", "Tensor"))
+
+    def is_parameter(self, value: object) -> bool:
+        return isinstance(value, imported("torch.nn", "Parameter"))
+
+    def is_plain(self, array: Any) -> bool:
+        return (
+            (type(array) is imported("torch", "Tensor") or type(array) is imported("torch.nn", "Parameter"))
+            and _is_strided(array)
+            and not (array.is_quantized or array.is_conj() or array.is_neg())
+        )
+
+    def dtype_name(self, dtype: Any) -> str:
+        return str(dtype).removeprefix("torch.")
+
+    def dtype(self, name: str) -> Any:
+        torch = self.module
+        if not isinstance(dtype := getattr(torch, name, None), torch.dtype):
+            raise ValueError(f"torch {torch.__version__} has no {name}; upgrade it")
+        return dtype
+
+    def memory(self, array: Any) -> Memory | None:
+        if not _is_strided(array):
+            return None
+        try:
+            # A fake tensor, which torch.compile traces with, claims a device but keeps its storage on "meta".
+            if type(array) is not imported("torch", "Tensor") and array.untyped_storage().device.type == "meta":
+                return None
+            address = array.data_ptr()
+        except RuntimeError:  # wrapped by a transform, or by a subclass
+            return None
+        if not address or not array.numel() or (not array.is_cpu and array.is_meta):
+            return None
+        size, device = array.element_size(), "cpu" if array.is_cpu else str(array.device)
+        return Memory(device, address, tuple(array.shape), tuple([size * step for step in array.stride()]), size, True)
+
+    def bits(self, array: Any) -> Any:
+        size = array.element_size()
+        try:
+            if array.is_quantized or size > 8:
+                raise TypeError(f"no integer holds an element of {array.dtype}")
+            signed = array.detach().resolve_conj().resolve_neg().view(self.dtype(f"int{8 * size}"))
+            return signed.numpy(force=True).view(f"u{size}")
+        except (TypeError, RuntimeError) as error:  # sparse, traced, or without data
+            raise ValueError(f"it is not a dense array with its data at hand: {clip(str(error), 200)}") from error
+
+    def from_bits(self, bits: Any, dtype: str) -> Any:
+        return self.module.from_numpy(bits.view(f"i{bits.itemsize}")).view(self.dtype(dtype))
+
+    def asarray(self, value: Any) -> Any:
+        return self.module.as_tensor(value)
+
+    def stack(self, arrays: Sequence[Any], axis: int) -> Any:
+        return self.module.stack(arrays, axis)
+
+
+def _is_strided(tensor: Any) -> bool:
+    return tensor.layout is imported("torch", "strided") and not tensor.is_nested
+
+
+TORCH = TorchAdapter()
