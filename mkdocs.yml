@@ -24,6 +24,7 @@ nav:
       - Executor: executor.md
       - Streams and coroutines: streams.md
       - Arrays: arrays.md
+      - Batches and vectors: batches.md
       - Checkpoints: checkpoints.md
       - Recipes: recipes.md
       - Testing: testing.md
