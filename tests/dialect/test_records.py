@@ -16,14 +16,12 @@ from freetree._core.mismatch import difference
 from freetree._dialect import (
     LEAF,
     DialectRegistry,
-    Kind,
-    Options,
+    NodeKind,
     TreeDefBase,
+    WalkRules,
     assemble,
-    aux_of,
-    bare_paths,
-    child,
-    close_node,
+    bare_aux,
+    close_level,
     dict_node,
     entries_of,
     line_up,
@@ -32,24 +30,21 @@ from freetree._dialect import (
     new_registry,
     node_class,
     node_data,
-    nodes,
-    open_node,
-    paths_at,
+    open_level,
     registrations,
-    root,
 )
 from freetree.testing import pytrees
 
 
 def by_levels(tree, path, found):
     """Rebuilds `tree` one level at a time, and lists its leaves."""
-    node, children, keys = open_node(default_registry, tree, keyed=True)
-    assert open_node(default_registry, tree).children == children
+    _, node, children, keys = open_level(default_registry, tree, keyed=True)
+    assert open_level(default_registry, tree).children == children
     if node == LEAF:
         found.append((path, tree))
         return tree
     rebuilt = [by_levels(item, (*path, key), found) for key, item in zip(keys, children, strict=True)]
-    return close_node(default_registry, node, rebuilt)
+    return close_level(default_registry, node, rebuilt)
 
 
 @given(pytrees())
@@ -64,11 +59,11 @@ def test_a_treedef_is_made_again_from_what_its_nodes_tell(tree):
     treedef = tree_structure(tree)
     made = [
         node if node == LEAF else make_node(default_registry, node_class(node), node.arity, node_data(node))
-        for node in nodes(treedef)
+        for node in treedef._records()
     ]
     assert assemble(default_registry, made) == treedef
-    children = [child(treedef, index) for index in range(root(treedef).arity)]
-    assert assemble(default_registry, [root(treedef), *children]) == treedef
+    children = [treedef._child(index) for index in range(treedef._record_at(0).arity)]
+    assert assemble(default_registry, [treedef._record_at(0), *children]) == treedef
 
 
 def test_a_class_that_is_not_a_node_makes_none():
@@ -77,8 +72,8 @@ def test_a_class_that_is_not_a_node_makes_none():
 
 
 def test_a_dict_can_be_built_in_another_order_than_its_leaves():
-    node = dict_node(Kind.DEFAULT_DICT, 2, "wb", list, order=(1, 0))
-    assert repr(close_node(default_registry, node, [1, 2])) == repr(defaultdict(list, w=2, b=1))
+    node = dict_node(NodeKind.DEFAULT_DICT, 2, "wb", list, order=(1, 0))
+    assert repr(close_level(default_registry, node, [1, 2])) == repr(defaultdict(list, w=2, b=1))
 
 
 def test_every_mismatch_is_located_and_none_beneath_one():
@@ -91,7 +86,7 @@ def test_every_mismatch_is_located_and_none_beneath_one():
         ("length", 0, ()),
         ("keys", ("j",), {"j": 0}),
     ]
-    paths = paths_at(treedef, [one.position for one in found])
+    paths = treedef._paths(tuple(one.position for one in found), of_nodes=True)
     assert ["".join(map(str, path)) for path in paths] == ["['a']", "['b']['x']", "['c']"]
     assert list(mismatches(treedef, second, last_first=True)) == found[::-1]
 
@@ -99,7 +94,7 @@ def test_every_mismatch_is_located_and_none_beneath_one():
 @given(pytrees(max_leaves=4), pytrees(max_leaves=4))
 def test_the_first_mismatch_is_the_one_that_a_map_raises(a, b):
     treedef = tree_structure(a)
-    found = [(*paths_at(treedef, [one.position]), one.kind) for one in mismatches(treedef, b)]
+    found = [(*treedef._paths((one.position,), of_nodes=True), one.kind) for one in mismatches(treedef, b)]
     try:
         tree_map(lambda *_: None, a, b)
     except StructureError as error:
@@ -127,7 +122,7 @@ def test_a_treedef_class_words_the_mismatch_that_the_core_located(strict):
         def _word_mismatch(self, found, error):
             return LookupError(found.node.arity, found.got, error.path[0].key, error.tree_index)
 
-    registry = new_registry(DialectRegistry, Options(Spec))
+    registry = new_registry(DialectRegistry, WalkRules(Spec))
     with pytest.raises(LookupError) as caught:
         tree_map(max, {"w": [0]}, {"w": [0]}, {"w": []}, strict=strict, registry=registry)
     assert caught.value.args == (1, 0, "w", 2)
@@ -137,12 +132,13 @@ def test_a_treedef_class_words_the_mismatch_that_the_core_located(strict):
 def test_a_custom_nodes_own_entries_are_in_its_paths_but_not_in_comparisons():
     class Row(tuple): ...
 
-    registry = new_registry(DialectRegistry, Options(TreeDef))
+    registry = new_registry(DialectRegistry, WalkRules(TreeDef))
     flatten = lambda row: ([0], *row)  # noqa: E731
     registrations.add(registry, registrations.by_functions(Row, flatten, lambda aux, _: aux, entries=True))
     named, plain = (tree_structure(Row(row), registry=registry) for row in (["x", ["name"]], ["x"]))
-    assert [(aux_of(root(one)), entries_of(root(one))) for one in (named, plain)] == [("x", ("name",)), ("x", None)]
-    assert (bare_paths(named), bare_paths(plain)) == ((("name",),), ((0,),))
+    roots = named._record_at(0), plain._record_at(0)
+    assert [(bare_aux(root, root.aux), entries_of(root)) for root in roots] == [("x", ("name",)), ("x", None)]
+    assert (named._paths(bare=True), plain._paths(bare=True)) == ((("name",),), ((0,),))
     assert named.is_prefix(plain)
     with pytest.raises(StructureError, match=r"with aux data 'x', the second has 'y'$"):
         named.flatten_up_to(Row(["y", ["name"]]))
@@ -151,5 +147,5 @@ def test_a_custom_nodes_own_entries_are_in_its_paths_but_not_in_comparisons():
 def test_an_ordered_dicts_attributes_make_no_difference():
     marked = OrderedDict(w=0)
     marked.version = 2
-    a, b = (root(tree_structure(tree)) for tree in (marked, OrderedDict(w=0)))
+    a, b = (tree_structure(tree)._record_at(0) for tree in (marked, OrderedDict(w=0)))
     assert difference(a, b) is line_up(a, b, pair_dicts=False)[1] is None

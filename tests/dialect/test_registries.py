@@ -6,7 +6,7 @@ from collections import OrderedDict, namedtuple
 import pytest
 
 from freetree import TreeDef, tree_leaves, tree_map, tree_structure
-from freetree._dialect import DialectRegistry, Options, TreeDefBase, new_registry, registrations, registry_of, view
+from freetree._dialect import DialectRegistry, TreeDefBase, WalkRules, new_registry, registrations
 from tests.support import race, same
 
 
@@ -18,9 +18,13 @@ def stack(**options):
     return registrations.by_functions(Stack, lambda x: (x, None), lambda _, items: Stack(items), **options)
 
 
+def view(registry, **rules):
+    return new_registry(DialectRegistry, WalkRules(TreeDef, **rules), parent=registry)
+
+
 @pytest.fixture
 def registry():
-    return new_registry(DialectRegistry, Options(TreeDef))
+    return new_registry(DialectRegistry, WalkRules(TreeDef))
 
 
 def test_a_view_has_its_own_options_and_follows_the_types(registry):
@@ -40,14 +44,8 @@ def test_a_view_has_its_own_limits(registry):
         tree_leaves([0, 0], registry=view(registry, max_nodes=2))
 
 
-def test_a_view_is_made_once_however_many_threads_ask(registry):
-    found = race(4, lambda _: view(registry, none_is_leaf=True))
-    assert all(one is view(registry, none_is_leaf=True) for one in found)
-    assert view(registry, none_is_leaf=False) is registry
-
-
 def test_views_do_not_keep_a_registry_alive():
-    reference = weakref.ref(view(new_registry(DialectRegistry, Options(TreeDef)), none_is_leaf=True))
+    reference = weakref.ref(view(new_registry(DialectRegistry, WalkRules(TreeDef)), none_is_leaf=True))
     gc.collect()
     assert reference() is None
 
@@ -56,9 +54,9 @@ def test_the_options_choose_the_treedef_class_the_builtins_and_the_order():
     class Spec(TreeDefBase):
         __slots__ = ()
 
-    registry = new_registry(DialectRegistry, Options(Spec, (dict,), dict_order="sorted always"))
+    registry = new_registry(DialectRegistry, WalkRules(Spec, (dict,), dict_order="sorted always"))
     spec = tree_structure({"w": [0, 0], "b": OrderedDict(a=0)}, registry=registry)
-    assert (type(spec), registry_of(spec)) == (Spec, registry)
+    assert (type(spec), spec._registry) == (Spec, registry)
     assert list(spec.unflatten("xy").items()) == [("b", "x"), ("w", "y")]
 
 
@@ -83,9 +81,9 @@ def test_an_error_that_is_not_a_refusal_comes_through_add(registry):
 
 
 def test_a_registration_gives_back_its_owner_and_changes_the_version(registry):
-    pair, before = namedtuple("Pair", "a b"), registrations.version(registry)
+    pair, before = namedtuple("Pair", "a b"), registry._version
     registrations.add(registry, registrations.as_namedtuple(pair, owner="pair"))
     registrations.add(registry, stack())
-    assert [*map(registrations.owner_of, registrations.own(registry))] == ["pair", None]
-    assert registrations.version(registry) != before
+    assert [*map(registrations.owner_of, registry._own())] == ["pair", None]
+    assert registry._version != before
     assert tree_map(str, pair(Stack([1]), 2), registry=registry) == pair(["1"], "2")

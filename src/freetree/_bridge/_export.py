@@ -141,9 +141,3 @@ class Export:
     def _flatten_with_keys(self, node: Any) -> tuple[list[tuple[Any, Any]], Any]:
         pairs, structure = self._split(_native.flatten_with_path, node, False)
         return [(key, child) for (key,), child in pairs], structure
-
-
-def is_withdrawn(flatten: object) -> bool:
-    """Whether the bridge gave a library this function, for a class that has since been unregistered here."""
-    native = getattr(flatten, "__self__", None)
-    return isinstance(native, _native.Exporter) and bool(native.other_flatten.__self__.is_withdrawn())

@@ -8,11 +8,11 @@ Every doubt ends in no shortcut, and JAX's own functions are then called for eac
 import dataclasses
 import inspect
 import sys
-from types import FunctionType
 from typing import Any, NamedTuple, cast
 
 from freetree import _native
-from freetree._core.rules.fields import Guard, allocate, class_attribute, fields_registration, is_generated
+from freetree._core.rules.dataclasses import has_plain_init, init_only_stores
+from freetree._core.rules.fields import Guard, allocate, class_attribute, fields_registration
 from freetree._core.unbridged import version_of
 from freetree._native import Registration
 
@@ -75,36 +75,12 @@ def _is_jax_dataclass(util: Any, cls: type) -> bool:
     return False
 
 
-def _has_plain_init(cls: type) -> bool:
-    """Whether calling `cls` only runs an `__init__`, to which the order of its keywords cannot matter."""
-    init = class_attribute(cls, "__init__")
-    return (
-        type(cls).__call__ is type.__call__
-        and class_attribute(cls, "__new__") is object.__new__
-        and isinstance(init, FunctionType)
-        and not init.__code__.co_flags & inspect.CO_VARKEYWORDS
-    )
-
-
-def _only_stores(cls: type, names: tuple[str, ...]) -> bool:
-    """Whether that `__init__`, given these keywords, only stores every field in order, before any `__post_init__`."""
-    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
-    init = vars(owner)["__init__"]
-    parameters = init.__code__.co_varnames[1 : init.__code__.co_argcount + init.__code__.co_kwonlyargcount]
-    return (
-        is_generated(init)
-        and is_generated(class_attribute(cls, "__setattr__"))
-        and vars(owner).get("__dataclass_fields__") is class_attribute(cls, "__dataclass_fields__")
-        and set(parameters) == set(names) == {field.name for field in dataclasses.fields(cls)}
-    )
-
-
 def _dataclass_shortcut(util: Any, cls: type, names: list[str]) -> dict[str, Any]:
     """JAX gets each field as an attribute, and calls the class with them as keywords."""
     if (
         class_attribute(cls, "__getattribute__") is not object.__getattribute__
         or class_attribute(cls, "__getattr__") is not None
-        or not _has_plain_init(cls)
+        or not has_plain_init(cls)
         or any(_has_descriptor(cls, name, slots=False) for name in names)
         or not _is_jax_dataclass(util, cls)
         or (layout := _probe(util, cls)) is None
@@ -113,7 +89,7 @@ def _dataclass_shortcut(util: Any, cls: type, names: list[str]) -> dict[str, Any
         return {}
     data, static, _ = layout
     options = {"shortcut_aux": (), "shortcut_unless": _NOTHING}
-    if not _only_stores(cls, data + static):
+    if not init_only_stores(cls, data + static):
         return options | {"shortcut": fields_registration(cls, data, static, init_names=data + static)}
     if "__post_init__" in class_attribute(cls, "__init__").__code__.co_names:
         options["shortcut_then"] = "__post_init__"

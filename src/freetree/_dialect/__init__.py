@@ -1,23 +1,24 @@
 """The seam: all that a dialect may use of freetree, besides the public API.
 
 A dialect is a registry class, a treedef class, and functions with another library's signatures. It makes no walk of its
-own, and reads no private attribute of a registry or a treedef.
+own. Of the private methods, it may call a treedef's `_records`, `_record_at`, `_child`, `_paths` and `_registry`, and a
+registry's `_find`, `_registration_of`, `_own`, `_version` and `_follow`.
 
-    registries      its options, its views, and the hooks by which it classifies
-    registrations   the ways in which a class can be a node, and adding and finding them
-    records         a treedef as records and back; one level of a tree opened and closed
+    registries      the rules that it walks by, and the hooks by which it classifies
+    registrations   the ways in which a class can be a node, and adding and removing them
+    records         the nodes of a treedef
     walks           whole trees, with no Python frame between the dialect and C
     keys            paths in its own key classes
     mismatches      the core locates them; a treedef class's `_word_mismatch` words one
 
-Three parts are slower to import, so those who need them name them: `stored`, for pickles and JSON; `bridged`, for a
-dialect that reads its library's own registry; and `helpers`, for `testing` and `demo`.
+`stored`, for pickles and JSON, is slower to import, so those who need it name it.
 """
 
 from freetree._base.errors import show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
 from freetree._base.signals import reraise_from_handler
-from freetree._core.mismatch import Mismatch, describe_keys, line_up, mismatches
+from freetree._core.levels import close_level, open_level
+from freetree._core.mismatch import Mismatch, bare_aux, describe_keys, line_up, mismatches
 from freetree._core.records import CLASS_KINDS, DICT_KINDS, fold, node_class, node_data, render, walk_data
 from freetree._core.treedef import TreeDefBase, punctuate
 from freetree._core.unbridged import warn_user
@@ -25,24 +26,14 @@ from freetree._dialect import registrations, walks
 from freetree._dialect.keys import KeyClasses
 from freetree._dialect.records import (
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     assemble,
-    aux_of,
-    bare_paths,
-    child,
-    close_node,
     dict_node,
     entries_of,
-    leaf_paths,
     make_node,
-    nodes,
-    open_node,
-    paths_at,
-    registry_of,
-    root,
 )
-from freetree._dialect.registries import DialectRegistry, Options, new_registry, view
+from freetree._dialect.registries import DialectRegistry, WalkRules, new_registry
 
 __all__ = [
     "CLASS_KINDS",
@@ -50,42 +41,34 @@ __all__ = [
     "LEAF",
     "DialectRegistry",
     "KeyClasses",
-    "Kind",
     "Mismatch",
     "Node",
-    "Options",
+    "NodeKind",
     "TreeDefBase",
+    "WalkRules",
     "assemble",
-    "aux_of",
-    "bare_paths",
-    "child",
-    "close_node",
+    "bare_aux",
+    "close_level",
     "describe_keys",
     "dict_node",
     "entries_of",
     "fold",
-    "leaf_paths",
     "line_up",
     "make_node",
     "mismatches",
     "new_registry",
     "node_class",
     "node_data",
-    "nodes",
-    "open_node",
-    "paths_at",
+    "open_level",
     "punctuate",
     "registrations",
-    "registry_of",
     "render",
     "reraise_from_handler",
-    "root",
     "show",
     "show_class",
     "show_path",
     "show_whole",
     "unlock_after_fork",
-    "view",
     "walk_data",
     "walks",
     "warn_user",

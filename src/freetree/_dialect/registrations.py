@@ -16,6 +16,7 @@ from freetree._base.signals import reraise_from_handler
 from freetree._core.register import flatten_static, unflatten_static
 from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_class, check_functions
 from freetree._core.rules import fields
+from freetree._core.rules.dataclasses import init_only_stores
 from freetree._core.rules.fields import is_namedtuple_class, is_structseq_class
 from freetree._ffi import lib
 from freetree._hole import HOLE_REGISTRATION
@@ -32,17 +33,14 @@ __all__ = [
     "by_functions",
     "check_class",
     "check_functions",
-    "find",
     "flatten_static",
     "has_keys",
     "is_namedtuple_class",
     "is_structseq_class",
-    "own",
+    "is_withdrawn",
     "owner_of",
     "remove",
-    "resolve",
     "unflatten_static",
-    "version",
 ]
 
 
@@ -73,17 +71,6 @@ def by_functions(
     return Registration(cls, _native.CUSTOM, flatten, _owned(unflatten, owner), flatten_with_keys, **options)
 
 
-def _only_sets_fields(cls: Any, names: Sequence[str]) -> bool:
-    """Whether calling `cls` with these keywords would do nothing but set attributes of the same names."""
-    new, code = cls.__new__, getattr(cls.__init__, "__code__", None)
-    if code is None or new is not object.__new__ or type(cls).__call__ is not type.__call__:
-        return False
-    if fields._constructor_hook(cls) is not None or not dataclasses.is_dataclass(cls):
-        return False
-    parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-    return {field.name for field in dataclasses.fields(cls)} == set(parameters) == set(names)
-
-
 def by_fields(
     cls: type,
     data: Sequence[str],
@@ -104,7 +91,7 @@ def by_fields(
     make = partial(
         fields.fields_registration, cls, data, static, unflatten=None if owner is None else _owned(cls, owner)
     )
-    if may_skip_call and _only_sets_fields(cls, names):
+    if may_skip_call and fields.constructor_hook(cls) is None and init_only_stores(cls, names):
         return make(declared=[field.name for field in dataclasses.fields(cls)])
     return make(init_names=names if keywords is None else keywords)
 
@@ -155,22 +142,7 @@ def remove(registry: Registry, cls: type) -> Registration | None:
     return None
 
 
-def find(registry: Registry, cls: type) -> Registration | None:
-    """What was registered for exactly `cls`, here or in an ancestor."""
-    return registry._find(cls)
-
-
-def resolve(registry: Registry, cls: type) -> Registration | None:
-    """What a walk would use, by whichever rule. None for a leaf or a built-in node."""
-    return registry._registration_of(cls)
-
-
-def own(registry: Registry) -> list[Registration]:
-    """This registry's own registrations, oldest first."""
-    return registry._own()
-
-
-def version(registry: Registry) -> object:
-    """A value that differs after any change to what the registry knows, for the keys of caches."""
-    number = registry._version
-    return object() if number is None else number
+def is_withdrawn(flatten: object) -> bool:
+    """Whether the bridge gave a library this function, for a class that has since been unregistered here."""
+    native = getattr(flatten, "__self__", None)
+    return isinstance(native, _native.Exporter) and bool(native.other_flatten.__self__.is_withdrawn())

@@ -1,4 +1,4 @@
-"""A dialect's registries: their options, their views, and how they classify what nobody registered."""
+"""A dialect's registries: the rules that they walk by, and how they classify what nobody registered."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,7 +22,7 @@ _DICT_ORDERS = {
 }
 
 
-class Options(NamedTuple):
+class WalkRules(NamedTuple):
     """How a registry walks. The defaults are those of `Registry`."""
 
     treedef_class: type[TreeDefBase]  # which must have empty `__slots__`
@@ -45,8 +45,7 @@ class DialectRegistry(Registry):
     - `_watcher(cls)`, below.
     """
 
-    _options: Options
-    _views: dict[Options, Any]
+    _options: WalkRules
     _warned: dict[int, ref[type]]  # shared with its children; by address, since a class may be unhashable
 
     def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
@@ -93,7 +92,7 @@ def _warn_once(registry: DialectRegistry, found: Registration, leaf: object) -> 
 R = TypeVar("R", bound=DialectRegistry)
 
 
-def new_registry(cls: type[R], options: Options, *, parent: R | None = None, name: str | None = None) -> R:
+def new_registry(cls: type[R], options: WalkRules, *, parent: R | None = None, name: str | None = None) -> R:
     """A set of node types. With a parent it has that one's too, as a namespace does."""
     self = cls._create(
         parent,
@@ -105,22 +104,7 @@ def new_registry(cls: type[R], options: Options, *, parent: R | None = None, nam
         max_depth=options.max_depth,
         max_nodes=options.max_nodes,
     )
-    self._options, self._peers, self._views = options, options.peers, {}
+    self._options, self._peers = options, options.peers
     self._warned = {} if parent is None else parent._warned
-    unlock_after_fork(self, "_views", "_warned")
+    unlock_after_fork(self, "_warned")
     return self
-
-
-def view(registry: R, **changes: Any) -> R:
-    """`registry`'s types, now and later, under other `Options`. It is made once, and copies nothing.
-
-    >>> from freetree import TreeDef, tree_leaves
-    >>> types = new_registry(DialectRegistry, Options(TreeDef))
-    >>> tree_leaves({"w": None, "b": 1}, registry=view(types, none_is_leaf=True, dict_order="insertion"))
-    [None, 1]
-    """
-    options = registry._options._replace(**changes)
-    if options == registry._options:
-        return registry
-    found: R | None = registry._views.get(options)
-    return found or registry._views.setdefault(options, new_registry(type(registry), options, parent=registry))

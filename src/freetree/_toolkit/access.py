@@ -5,12 +5,13 @@ from typing import Any, TypeVar, cast
 
 from freetree._base.errors import show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
+from freetree._core.levels import Level, open_level
 from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.trees import IsLeaf
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from freetree._toolkit.edits import given_in, with_given, with_items
-from freetree._toolkit.outline import Level, check_is_leaf, open_level
+from freetree._toolkit.outline import check_is_leaf
 from freetree._toolkit.parse import read_key
 
 T = TypeVar("T")
@@ -87,7 +88,7 @@ class _Descent:
                 raise self._error(key, None, [])
             child = _NOTHING if rebuild or key is _NOTHING else _look_up(self.node, key, registry)
             if child is _NOTHING:
-                child, key, end = self._search(open_level(self.node, registry), key, end)
+                child, key, end = self._search(open_level(registry, self.node, keyed=True), key, end)
             elif not isinstance(key, _KEYS):
                 key = DictKey(key)  # written as a SequenceKey is, which is all that errors need
             self.node, self.offset = child, end
@@ -98,16 +99,16 @@ class _Descent:
             return read_key(self.path, self.offset) or (_NOTHING, self.offset)
         return self.path[self.offset], self.offset + 1
 
-    def _search(self, level: Level | None, key: Any, end: int) -> tuple[Any, Any, int]:
-        found = [] if level is None or key is _NOTHING else _find_key(self.node, level, key)
-        if level is not None and not found and isinstance(self.path, str):
+    def _search(self, level: Level, key: Any, end: int) -> tuple[Any, Any, int]:
+        found = [] if key is _NOTHING else _find_key(self.node, level, key)
+        if not found and isinstance(self.path, str):
             found, text_end = _find_text(level, self.path, self.offset)
             # A well-formed key is not cut short: ".bias" does not mean a child ".b".
             found, end = found if text_end >= end else [], text_end
-        if level is not None and not found and self.create and (keys := self._keys_to_make()):
+        if not level.is_leaf and not found and self.create and (keys := self._keys_to_make()):
             self.missing = level, keys
             return self.node, key, len(self.path)
-        if level is None or len(found) != 1:
+        if len(found) != 1:
             raise self._error(key, level, found)
         (index,) = found
         self.levels.append((level, index))
@@ -129,7 +130,7 @@ class _Descent:
     def _error(self, key: Any, level: Level | None, found: list[int]) -> KeyError:
         wanted = show(self.path[self.offset : self.offset + 80] if key is _NOTHING else key_value(key))
         where = f"the {show_class(type(self.node))} at {show_path(tuple(self.keys))}"
-        if level is None:
+        if level is None or level.is_leaf:
             return KeyError(f"{where} is a leaf, so it has no child {wanted}")
         if found:
             return KeyError(f"{where} has {len(found)} children that {wanted} can mean; give them distinct keys")
@@ -177,5 +178,5 @@ def tree_set(
         value = with_items(descent.node, level, {first: value})
     for level, index in reversed(descent.levels):
         level.children[index] = value
-        value = with_given(level, [*given_in(level), key_value(level.keys[index])]).treedef.unflatten(level.children)
+        value = with_given(level, [*given_in(level), key_value(level.keys[index])]).close(level.children)
     return cast("T", value)

@@ -17,7 +17,7 @@ from freetree._core.rules.model_state import ModelState
 from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
-from freetree._toolkit.difference import Kind, explain
+from freetree._toolkit.difference import DifferenceKind, explain
 from freetree._toolkit.glance import suspects
 from freetree._toolkit.outline import Outline, Trail, path_of
 from freetree._toolkit.text import inert
@@ -37,7 +37,7 @@ class Difference(NamedTuple):
     """
 
     path: KeyPath
-    kind: Kind
+    kind: DifferenceKind
     a: Any
     b: Any
 
@@ -57,7 +57,7 @@ class _Beyond(Difference):
         return repr(Difference(*self))
 
 
-def _difference(path: KeyPath, kind: Kind, a: Any, b: Any, tolerance: Tolerance | None) -> Difference:
+def _difference(path: KeyPath, kind: DifferenceKind, a: Any, b: Any, tolerance: Tolerance | None) -> Difference:
     if tolerance is None or kind != "value":
         return Difference(path, kind, a, b)
     difference = _Beyond(path, kind, a, b)
@@ -136,7 +136,7 @@ def _uncomparable(leaf: Any, path: KeyPath, cause: Exception) -> ValueError:
 
 def _compare(
     first: Outline, i: int, second: Outline, j: int, trail: Trail, tolerance: Tolerance | None
-) -> list[tuple[Kind, Any, Any]]:
+) -> list[tuple[DifferenceKind, Any, Any]]:
     """How two places differ, leaving their children aside."""
     a, b, ours, theirs = first.objects[i], second.objects[j], first.records[i], second.records[j]
     try:
@@ -155,7 +155,7 @@ def _compare(
 
 def _differences(
     first: Outline, second: Outline, tolerance: Tolerance | None
-) -> Iterator[tuple[Trail, Kind, Any, Any]]:
+) -> Iterator[tuple[Trail, DifferenceKind, Any, Any]]:
     pending: list[tuple[Trail, int, int]] = [(None, 0, 0)]
     while pending:
         trail, i, j = pending.pop()

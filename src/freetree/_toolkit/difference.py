@@ -8,10 +8,10 @@ from freetree._arrays.equality import dtype_of, elements_of, is_batch, shape_of,
 from freetree._base.errors import clip, show, show_apart, show_class
 from freetree._toolkit.text import describe
 
-Kind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
+DifferenceKind: TypeAlias = Literal["removed", "added", "type", "order", "aux", "shape", "dtype", "value"]
 
 
-def explain(kind: Kind, a: Any, b: Any, tolerance: Tolerance | None) -> str:
+def explain(kind: DifferenceKind, a: Any, b: Any, tolerance: Tolerance | None) -> str:
     match kind:
         case "removed":
             return f"only in the first: {describe(a)}"

@@ -6,11 +6,10 @@ from typing import Any
 from freetree import _native
 from freetree._base.errors import show_class
 from freetree._base.signals import reraise_from_handler
+from freetree._core.levels import Level, open_level
+from freetree._core.mismatch import difference
 from freetree._core.paths import key_value
-from freetree._core.records import LEAF_RECORD
 from freetree._core.rules.model_state import ModelState
-from freetree._core.trees import below_the_root
-from freetree._toolkit.outline import Level, open_level
 
 
 def _places(mapping: Mapping[Any, Any], level: Level) -> dict[Any, int] | None:
@@ -31,7 +30,7 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
     places, children = _places(mapping, level) or {}, level.children.copy()
     for key in changes.keys() & places.keys():
         children[places[key]] = changes[key]
-    copy = level.treedef.unflatten(children)
+    copy = level.close(children)
     added = {key: value for key, value in changes.items() if key not in places}
     if not added and not removed:
         return copy
@@ -47,11 +46,11 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
         "make it again; convert it to a dict first"
     )
     try:
-        remade = _native.structure(level.treedef._registry, cls(dict(items)), below_the_root())
+        remade = open_level(level.registry, cls(dict(items)))
     except TypeError as cause:
         reraise_from_handler(cause)
         raise refusal from cause
-    if remade != level.treedef:
+    if difference(level.node, remade.node):
         raise refusal
     for key in removed:
         del items[key]
@@ -60,7 +59,7 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
 
 def fields_of(level: Level) -> dict[str, Any] | None:
     """An object's fields, the static ones last; or None if its children have no names."""
-    record = level.treedef._record_at(0)
+    record = level.node
     if record.detail is None or not all(type(key).__name__ == "GetAttrKey" for key in level.keys):
         return None
     fields = dict(zip(map(key_value, level.keys), level.children, strict=True))
@@ -71,26 +70,25 @@ def fields_of(level: Level) -> dict[str, Any] | None:
 
 def with_fields(level: Level, fields: dict[str, Any]) -> Any:
     """The object with these values for the fields that `fields_of` gave."""
-    record = level.treedef._record_at(0)
+    record = level.node
     if record.kind == _native.DATACLASS:
         level = _with_aux(level, tuple(fields[name] for name in record.detail.static_fields))
-    return level.treedef.unflatten([fields[key_value(key)] for key in level.keys])
+    return level.close([fields[key_value(key)] for key in level.keys])
 
 
 def _with_aux(level: Level, aux: Any) -> Level:
-    record = level.treedef._record_at(0)._replace(aux=aux)
-    return level._replace(treedef=_native.assemble(level.treedef._registry, [record, *[LEAF_RECORD] * record.arity]))
+    return level._replace(node=level.node._replace(aux=aux))
 
 
 def given_in(level: Level) -> tuple[str, ...]:
     """The fields that a pydantic model was given, as opposed to those that have their defaults."""
-    state = level.treedef._record_at(0).aux
+    state = level.node.aux
     return state.given or () if isinstance(state, ModelState) else ()
 
 
 def with_given(level: Level, names: Iterable[Any]) -> Level:
     """The same level, but a pydantic model counts just these fields as given."""
-    state = level.treedef._record_at(0).aux
+    state = level.node.aux
     if not isinstance(state, ModelState) or state.given is None:
         return level
     return _with_aux(level, state._replace(given=tuple(sorted(set(names)))))
@@ -98,7 +96,7 @@ def with_given(level: Level, names: Iterable[Any]) -> Level:
 
 def add_fields(copy: Any, level: Level, fields: dict[Any, Any]) -> list[Any]:
     """Give a fresh copy further attributes, as a namespace allows. Returns the names that did not become children."""
-    kind, _, _, state = level.treedef._record_at(0)
+    kind, _, _, state = level.node
     if kind != _native.CUSTOM:
         return list(fields)
     for name, value in fields.items():
@@ -113,6 +111,6 @@ def add_fields(copy: Any, level: Level, fields: dict[Any, Any]) -> list[Any]:
         except (AttributeError, TypeError, ValueError) as error:
             reraise_from_handler(error)
             return [name]
-    grown = open_level(copy, level.treedef._registry)
-    children = set(map(key_value, grown.keys if grown else ()))
+    grown = open_level(level.registry, copy, keyed=True)
+    children = set(map(key_value, grown.keys))
     return [name for name in fields if name not in children]

@@ -1,13 +1,13 @@
 """Views of a tree for code that needs its containers and their keys, but not a whole path for every leaf."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from freetree import _native
+from freetree._core.levels import open_level
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, child_positions
 from freetree._core.registry import Registry
-from freetree._core.treedef import TreeDef
-from freetree._core.trees import IsLeaf, below_the_root
+from freetree._core.trees import IsLeaf
 
 # A path that takes constant time to extend: None at the root, and below it (the parent's trail, a key).
 Trail: TypeAlias = "tuple[Trail, Any] | None"
@@ -24,22 +24,6 @@ def path_of(trail: Trail) -> KeyPath:
 def check_is_leaf(is_leaf: object) -> None:
     if is_leaf is not None and not callable(is_leaf):
         raise TypeError(f"is_leaf must be a function or None, got {type(is_leaf).__name__}")
-
-
-class Level(NamedTuple):
-    """One container, taken apart no further than its children."""
-
-    treedef: TreeDef
-    keys: list[Any]
-    children: list[Any]
-
-
-def open_level(node: Any, registry: Registry | None) -> Level | None:
-    """None if `node` is a leaf."""
-    pairs, treedef = _native.flatten_with_path(registry, node, below_the_root(), False)
-    if pairs and not pairs[0][0]:
-        return None
-    return Level(treedef, [path[0] for path, _ in pairs], [child for _, child in pairs])
 
 
 class Outline:
@@ -76,8 +60,8 @@ class Outline:
             return list(map(_native.SequenceKey, range(arity)))
         if kind != _native.CUSTOM and len(detail.path_keys) == arity:
             return list(detail.path_keys)
-        level = open_level(self.objects[position], self.registry)
-        if level is None or len(level.keys) != arity:
+        level = open_level(self.registry, self.objects[position], keyed=True)
+        if level.is_leaf or len(level.keys) != arity:
             raise RuntimeError(
                 f"a {detail.cls.__qualname__} gave different children when read again; do not modify a tree during "
                 "a call, and have flatten and flatten_with_keys agree"

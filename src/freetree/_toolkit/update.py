@@ -9,8 +9,8 @@ from freetree import _native
 from freetree._arrays.facts import is_array
 from freetree._base.errors import StructureError, show, show_class, show_path
 from freetree._base.signals import reraise_from_handler
+from freetree._core.levels import Level, open_level
 from freetree._core.paths import key_value
-from freetree._core.records import LEAF_RECORD
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.rules.dataclasses import resolve_dataclasses
 from freetree._core.rules.mappings import resolve_mappings
@@ -19,7 +19,7 @@ from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE, HOLE_REGISTRATION
 from freetree._native import DictKey, GetAttrKey
 from freetree._toolkit.edits import add_fields, fields_of, given_in, items_of, with_fields, with_given, with_items
-from freetree._toolkit.outline import Level, Outline, Trail, check_is_leaf, open_level, path_of
+from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
 
 T = TypeVar("T")
 
@@ -71,7 +71,11 @@ class _Overlay:
         return self._open_in(self.registry, node)
 
     def _open_in(self, registry: Registry, node: Any) -> Level | None:
-        return open_level(node, registry) if _native.opens(registry, node) and not self._is_whole(node) else None
+        return (
+            open_level(registry, node, keyed=True)
+            if _native.opens(registry, node) and not self._is_whole(node)
+            else None
+        )
 
     def _open_record(self, node: Any, *, replaceable: bool) -> Level | None:
         """If the update is a whole object of the same class, one that could not be rebuilt is `replaceable`."""
@@ -139,7 +143,7 @@ class _Overlay:
         children = []
         for key, child in zip(theirs.keys, theirs.children, strict=True):
             children.append((yield self._fill(places.get(_identity(key), HOLE), child)))
-        return theirs.treedef.unflatten(children)
+        return theirs.close(children)
 
     def _refusal(self, base: Any, items: dict[Any, Any] | None, update: Any, key: Any, trail: Trail) -> StructureError:
         """`items` is None for a sequence."""
@@ -187,7 +191,7 @@ def tree_update(
 
 def _without_holes(node: Any, level: Level) -> tuple[Any, bool]:
     """A container rebuilt from `level`, less the HOLEs that it can drop; and whether that emptied it."""
-    copy = level.treedef.unflatten(level.children)
+    copy = level.close(level.children)
     if isinstance(node, Mapping):
         copy = with_items(copy, level, {}, [key for key, value in items_of(copy, level).items() if value is HOLE])
     elif type(node) is tuple:
@@ -214,8 +218,7 @@ def tree_prune(tree: T, *, is_leaf: IsLeaf = None, registry: Registry | None = N
     for position in reversed(range(len(values))):
         places = outline.children[position]
         if any(values[child] is HOLE or values[child] is not outline.objects[child] for child in places):
-            records = [outline.records[position], *[LEAF_RECORD] * len(places)]
-            level = Level(_native.assemble(registry, records), outline.keys(position), [values[at] for at in places])
+            level = Level(registry, outline.records[position], [values[at] for at in places], outline.keys(position))
             value, emptied = _without_holes(values[position], level)
             values[position] = HOLE if emptied and position else value
     return cast("T", values[0])

@@ -16,7 +16,7 @@ from freetree import (
     tree_leaves,
     tree_structure,
 )
-from freetree._dialect import leaf_paths, node_data, reraise_from_handler, root, show, show_class, show_path
+from freetree._dialect import node_data, reraise_from_handler, show, show_class, show_path
 from freetree._dialect.helpers import BUILTIN_NODES, registry_or_default, state_of
 
 
@@ -62,7 +62,7 @@ def _flattens_with_keys(node: Any, registry: Registry) -> None:
 
 
 def _aux_compares(node: Any, registry: Registry) -> None:
-    aux = node_data(root(tree_structure(node, registry=registry)))
+    aux = node_data(tree_structure(node, registry=registry)._record_at(0))
     try:
         twin = copy.deepcopy(aux)  # the same object would pass for equal without being compared
     except Exception as error:
@@ -116,7 +116,7 @@ def _frees_leaves(node: Any, registry: Registry) -> None:
     del given
     if any(reference() for reference in references):
         gc.collect()
-    for path, reference in zip(leaf_paths(kept), references, strict=True):
+    for path, reference in zip(kept._paths(), references, strict=True):
         if reference() is not None:
             raise _Broken(f"the leaf at {show_path(path)} outlived its tree")
 

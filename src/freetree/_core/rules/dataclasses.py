@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from freetree import _native
@@ -11,11 +12,15 @@ from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import (
     allocate,
     caches_hash,
+    class_attribute,
     fields_registration,
+    is_generated,
     is_namedtuple_class,
     namedtuple_registration,
 )
 from freetree._native import Registration
+
+_TAKES_ANY_KEYWORD = 8  # a bit of co_flags
 
 
 class Field(NamedTuple):
@@ -62,6 +67,31 @@ def constructor_objection(cls: type, keywords: Iterable[str]) -> str | None:
     except (ValueError, NameError) as error:  # no signature to go by
         reraise_from_handler(error)
     return None
+
+
+def has_plain_init(cls: type) -> bool:
+    """Whether calling `cls` only runs an `__init__`, to which the order of its keywords cannot matter."""
+    init = class_attribute(cls, "__init__")
+    return (
+        type(cls).__call__ is type.__call__
+        and class_attribute(cls, "__new__") is object.__new__
+        and isinstance(init, FunctionType)
+        and not init.__code__.co_flags & _TAKES_ANY_KEYWORD
+    )
+
+
+def init_only_stores(cls: type, names: Iterable[str]) -> bool:
+    """Whether calling a dataclass with these keywords only stores every field in order, before any `__post_init__`."""
+    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    init, declared = vars(owner)["__init__"], class_attribute(cls, "__dataclass_fields__")
+    if declared is None or vars(owner).get("__dataclass_fields__") is not declared or not has_plain_init(cls):
+        return False
+    parameters = init.__code__.co_varnames[1 : init.__code__.co_argcount + init.__code__.co_kwonlyargcount]
+    return (
+        is_generated(init)
+        and is_generated(class_attribute(cls, "__setattr__"))
+        and set(parameters) == set(names) == {field.name for field in declared_fields(cls) or ()}
+    )
 
 
 def _names(given: Iterable[str], argument: str) -> list[str]:

@@ -30,7 +30,7 @@ def is_generated(method: Any) -> bool:
     )
 
 
-def _constructor_hook(cls: type) -> str | None:
+def constructor_hook(cls: type) -> str | None:
     """The name of a method that the class's author wrote and that rebuilding skips."""
     hooks = "__post_init__", "__attrs_post_init__", "__attrs_pre_init__", "__init__", "__new__", "__setattr__"
     return next((name for name in hooks if not is_generated(class_attribute(cls, name))), None)
@@ -121,7 +121,7 @@ class Guard(NamedTuple):
 
 def state_guard(cls: type, fields: tuple[str, ...]) -> Guard | None:
     """None if the class has no constructor hook of its own, or no room for anything but its fields."""
-    hook, names = _constructor_hook(cls), set(fields)
+    hook, names = constructor_hook(cls), set(fields)
     slots = tuple(slot for slot in slots_of(cls) if slot.__name__ not in names)
     return Guard(fields, slots, hook) if hook and (slots or cls.__dictoffset__) else None
 

@@ -12,7 +12,7 @@ from freetree._base.errors import show, show_class
 from freetree._base.signals import reraise_from_handler
 from freetree._core.key_order import order_keys
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, is_generated, slots_of
-from freetree._core.rules.state import is_cache, is_cached_hash, is_same, native_base, native_state
+from freetree._core.rules.sameness import is_cache, is_cached_hash, is_same, native_base, native_state
 from freetree._mappings import Layer, Shape
 from freetree._native import DictKey, Registration
 

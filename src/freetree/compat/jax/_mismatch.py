@@ -6,24 +6,23 @@ from typing import Any
 
 from freetree import TreeDef
 from freetree._dialect import (
-    Kind,
     Mismatch,
+    NodeKind,
     describe_keys,
     node_class,
     node_data,
-    paths_at,
     show,
     show_path,
     show_whole,
 )
 
 _LABELS = {
-    Kind.NONE: "None",
-    Kind.TUPLE: "tuple",
-    Kind.LIST: "list",
-    Kind.DICT: "dict",
-    Kind.FROZEN_DICT: "frozendict",
-    Kind.NAMEDTUPLE: "named tuple",
+    NodeKind.NONE: "None",
+    NodeKind.TUPLE: "tuple",
+    NodeKind.LIST: "list",
+    NodeKind.DICT: "dict",
+    NodeKind.FROZEN_DICT: "frozendict",
+    NodeKind.NAMEDTUPLE: "named tuple",
 }
 _NONE_ADVICE = "None is a node with no children; to treat it as a leaf, pass is_leaf=lambda x: x is None."
 
@@ -33,7 +32,7 @@ def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
     kind, arity, detail = node.kind, node.arity, node.detail
     value = show_whole(subtree)
     if kind not in _LABELS:
-        qualifier = " dataclass" if kind == Kind.DATACLASS else ""
+        qualifier = " dataclass" if kind == NodeKind.DATACLASS else ""
         if problem == "type":
             return f"Custom{qualifier} node type mismatch: expected type: {node_class(node)}, value: {value}."
         expected, data = node_data(node), registry.flatten_one_level(subtree)[1]
@@ -44,13 +43,13 @@ def flatten_up_to_message(registry: Any, found: Mismatch) -> str:
         present = [got[index] for index in registry._order_keys(got)]
         return f"Dict key mismatch; expected keys: {show_whole([*detail.keys])}; present keys: {show_whole(present)}."
     label = _LABELS[kind]
-    if kind == Kind.NAMEDTUPLE and isinstance(subtree, tuple) and hasattr(subtree, "_fields"):
+    if kind == NodeKind.NAMEDTUPLE and isinstance(subtree, tuple) and hasattr(subtree, "_fields"):
         if len(subtree) == arity:
             return f"Named tuple type mismatch: expected type: {detail.cls}, tuple: {value}."
         return f"Named tuple arity mismatch: {len(subtree)} != {arity}; tuple: {value}."
     if problem == "length":
         return f"{label.capitalize()} arity mismatch: {got} != {arity}; {label}: {value}."
-    return f"Expected {label}, got {value}." + (f"\n\n{_NONE_ADVICE}" if kind == Kind.NONE else "")
+    return f"Expected {label}, got {value}." + (f"\n\n{_NONE_ADVICE}" if kind == NodeKind.NONE else "")
 
 
 def _what_differs(found: Mismatch) -> tuple[str, str]:
@@ -58,7 +57,7 @@ def _what_differs(found: Mismatch) -> tuple[str, str]:
     node, problem, got = found.node, found.kind, found.got
     cls, arity = node_class(node), node.arity
     if problem == "type":
-        advice = f". {_NONE_ADVICE[:-1]}" if node.kind == Kind.NONE else ""
+        advice = f". {_NONE_ADVICE[:-1]}" if node.kind == NodeKind.NONE else ""
         return "types", f"the first has {cls}, the other has {got}{advice}"
     if problem == "keys":
         what = "pytree metadata" if len(got) == arity else "numbers of pytree children"
@@ -78,5 +77,5 @@ def _prefix_error(path: tuple[Any, ...], what: str, detail: str, name: str) -> V
 
 
 def prefix_error_makers(treedef: TreeDef, prefix_tree: Any, found: list[Mismatch]) -> list[Callable[[str], ValueError]]:
-    paths = paths_at(treedef, [mismatch.position for mismatch in found], prefix_tree)
+    paths = treedef._paths(tuple(mismatch.position for mismatch in found), tree=prefix_tree, of_nodes=True)
     return [partial(_prefix_error, path, *_what_differs(one)) for path, one in zip(paths, found, strict=True)]

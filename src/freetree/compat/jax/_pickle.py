@@ -12,12 +12,11 @@ from freetree._dialect import (
     CLASS_KINDS,
     DICT_KINDS,
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     dict_node,
     fold,
     node_class,
-    nodes,
     reraise_from_handler,
     show,
     walk_data,
@@ -29,16 +28,16 @@ Saved: TypeAlias = tuple[int, int, Any, type | None, int, int]
 VERSION = 1
 _CUSTOM = 6
 _CODES = {
-    Kind.LEAF: 0,
-    Kind.NONE: 1,
-    Kind.TUPLE: 2,
-    Kind.NAMEDTUPLE: 3,
-    Kind.LIST: 4,
-    Kind.DICT: 5,
-    Kind.ORDERED_DICT: _CUSTOM,
-    Kind.CUSTOM: _CUSTOM,
-    Kind.DATACLASS: 7,
-    Kind.FROZEN_DICT: 8,
+    NodeKind.LEAF: 0,
+    NodeKind.NONE: 1,
+    NodeKind.TUPLE: 2,
+    NodeKind.NAMEDTUPLE: 3,
+    NodeKind.LIST: 4,
+    NodeKind.DICT: 5,
+    NodeKind.ORDERED_DICT: _CUSTOM,
+    NodeKind.CUSTOM: _CUSTOM,
+    NodeKind.DATACLASS: 7,
+    NodeKind.FROZEN_DICT: 8,
 }
 _KINDS = {code: kind for kind, code in _CODES.items()}
 
@@ -48,12 +47,12 @@ def save(treedef: TreeDef) -> list[Saved]:
 
     def add(node: Node, children: list[Saved]) -> Saved:
         code = _CODES[node.kind]
-        cls = node_class(node) if _KINDS[code] in (Kind.CUSTOM, Kind.DATACLASS) else None
-        num_leaves = 1 if node.kind == Kind.LEAF else sum(below for *_, below, _ in children)
+        cls = node_class(node) if _KINDS[code] in (NodeKind.CUSTOM, NodeKind.DATACLASS) else None
+        num_leaves = 1 if node.kind == NodeKind.LEAF else sum(below for *_, below, _ in children)
         saved.append((code, node.arity, walk_data(node), cls, num_leaves, 1 + sum(below for *_, below in children)))
         return saved[-1]
 
-    fold(nodes(treedef), lambda: add(LEAF, []), add)
+    fold(treedef._records(), lambda: add(LEAF, []), add)
     return saved
 
 
@@ -64,7 +63,7 @@ def _node(registry: Registry, saved: Saved) -> Node:
     kind = _KINDS[code]
     if kind not in CLASS_KINDS:
         return dict_node(kind, arity, data) if kind in DICT_KINDS else Node(kind, arity, aux=data)
-    node = node_of(registry, data if kind == Kind.NAMEDTUPLE else cls, arity, data)
+    node = node_of(registry, data if kind == NodeKind.NAMEDTUPLE else cls, arity, data)
     if _CODES[node.kind] != code:
         raise ValueError(f"{show(node_class(node))} is now registered as another kind of node")
     return node

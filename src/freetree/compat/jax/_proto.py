@@ -6,13 +6,11 @@ from typing import Any
 from freetree import Registry, TreeDef
 from freetree._dialect import (
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     dict_node,
     fold,
     node_class,
-    nodes,
-    paths_at,
     reraise_from_handler,
     show,
     show_class,
@@ -20,7 +18,7 @@ from freetree._dialect import (
 )
 from freetree.compat.jax._nodes import JaxRuntimeError, from_post_order
 
-_CODES = {Kind.LEAF: 1, Kind.LIST: 2, Kind.NONE: 3, Kind.TUPLE: 4, Kind.DICT: 5}
+_CODES = {NodeKind.LEAF: 1, NodeKind.LIST: 2, NodeKind.NONE: 3, NodeKind.TUPLE: 4, NodeKind.DICT: 5}
 _KINDS = {code: kind for kind, code in _CODES.items()}
 
 
@@ -52,23 +50,25 @@ def _obstacle(record: Node) -> str | None:
     if record.kind not in _CODES:
         name = show_class(node_class(record))
         return f"User-defined nodes are not supported by the protobuf format, and there is the node {name}"
-    for key in record.detail.keys if record.kind == Kind.DICT else ():
+    for key in record.detail.keys if record.kind == NodeKind.DICT else ():
         if not isinstance(key, str):
             return f"Only string keys are supported by the protobuf format, and there is the key {show(key)}"
     return None
 
 
 def serialize(treedef: TreeDef) -> bytes:
-    records = nodes(treedef)
+    records = treedef._records()
     for position, record in enumerate(records):
         if obstacle := _obstacle(record):
-            raise ValueError(f"{obstacle} at {show_path(paths_at(treedef, [position])[0])}; pickle has no such limit")
+            raise ValueError(
+                f"{obstacle} at {show_path(treedef._paths((position,), of_nodes=True)[0])}; pickle has no such limit"
+            )
     message = _message_classes()["TreeDef"]()
     table: dict[str, int] = {}
 
     def add(record: Node, children: object = None) -> None:
         node = message.nodes.add(arity=record.arity, kind=_CODES[record.kind])
-        if record.kind == Kind.DICT and record.arity:
+        if record.kind == NodeKind.DICT and record.arity:
             node.keys.indices.extend([table.setdefault(str.__str__(key), len(table)) for key in record.detail.keys])
 
     fold(records, lambda: add(LEAF), add)
@@ -80,11 +80,11 @@ def serialize(treedef: TreeDef) -> bytes:
 def _record(node: Any, table: list[str]) -> Node:
     if node.kind not in _KINDS:
         raise ValueError(f"invalid node type {node.kind}")
-    if _KINDS[node.kind] != Kind.DICT:
+    if _KINDS[node.kind] != NodeKind.DICT:
         return Node(_KINDS[node.kind], node.arity)
     if any(index >= len(table) for index in node.keys.indices):
         raise ValueError(f"a dict's key index is out of range for a table of {len(table)} keys")
-    return dict_node(Kind.DICT, node.arity, [table[index] for index in node.keys.indices])
+    return dict_node(NodeKind.DICT, node.arity, [table[index] for index in node.keys.indices])
 
 
 def deserialize(registry: Registry, data: bytes) -> Any:

@@ -13,14 +13,13 @@ from freetree._dialect import (
     CLASS_KINDS,
     DICT_KINDS,
     DialectRegistry,
-    Kind,
     Node,
-    Options,
+    NodeKind,
+    WalkRules,
     assemble,
     new_registry,
-    open_node,
+    open_level,
     registrations,
-    registry_of,
     reraise_from_handler,
     show,
     show_class,
@@ -37,7 +36,7 @@ IsLeaf: TypeAlias = Callable[..., bool | None] | None
 version = 3  # of the jaxlib module that `pytree` stands in for
 
 _DICTS = [vars(builtins)[name] for name in ("dict", "frozendict") if name in vars(builtins)]
-_OPTIONS = Options(PyTreeDef, dict_order="sorted always", pair_dicts=False)
+_OPTIONS = WalkRules(PyTreeDef, dict_order="sorted always", pair_dicts=False)
 
 
 def strict(is_leaf: IsLeaf) -> IsLeaf:
@@ -85,7 +84,7 @@ class WithoutKeys:
 def _one_level(root: Node, children: list[Any]) -> tuple[Iterable[Any], Any]:
     """Puts a node's parts in the containers that JAX returns them in."""
     if root.kind in DICT_KINDS:
-        return children if root.kind == Kind.ORDERED_DICT else tuple(children), root.detail.keys
+        return children if root.kind == NodeKind.ORDERED_DICT else tuple(children), root.detail.keys
     return children if root.kind in CLASS_KINDS else tuple(children), walk_data(root)
 
 
@@ -164,12 +163,12 @@ class PyTreeRegistry(DialectRegistry):
         """
         if not self.is_node(type(tree)):
             return None
-        registration = registrations.resolve(self, type(tree))
-        if registration and registration.kind == Kind.CUSTOM and not isinstance(registration.flatten, WithoutKeys):
+        registration = self._registration_of(type(tree))
+        if registration and registration.kind == NodeKind.CUSTOM and not isinstance(registration.flatten, WithoutKeys):
             return _split(type(tree), registration.flatten(tree))
         if registration is None and type(tree) in (list, tuple):
             return tree, None
-        opened = open_node(self, tree)
+        opened = open_level(self, tree)
         return _one_level(opened.node, opened.children)
 
     def flatten_one_level_with_keys(self, tree: Any) -> tuple[Iterable[tuple[Any, Any]], Any] | None:
@@ -180,7 +179,7 @@ class PyTreeRegistry(DialectRegistry):
         """
         if not self.is_node(type(tree)):
             return None
-        opened = open_node(self, tree, keyed=True)
+        opened = open_level(self, tree, keyed=True)
         return _one_level(opened.node, [*zip(opened.keys, opened.children, strict=True)])
 
     def register_node(
@@ -286,9 +285,9 @@ def treedef_tuple(registry: PyTreeRegistry, treedefs: Iterable[PyTreeDef], /) ->
     """
     check_registry(registry)
     children = check_treedefs(treedefs)
-    if any(registry_of(child) is not registry for child in children):
+    if any(child._registry is not registry for child in children):
         raise ValueError("the treedefs' registries must match the given one; flatten them all with it")
-    return assemble(registry, [Node(Kind.TUPLE, len(children)), *children])  # type: ignore[no-any-return]
+    return assemble(registry, [Node(NodeKind.TUPLE, len(children)), *children])  # type: ignore[no-any-return]
 
 
 def all_leaves(registry: PyTreeRegistry, iterable: Iterable[Any], /) -> bool:

@@ -8,15 +8,13 @@ from freetree import Registry, StructureError, TreeDef
 from freetree._dialect import (
     CLASS_KINDS,
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     assemble,
     mismatches,
     node_class,
     node_data,
-    nodes,
     punctuate,
-    registry_of,
     render,
     show,
     walks,
@@ -27,10 +25,10 @@ from freetree.compat.jax._nodes import node_of
 
 
 def _punctuate(node: Node) -> tuple[str, Sequence[str], str]:
-    if node.kind not in CLASS_KINDS and node.kind != Kind.ORDERED_DICT:
+    if node.kind not in CLASS_KINDS and node.kind != NodeKind.ORDERED_DICT:
         return punctuate(node)
     name = node_class(node).__name__
-    label = f"namedtuple[{name}]" if node.kind == Kind.NAMEDTUPLE else f"{name}[{node_data(node)!s}]"
+    label = f"namedtuple[{name}]" if node.kind == NodeKind.NAMEDTUPLE else f"{name}[{node_data(node)!s}]"
     return f"CustomNode({label}, [", (), "])"
 
 
@@ -46,10 +44,10 @@ class PyTreeDef(TreeDef):
     __slots__ = ()
 
     def __repr__(self) -> str:
-        return f"PyTreeDef({render(nodes(self), _punctuate)})"
+        return f"PyTreeDef({render(self._records(), _punctuate)})"
 
     def __getstate__(self) -> tuple[Registry, list[_pickle.Saved]]:
-        return registry_of(self), _pickle.save(self)
+        return self._registry, _pickle.save(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickle.load, (_pickle.VERSION, *self.__getstate__())
@@ -68,7 +66,7 @@ class PyTreeDef(TreeDef):
             return walks.flatten_up_to(self, tree)
         except StructureError:
             for found in mismatches(self, tree, last_first=True):
-                raise ValueError(flatten_up_to_message(registry_of(self), found)) from None
+                raise ValueError(flatten_up_to_message(self._registry, found)) from None
             raise
 
     def from_iterable_tree(self, xs: Any, /) -> Any:
@@ -79,9 +77,9 @@ class PyTreeDef(TreeDef):
         {'a': (1, 2), 'b': 3}
         """
         leaves, pending = [], [xs]
-        for node in nodes(self):
+        for node in self._records():
             item = pending.pop()
-            if node.kind == Kind.LEAF:
+            if node.kind == NodeKind.LEAF:
                 leaves.append(item)
                 continue
             children = list(islice(item, node.arity + 1))

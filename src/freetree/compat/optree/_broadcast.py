@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from freetree._dialect import mismatches, nodes, walks
+from freetree._dialect import mismatches, walks
 from freetree.compat.optree import _nodes
 from freetree.compat.optree._maps import Rows
 from freetree.compat.optree._namespaces import View, view
@@ -147,7 +147,7 @@ def prefix_errors(
     """
     treespec = structure(view(namespace, none_is_leaf), prefix_tree, is_leaf)
     found = list(mismatches(treespec, full_tree))
-    places = _nodes.code_at(nodes(treespec), {each.position for each in found}) if found else []
+    places = _nodes.code_at(treespec._records(), {each.position for each in found}) if found else []
     return [
         partial(
             _prefix_error, _DIFFERENCES[each.kind], where, describe(each.node, each.kind, each.got, "the full tree")

@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from freetree._dialect import LEAF, Kind, assemble, open_node, show, warn_user
+from freetree._dialect import LEAF, NodeKind, assemble, open_level, show, warn_user
 from freetree.compat.optree import _nodes
 from freetree.compat.optree._kinds import PyTreeKind, is_namedtuple_instance, is_structseq_instance
 from freetree.compat.optree._namespaces import view
@@ -23,8 +23,8 @@ def treespec_from_collection(collection: Any, /, *, none_is_leaf: bool = False, 
     PyTreeSpec({'w': [*]})
     """
     registry = view(namespace, none_is_leaf)
-    node, children, _ = open_node(registry, collection)
-    if node.kind == Kind.LEAF:
+    _, node, children, _ = open_level(registry, collection)
+    if node.kind == NodeKind.LEAF:
         warn_user(f"{show(collection)} is a leaf, not a collection of treespecs; for a leaf, call treespec_leaf()")
     for child in children:
         if not isinstance(child, PyTreeSpec):

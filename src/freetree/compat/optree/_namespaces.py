@@ -11,9 +11,8 @@ from weakref import ref
 from freetree import Registry
 from freetree._dialect import (
     DialectRegistry,
-    Options,
+    WalkRules,
     new_registry,
-    nodes,
     registrations,
     show,
     show_class,
@@ -60,7 +59,7 @@ class View(DialectRegistry):
         """It is remembered, so that asking a treespec for each of its children does not read it all each time."""
         known, address = self._custom, id(treespec)
         if (found := known.get(address)) is None or found[0]() is not treespec:
-            answer = any(_nodes.kind(node) == PyTreeKind.CUSTOM for node in nodes(treespec))
+            answer = any(_nodes.kind(node) == PyTreeKind.CUSTOM for node in treespec._records())
             found = known[address] = ref(treespec, lambda _: known.pop(address, None)), answer
         return found[1]
 
@@ -84,7 +83,7 @@ class View(DialectRegistry):
 
 
 def _new_view(parent: View | None, namespace: str, choice: _Choice) -> View:
-    options = Options(
+    options = WalkRules(
         PyTreeSpec,
         none_is_leaf=choice.none_is_leaf,
         dict_order="insertion" if choice.in_order else "sorted",

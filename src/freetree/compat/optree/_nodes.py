@@ -6,9 +6,9 @@ from typing import Any
 from freetree._dialect import (
     CLASS_KINDS,
     DICT_KINDS,
-    Kind,
     Node,
-    aux_of,
+    NodeKind,
+    bare_aux,
     entries_of,
     node_class,
     punctuate,
@@ -27,16 +27,16 @@ from freetree.compat.optree.accessors import (
 )
 
 _KINDS: dict[int, PyTreeKind] = {
-    Kind.LEAF: PyTreeKind.LEAF,
-    Kind.NONE: PyTreeKind.NONE,
-    Kind.TUPLE: PyTreeKind.TUPLE,
-    Kind.LIST: PyTreeKind.LIST,
-    Kind.DEQUE: PyTreeKind.DEQUE,
-    Kind.DICT: PyTreeKind.DICT,
-    Kind.ORDERED_DICT: PyTreeKind.ORDEREDDICT,
-    Kind.DEFAULT_DICT: PyTreeKind.DEFAULTDICT,
-    Kind.FROZEN_DICT: PyTreeKind.FROZENDICT,
-    Kind.NAMEDTUPLE: PyTreeKind.NAMEDTUPLE,
+    NodeKind.LEAF: PyTreeKind.LEAF,
+    NodeKind.NONE: PyTreeKind.NONE,
+    NodeKind.TUPLE: PyTreeKind.TUPLE,
+    NodeKind.LIST: PyTreeKind.LIST,
+    NodeKind.DEQUE: PyTreeKind.DEQUE,
+    NodeKind.DICT: PyTreeKind.DICT,
+    NodeKind.ORDERED_DICT: PyTreeKind.ORDEREDDICT,
+    NodeKind.DEFAULT_DICT: PyTreeKind.DEFAULTDICT,
+    NodeKind.FROZEN_DICT: PyTreeKind.FROZENDICT,
+    NodeKind.NAMEDTUPLE: PyTreeKind.NAMEDTUPLE,
 }
 TUPLES_WITH_FIELDS = PyTreeKind.NAMEDTUPLE, PyTreeKind.STRUCTSEQUENCE  # nodes that nobody registered
 ENTRY_CLASSES: dict[PyTreeKind, type[PyTreeEntry]] = {
@@ -79,15 +79,15 @@ def kind(node: Node) -> PyTreeKind:
 def metadata(node: Node) -> Any:
     if node.kind in DICT_KINDS:
         keys = list(node.detail.keys)
-        return (node.aux, keys) if node.kind == Kind.DEFAULT_DICT else keys
-    if node.kind == Kind.DATACLASS:
+        return (node.aux, keys) if node.kind == NodeKind.DEFAULT_DICT else keys
+    if node.kind == NodeKind.DATACLASS:
         return tuple(zip(node.detail.static_fields, node.aux, strict=True))
-    return node_class(node) if kind(node) in TUPLES_WITH_FIELDS else aux_of(node)
+    return node_class(node) if kind(node) in TUPLES_WITH_FIELDS else bare_aux(node, node.aux)
 
 
 def with_metadata(node: Node, metadata: Any, entries: tuple[Any, ...] | None = None) -> Node:
     """The inverse of `metadata`, for the node of a class that was registered."""
-    if node.kind == Kind.DATACLASS:
+    if node.kind == NodeKind.DATACLASS:
         if (names := tuple(name for name, _ in metadata)) != node.detail.static_fields:
             raise ValueError(
                 f"{show_class(node_class(node))} has the metadata fields {node.detail.static_fields}, not {names}"
@@ -100,7 +100,7 @@ def entries(node: Node) -> Sequence[Any]:
     """The bare key of each child."""
     if node.kind in DICT_KINDS:
         return tuple(node.detail.keys)
-    if node.kind == Kind.DATACLASS:
+    if node.kind == NodeKind.DATACLASS:
         return tuple(node.detail.fields)
     return entries_of(node) or range(node.arity)
 

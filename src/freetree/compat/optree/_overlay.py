@@ -3,7 +3,7 @@
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
-from freetree._dialect import LEAF, Node, TreeDefBase, describe_keys, fold, line_up, node_class, nodes, show, show_class
+from freetree._dialect import LEAF, Node, TreeDefBase, describe_keys, fold, line_up, node_class, show, show_class
 from freetree.compat.optree import _nodes
 
 _Nested: TypeAlias = int | tuple[Node, list["_Nested"]]  # a leaf's index, or a node and its children
@@ -29,7 +29,7 @@ class Clash(NamedTuple):
 
 def _nest(treespec: TreeDefBase) -> _Nested:
     leaves = count()
-    nested: _Nested = fold(nodes(treespec), lambda: next(leaves), lambda node, children: (node, children))  # type: ignore[arg-type,return-value]
+    nested: _Nested = fold(treespec._records(), lambda: next(leaves), lambda node, children: (node, children))  # type: ignore[arg-type,return-value]
     return nested
 
 

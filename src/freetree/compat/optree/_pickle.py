@@ -12,17 +12,15 @@ from typing import Any
 from freetree._dialect import (
     DICT_KINDS,
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     TreeDefBase,
     assemble,
-    aux_of,
+    bare_aux,
     dict_node,
     entries_of,
     make_node,
     node_class,
-    nodes,
-    registry_of,
     show,
     show_class,
 )
@@ -31,30 +29,30 @@ from freetree.compat.optree._kinds import PyTreeKind, is_namedtuple_class, is_st
 
 VERSION = 1
 _DICT_KINDS = {
-    "dict": Kind.DICT,
-    "OrderedDict": Kind.ORDERED_DICT,
-    "defaultdict": Kind.DEFAULT_DICT,
-    "frozendict": Kind.FROZEN_DICT,
+    "dict": NodeKind.DICT,
+    "OrderedDict": NodeKind.ORDERED_DICT,
+    "defaultdict": NodeKind.DEFAULT_DICT,
+    "frozendict": NodeKind.FROZEN_DICT,
 }
 
 
 def _dump(node: Node) -> tuple[Any, ...] | None:
-    if node.kind == Kind.LEAF:
+    if node.kind == NodeKind.LEAF:
         return None
     if node.kind in DICT_KINDS:
-        factory = node.aux if node.kind == Kind.DEFAULT_DICT else None  # an OrderedDict's attributes may not pickle
+        factory = node.aux if node.kind == NodeKind.DEFAULT_DICT else None  # an OrderedDict's attributes may not pickle
         return node_class(node), node.arity, factory, (node.detail.built_keys, node.detail.order)
     home = None if _nodes.registry_entry(node) is None and _nodes.kind(node) == PyTreeKind.CUSTOM else _nodes.home(node)
-    if node.kind == Kind.DATACLASS:
+    if node.kind == NodeKind.DATACLASS:
         return node_class(node), node.arity, _nodes.metadata(node), (home, node.detail.fields)
     cls, entries = node_class(node), entries_of(node)
     if _nodes.registry_entry(node) is not None and (is_namedtuple_class(cls) or is_structseq_class(cls)):
         entries = tuple(_nodes.entries(node))
-    return cls, node.arity, aux_of(node), (home, entries)
+    return cls, node.arity, bare_aux(node, node.aux), (home, entries)
 
 
 def reduce(treespec: TreeDefBase) -> tuple[Any, ...]:
-    return load, (VERSION, registry_of(treespec), tuple(map(_dump, nodes(treespec))))
+    return load, (VERSION, treespec._registry, tuple(map(_dump, treespec._records())))
 
 
 def _load(registry: Any, cls: type, arity: int, aux: Any, detail: Any) -> Node:
@@ -69,12 +67,12 @@ def _load(registry: Any, cls: type, arity: int, aux: Any, detail: Any) -> Node:
     if node is None or _nodes.kind(node) in _nodes.TUPLES_WITH_FIELDS:
         where = f"the namespace {home!r}" if home else "the global namespace"
         raise RuntimeError(f"cannot load the treespec: {show_class(cls)} is not registered in {where}; register it")
-    if node.kind == Kind.DATACLASS and entries != node.detail.fields:
+    if node.kind == NodeKind.DATACLASS and entries != node.detail.fields:
         raise ValueError(
             f"cannot load the treespec: {show_class(cls)} had the children {show(entries)}, and now has "
             f"{show(node.detail.fields)}"
         )
-    return _nodes.with_metadata(node, aux, entries) if node.kind in (Kind.DATACLASS, Kind.CUSTOM) else node
+    return _nodes.with_metadata(node, aux, entries) if node.kind in (NodeKind.DATACLASS, NodeKind.CUSTOM) else node
 
 
 def load(version: int, registry: Any, stored: tuple[Any, ...]) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import update_wrapper
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-from freetree._dialect import Kind, node_class, open_node, show, walks
+from freetree._dialect import NodeKind, node_class, open_level, show, walks
 from freetree.compat.optree import _nodes
 from freetree.compat.optree._entries import BUILTIN_ENTRIES, DictMetaData
 from freetree.compat.optree._kinds import PyTreeKind
@@ -184,14 +184,14 @@ def tree_flatten_one_level(
     ([2, [1]], ('b', 'w'), {'w': 'y', 'b': 'x'})
     """
     registry = view(namespace, none_is_leaf)
-    if (is_leaf is not None and is_leaf(tree)) or (opened := open_node(registry, tree)).node.kind == Kind.LEAF:
+    if (is_leaf is not None and is_leaf(tree)) or (opened := open_level(registry, tree)).is_leaf:
         raise ValueError(f"cannot flatten one level of {show(tree)}, which is a leaf; test with tree_is_leaf first")
     node, metadata = opened.node, _nodes.metadata(opened.node)
     cls = node_class(node)
     entry = _nodes.registry_entry(node) or BUILTIN_ENTRIES[False].get(cls) or get(cls, namespace=namespace)
-    if node.kind in (Kind.DICT, Kind.DEFAULT_DICT, Kind.FROZEN_DICT):
+    if node.kind in (NodeKind.DICT, NodeKind.DEFAULT_DICT, NodeKind.FROZEN_DICT):
         keys = DictMetaData(node.detail.keys, original_keys=node.detail.built_keys, check_keys_consistency=False)
-        metadata = (node.aux, keys) if node.kind == Kind.DEFAULT_DICT else keys
+        metadata = (node.aux, keys) if node.kind == NodeKind.DEFAULT_DICT else keys
     result = FlattenOneLevelOutputEx(opened.children, metadata, tuple(_nodes.entries(node)), entry.unflatten_func)
     result.type, result.path_entry_type, result.kind = cls, entry.path_entry_type, entry.kind
     return result

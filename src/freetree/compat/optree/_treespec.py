@@ -10,19 +10,14 @@ from typing import Any, Self, SupportsIndex
 from freetree._dialect import (
     DICT_KINDS,
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     TreeDefBase,
     assemble,
-    bare_paths,
-    child,
-    close_node,
+    close_level,
     fold,
     node_class,
-    nodes,
-    registry_of,
     render,
-    root,
     show,
 )
 from freetree.compat.optree import _nodes, _pickle
@@ -54,28 +49,28 @@ class PyTreeSpec(TreeDefBase):
 
     @property
     def none_is_leaf(self) -> bool:
-        return bool(registry_of(self).none_is_leaf)
+        return bool(self._registry.none_is_leaf)
 
     @property
     def namespace(self) -> str:
         """The namespace that it was made in, if that can have mattered: to a custom node, or to the order of dicts."""
-        view = registry_of(self)
+        view = self._registry
         return str(view.namespace) if view.namespace and (view.named or view.has_custom_node(self)) else ""
 
     @property
     def num_children(self) -> int:
-        return root(self).arity
+        return self._record_at(0).arity
 
     @property
     def kind(self) -> PyTreeKind:
         """The root's kind."""
-        return _nodes.kind(root(self))
+        return _nodes.kind(self._record_at(0))
 
     @property
     def type(self) -> builtins.type | None:
         """The root's class, or None for a leaf."""
-        node = root(self)
-        return None if node.kind == Kind.LEAF else node_class(node)
+        node = self._record_at(0)
+        return None if node.kind == NodeKind.LEAF else node_class(node)
 
     def is_leaf(self, /, *, strict: bool = True) -> bool:
         """Whether it is one leaf; without `strict`, None and empty containers count too."""
@@ -87,20 +82,22 @@ class PyTreeSpec(TreeDefBase):
 
     def paths(self, /) -> list[tuple[Any, ...]]:
         """For each leaf, the keys and indices that lead to it."""
-        return list(bare_paths(self))
+        return list(self._paths(bare=True))
 
     def accessors(self, /) -> list[PyTreeAccessor]:
         """For each leaf, its accessor."""
         make = tuple.__new__  # the steps need no checking
-        return [make(PyTreeAccessor, route) for node, route in _nodes.routes(nodes(self)) if node.kind == Kind.LEAF]
+        return [
+            make(PyTreeAccessor, route) for node, route in _nodes.routes(self._records()) if node.kind == NodeKind.LEAF
+        ]
 
     def entries(self, /) -> list[Any]:
         """The key or index of each of the root's children."""
-        return list(_nodes.entries(root(self)))
+        return list(_nodes.entries(self._record_at(0)))
 
     def entry(self, index: SupportsIndex, /) -> Any:
         """The key or index of one of the root's children."""
-        node, number = root(self), self._child_index(index)
+        node, number = self._record_at(0), self._child_index(index)
         return (node.detail if node.kind in DICT_KINDS else _nodes.entries(node))[number]
 
     def children(self, /) -> list[Self]:
@@ -109,18 +106,18 @@ class PyTreeSpec(TreeDefBase):
 
     def child(self, index: SupportsIndex, /) -> Self:
         """One of `children`."""
-        found: Self = child(self, self._child_index(index))
+        found: Self = self._child(self._child_index(index))
         return found._naming(self.namespace)
 
     def one_level(self, /) -> Self | None:
         """The root with leaves for children, or None for a leaf."""
-        node = root(self)
-        return None if node.kind == Kind.LEAF else self._make([node, *[LEAF] * node.arity], self.namespace)
+        node = self._record_at(0)
+        return None if node.kind == NodeKind.LEAF else self._make([node, *[LEAF] * node.arity], self.namespace)
 
     def compose(self, inner: "PyTreeSpec", /) -> Self:
         """The structure with `inner` at each of this one's leaves."""
         namespace = shared_namespace([self, inner])
-        return self._make([inner if node.kind == Kind.LEAF else node for node in nodes(self)], namespace)
+        return self._make([inner if node.kind == NodeKind.LEAF else node for node in self._records()], namespace)
 
     def broadcast_to_common_suffix(self, other: "PyTreeSpec", /) -> Self:
         """The least structure of which both are prefixes."""
@@ -134,20 +131,20 @@ class PyTreeSpec(TreeDefBase):
         f_leaf: Callable[["PyTreeSpec"], "PyTreeSpec"] | None = None,
     ) -> Self:
         """Replace each leaf by `f_leaf` of it, and each node by `f_node` of its one level, children first."""
-        namespace, parts = self.namespace, nodes(self)
+        namespace, parts = self.namespace, self._records()
         results: list[PyTreeSpec] = []
         replaced: list[Any] = list(parts)
         for position in _children_first(parts):
             node = parts[position]
-            if (function := f_leaf if node.kind == Kind.LEAF else f_node) is None:
+            if (function := f_leaf if node.kind == NodeKind.LEAF else f_node) is None:
                 continue
             result = check_treespec(function(self._make([node, *[LEAF] * node.arity], namespace)))
-            if node.kind != Kind.LEAF and not (result.is_one_level() and result.num_children == node.arity):
+            if node.kind != NodeKind.LEAF and not (result.is_one_level() and result.num_children == node.arity):
                 raise ValueError(
                     f"f_node must return one node with {node.arity} leaves as children, got {show(result)}"
                 )
             results.append(result)
-            replaced[position] = result if node.kind == Kind.LEAF else root(result)
+            replaced[position] = result if node.kind == NodeKind.LEAF else result._record_at(0)
         return self._make(replaced, shared_namespace([self, *results]))
 
     def traverse(
@@ -160,7 +157,7 @@ class PyTreeSpec(TreeDefBase):
         """Build the tree from the leaves up, passing each leaf through `f_leaf` and each new node through `f_node`."""
 
         def on_node(node: Node, children: list[Any]) -> Any:
-            built = close_node(registry_of(self), node, children)
+            built = close_level(self._registry, node, children)
             return built if f_node is None else f_node(built)
 
         return self._fold(leaves, f_leaf, on_node)
@@ -193,13 +190,13 @@ class PyTreeSpec(TreeDefBase):
     def __eq__(self, other: object, /) -> bool:
         if not isinstance(other, PyTreeSpec):
             return NotImplemented
-        ours, theirs = registry_of(self), registry_of(other)
+        ours, theirs = self._registry, other._registry
         if ours is theirs:
             return TreeDefBase.__eq__(self, other)
         if not (TreeDefBase.__eq__(self, other) and self._is_comparable(other)):
             return False
-        return ours.namespace == theirs.namespace or [*map(_nodes.home, nodes(self))] == [
-            *map(_nodes.home, nodes(other))
+        return ours.namespace == theirs.namespace or [*map(_nodes.home, self._records())] == [
+            *map(_nodes.home, other._records())
         ]
 
     def __ne__(self, other: object, /) -> bool:
@@ -224,7 +221,7 @@ class PyTreeSpec(TreeDefBase):
 
     @recursive_repr()
     def __repr__(self, /) -> str:
-        parts = [render(nodes(self), _nodes.punctuation)]
+        parts = [render(self._records(), _nodes.punctuation)]
         if self.none_is_leaf:
             parts.append("NoneIsLeaf")
         if namespace := self.namespace:
@@ -235,12 +232,12 @@ class PyTreeSpec(TreeDefBase):
         return _pickle.reduce(self)
 
     def _make(self, parts: Iterable[Node | TreeDefBase], namespace: str) -> Self:
-        made: Self = assemble(registry_of(self).naming(namespace), parts)
+        made: Self = assemble(self._registry.naming(namespace), parts)
         return made
 
     def _naming(self, namespace: str) -> Self:
         """The same structure, such that it and its parts carry `namespace`."""
-        view = registry_of(self)
+        view = self._registry
         return self if not namespace or view.named else self._make([self], namespace)
 
     def _child_index(self, index: SupportsIndex) -> int:
@@ -251,7 +248,7 @@ class PyTreeSpec(TreeDefBase):
     def _is_comparable(self, other: "PyTreeSpec") -> bool:
         if self.none_is_leaf != other.none_is_leaf:
             return False
-        return registry_of(self).namespace == registry_of(other).namespace or len(_namespaces([self, other])) < 2
+        return self._registry.namespace == other._registry.namespace or len(_namespaces([self, other])) < 2
 
     def _fold(
         self, leaves: Iterable[Any], f_leaf: Callable[[Any], Any] | None, on_node: Callable[[Node, list[Any]], Any]
@@ -262,7 +259,7 @@ class PyTreeSpec(TreeDefBase):
                 f"Too {'few' if len(given) < self.num_leaves else 'many'} leaves for a treespec of {self.num_leaves}"
             )
         take = iter(given).__next__
-        return fold(nodes(self), take if f_leaf is None else lambda: f_leaf(take()), on_node)
+        return fold(self._records(), take if f_leaf is None else lambda: f_leaf(take()), on_node)
 
 
 def _children_first(parts: list[Node]) -> list[int]:

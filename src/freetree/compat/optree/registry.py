@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from operator import methodcaller
 from typing import Any, Protocol, TypeVar, cast, overload
 
-from freetree._dialect import Node, close_node, open_node, registrations, show, show_class, warn_user
+from freetree._dialect import Node, close_level, open_level, registrations, show, show_class, warn_user
 from freetree.compat.optree import _namespaces, _nodes
 from freetree.compat.optree._entries import BUILTIN_ENTRIES, DictMetaData, PyTreeNodeRegistryEntry
 from freetree.compat.optree._keys import flatten_with_keys
@@ -37,12 +37,12 @@ def _entry(view: View, found: registrations.Registration) -> PyTreeNodeRegistryE
     entry: PyTreeNodeRegistryEntry[Any] | None = registrations.owner_of(found)
 
     def flatten(tree: Any) -> tuple[Any, ...]:
-        opened = open_node(view, tree)
+        opened = open_level(view, tree)
         return opened.children, _nodes.metadata(opened.node), tuple(_nodes.entries(opened.node))
 
     def unflatten(metadata: Any, children: Iterable[Any]) -> Any:
         children = list(children)
-        return close_node(view, _nodes.with_metadata(Node(found.kind, len(children), found), metadata), children)
+        return close_level(view, _nodes.with_metadata(Node(found.kind, len(children), found), metadata), children)
 
     return entry or PyTreeNodeRegistryEntry(found.cls, flatten, unflatten)
 
@@ -60,9 +60,9 @@ def get(cls: Any = None, /, *, namespace: str = "") -> Any:
     if cls is namedtuple or _is_builtin(cls):
         return builtin[cls]
     registrations.check_class(cls)
-    if registrations.find(view, cls) is None and (is_structseq_class(cls) or is_namedtuple_class(cls)):
+    if view._find(cls) is None and (is_structseq_class(cls) or is_namedtuple_class(cls)):
         return builtin[StructSequence if is_structseq_class(cls) else namedtuple]
-    found = registrations.resolve(view, cls)
+    found = view._registration_of(cls)
     return None if found is None else _entry(view, found)
 
 

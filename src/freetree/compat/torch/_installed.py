@@ -8,8 +8,7 @@ import sys
 from typing import Any
 
 from freetree import Registry
-from freetree._dialect.bridged import follow, is_withdrawn
-from freetree._dialect.registrations import Registration
+from freetree._dialect.registrations import Registration, is_withdrawn
 from freetree.compat.torch._rules import Rule
 from freetree.compat.torch._types import NodeDef
 
@@ -44,8 +43,8 @@ def torch_rule(cls: object) -> Rule | None:
 
 
 def follow_torch(registry: Registry) -> None:
-    """torch announces nothing, so its types are watched; or, until it is imported, the imports."""
-    follow(registry, _from_torch("SUPPORTED_NODES", sys.modules))
+    """torch announces nothing, so its types are watched; or, until it is imported, the imports. Both last for good."""
+    registry._follow(_from_torch("SUPPORTED_NODES", sys.modules))
 
 
 def resolve_with_torch(registry: Registry, cls: type) -> Registration | None:

@@ -10,9 +10,9 @@ from freetree._dialect import (
     DICT_KINDS,
     LEAF,
     DialectRegistry,
-    Kind,
     Node,
-    Options,
+    NodeKind,
+    WalkRules,
     make_node,
     new_registry,
     node_class,
@@ -38,7 +38,7 @@ class TorchRegistry(DialectRegistry):
     @classmethod
     def _for(cls, spec_type: type[TreeDef]) -> Self:
         # No peers to warn of: torch's nodes are nodes here, and JAX's are silently leaves in torch.
-        options = Options(spec_type, _CLASSES, dict_order="insertion", spelling="freetree.compat.torch.registry")
+        options = WalkRules(spec_type, _CLASSES, dict_order="insertion", spelling="freetree.compat.torch.registry")
         self = new_registry(cls, options, name="freetree.compat.torch")
         self._inert, self.__module__ = {}, "freetree.compat.torch"  # where pickles look for it
         follow_torch(self)
@@ -69,12 +69,12 @@ class TorchRegistry(DialectRegistry):
         """The current rule for a node type. A namedtuple class has one only if it was registered."""
         if not isinstance(cls, type):
             return BUILTIN_RULES.get(id(cls)) or self._inert.get(cls)
-        if (detail := registrations.find(self, cls)) is None:
+        if (detail := self._find(cls)) is None:
             if id(cls) in BUILTIN_RULES:
                 return BUILTIN_RULES[id(cls)]
             if is_namedtuple_class(cls):
                 return torch_rule(cls)
-            detail = registrations.resolve(self, cls)
+            detail = self._registration_of(cls)
         return None if detail is None else self._rule_of(detail)
 
     def _types(self) -> list[Any]:
@@ -84,14 +84,14 @@ class TorchRegistry(DialectRegistry):
     def _types_by_name(self) -> dict[str | None, Any]:
         """The type that was last given each serialised name here."""
         builtin = {rule.name: rule.node.type for rule in BUILTIN_RULES.values()}
-        return builtin | {found.serialized_name: found.cls for found in registrations.own(self)}
+        return builtin | {found.serialized_name: found.cls for found in self._own()}
 
     def _context_of(self, node: Node) -> Context:
         if node.kind in DICT_KINDS:
-            return [node.aux, list(node.detail.keys)] if node.kind == Kind.DEFAULT_DICT else list(node.detail.keys)
-        if node.kind == Kind.NAMEDTUPLE:
+            return [node.aux, list(node.detail.keys)] if node.kind == NodeKind.DEFAULT_DICT else list(node.detail.keys)
+        if node.kind == NodeKind.NAMEDTUPLE:
             return node.detail.cls
-        rule = own_rule(node.detail) if node.kind == Kind.CUSTOM else None
+        rule = own_rule(node.detail) if node.kind == NodeKind.CUSTOM else None
         return node.aux if rule is None else rule.to_context(node.aux)
 
     def _node_for(self, cls: Any, context: Context, arity: int) -> Node:
@@ -109,12 +109,12 @@ class TorchRegistry(DialectRegistry):
         if (node := make_node(self, cls, arity, context)) is None:
             name = show_class(cls) if isinstance(cls, type) else show(cls)
             raise ValueError(f"{name} is not a node type; register it before making a spec of it")
-        is_custom = node.kind in CLASS_KINDS and node.kind != Kind.NAMEDTUPLE
+        is_custom = node.kind in CLASS_KINDS and node.kind != NodeKind.NAMEDTUPLE
         return node._replace(aux=self._rule_of(node.detail).to_aux(context, arity)) if is_custom else node
 
 
 def type_of(node: Node) -> Any:
     """What torch calls the type of a node."""
-    if node.kind == Kind.LEAF:
+    if node.kind == NodeKind.LEAF:
         return None
-    return namedtuple if node.kind == Kind.NAMEDTUPLE else node_class(node)
+    return namedtuple if node.kind == NodeKind.NAMEDTUPLE else node_class(node)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import freetree
-from freetree._dialect import Kind, Node, close_node, open_node, registrations, show, show_class
+from freetree._dialect import Node, NodeKind, close_level, open_level, registrations, show, show_class
 from freetree._dialect.registrations import Registration
 from freetree.compat.torch._keys import KEYS, GetAttrKey, to_native_key
 from freetree.compat.torch._types import (
@@ -134,20 +134,20 @@ class NativeRule(Rule):
         self._registry, self._detail = registry, detail
 
     def to_aux(self, context: Context, arity: int) -> Any:
-        return tuple(context) if self._detail.kind == Kind.DATACLASS and type(context) is list else context
+        return tuple(context) if self._detail.kind == NodeKind.DATACLASS and type(context) is list else context
 
     def _torch_flatten(self, obj: Any) -> tuple[list[Any], Context]:
-        opened = open_node(self._registry, obj)
+        opened = open_level(self._registry, obj)
         return opened.children, opened.node.aux
 
     def _torch_keys(self, obj: Any) -> tuple[list[tuple[KeyEntry, Any]], Context]:
-        opened = open_node(self._registry, obj, keyed=True)
+        opened = open_level(self._registry, obj, keyed=True)
         return list(zip(map(KEYS.key, opened.keys), opened.children, strict=True)), opened.node.aux
 
     def _torch_unflatten(self, values: Iterable[Any], context: Context) -> Any:
         children = list(values)
         node = Node(self._detail.kind, len(children), self._detail, self.to_aux(context, len(children)))
-        return close_node(self._registry, node, children)
+        return close_level(self._registry, node, children)
 
 
 def own_rule(registration: Registration) -> Rule | None:

@@ -10,11 +10,9 @@ from freetree._dialect import (
     CLASS_KINDS,
     DICT_KINDS,
     LEAF,
-    Kind,
     Node,
+    NodeKind,
     assemble,
-    nodes,
-    registrations,
     reraise_from_handler,
     show,
     show_class,
@@ -54,16 +52,16 @@ def _name(cls: Any, rule: Rule | None, how: str) -> str:
 
 def _write_node(record: Node) -> dict[str, Any]:
     kind, detail = record.kind, record.detail
-    if kind == Kind.LEAF:
+    if kind == NodeKind.LEAF:
         return {"type": None, "context": None}
     cls, context = type_of(record), registry._context_of(record)
-    is_custom = kind in CLASS_KINDS and kind != Kind.NAMEDTUPLE
+    is_custom = kind in CLASS_KINDS and kind != NodeKind.NAMEDTUPLE
     rule = registry._rule_of(detail) if is_custom else BUILTIN_RULES[id(cls)]
     type_name = _name(cls, rule, "the call that registers it")
     node: dict[str, Any] = {"type": type_name, "context": None}
-    if kind == Kind.NAMEDTUPLE:
+    if kind == NodeKind.NAMEDTUPLE:
         node["context"] = _name(context, registry._rule_for(context), "_register_namedtuple")
-    elif kind == Kind.DEFAULT_DICT:
+    elif kind == NodeKind.DEFAULT_DICT:
         module, name = name_factory(record.aux)
         node["context"] = {"default_factory_module": module, "default_factory_name": name, "dict_context": detail.keys}
         # torch cannot read enum members here, but passes over a field that it does not know.
@@ -94,7 +92,7 @@ def treespec_dumps(treespec: TreeSpec, protocol: int | None = None) -> str:
     # Written piece by piece, so that depth needs no stack.
     pieces = [f"[{DEFAULT_TREESPEC_SERIALIZATION_PROTOCOL}, "]
     unwritten: list[int] = []  # how many children each open node still lacks
-    for record in nodes(spec):
+    for record in spec._records():
         if len(unwritten) > _MAX_DEPTH:
             raise ValueError(f"cannot write the spec: it is nested deeper than {_MAX_DEPTH} levels; use pickle instead")
         pieces.append(_encode(_write_node(record)).removesuffix("}") + ', "children_spec": [')
@@ -156,7 +154,7 @@ def _read_nodes(root: Any) -> list[Node]:
 
 
 @functools.lru_cache
-def _load(serialized: str, version: int) -> TreeSpec:
+def _load(serialized: str, version: object) -> TreeSpec:
     """`version` keeps specs that were loaded under earlier registrations out of the answers."""
     try:
         match _decode(serialized):
@@ -181,7 +179,8 @@ def treespec_loads(serialized: str) -> TreeSpec:
     >>> treespec_loads('[1, {"type": "collections.deque", "context": "3", "children_spec": []}]')
     TreeSpec(deque, 3, [])
     """
-    return _load(serialized, registrations.version(registry))
+    version = registry._version  # None during a change
+    return _load(serialized, object() if version is None else version)
 
 
 vars(treespec_loads).update(cache_info=_load.cache_info, cache_clear=_load.cache_clear)

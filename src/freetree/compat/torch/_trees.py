@@ -6,9 +6,7 @@ from types import UnionType
 from typing import Any, TypeAlias
 
 from freetree._dialect import (
-    Kind,
-    nodes,
-    paths_at,
+    NodeKind,
     registrations,
     reraise_from_handler,
     show,
@@ -205,11 +203,11 @@ def tree_any_only(type_or_types: Classes, /, pred: Unary, tree: PyTree, is_leaf:
 def _align_with_paths(tree: PyTree, rests: tuple[PyTree, ...], is_leaf: IsLeaf) -> tuple[TreeSpec, list[list[Any]]]:
     """The spec, and as columns the paths and each tree's leaves."""
     spec, columns, paths = walks.align(registry, tree, is_leaf, rests, walks.WITH_PATH)
-    for position, node in enumerate(nodes(spec)):
-        if node.kind == Kind.CUSTOM and not registrations.has_keys(node.detail):
+    for position, node in enumerate(spec._records()):
+        if node.kind == NodeKind.CUSTOM and not registrations.has_keys(node.detail):
             raise ValueError(
                 f"Did not find a flatten_with_keys_fn for the {show_class(node.detail.cls)} at "
-                f"{show_path(paths_at(spec, [position], tree)[0])}; pass one to register_pytree_node"
+                f"{show_path(spec._paths((position,), tree=tree, of_nodes=True)[0])}; pass one to register_pytree_node"
             )
     return shared(spec), [KEYS.paths(paths or ()), *columns]
 

@@ -6,7 +6,7 @@ from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
 from freetree import StructureError, TreeDef
-from freetree._dialect import CLASS_KINDS, DICT_KINDS, LEAF, Kind, Mismatch, assemble, child, nodes, root, show
+from freetree._dialect import CLASS_KINDS, DICT_KINDS, LEAF, Mismatch, NodeKind, assemble, show
 from freetree._dialect.stored import dump_treedef, load_treedef
 from freetree.compat.torch._installed import is_torch_spec
 from freetree.compat.torch._registry import TorchRegistry, type_of
@@ -21,10 +21,10 @@ def warn_deprecated(old: str, new: str) -> None:
 def _headline(found: Mismatch) -> str:
     """The words that torch's message for this mismatch starts with."""
     kind, arity, problem, got, subtree = found.node.kind, found.node.arity, found.kind, found.got, found.subtree
-    if problem == "type" and kind == Kind.NAMEDTUPLE and is_namedtuple_class(got):
+    if problem == "type" and kind == NodeKind.NAMEDTUPLE and is_namedtuple_class(got):
         problem = "aux" if subtree is None or len(subtree) == arity else "length"
     elif problem == "type":
-        return "Type mismatch" if kind in CLASS_KINDS and kind != Kind.NAMEDTUPLE else "Node type mismatch"
+        return "Type mismatch" if kind in CLASS_KINDS and kind != NodeKind.NAMEDTUPLE else "Node type mismatch"
     elif kind in DICT_KINDS and problem == "keys" and len(got) != arity:
         problem = "length"
     return {"length": "Node arity", "keys": "Node keys", "aux": "Node context"}[problem] + " mismatch"
@@ -51,19 +51,19 @@ class TreeSpec(TreeDef):
     @property
     def type(self) -> Any:
         """The root's class, the function `namedtuple` for any namedtuple, or None for a leaf."""
-        return type_of(root(self))
+        return type_of(self._record_at(0))
 
     @property
     def context(self) -> Context:
         """What the root holds besides its children, such as a dict's keys."""
-        return registry._context_of(root(self))
+        return registry._context_of(self._record_at(0))
 
     _context = context
 
     @property
     def num_children(self) -> int:
         """The number of the root's children."""
-        return root(self).arity
+        return self._record_at(0).arity
 
     def is_leaf(self) -> bool:
         """Whether this is the spec of a leaf, which an empty container is not.
@@ -87,7 +87,7 @@ class TreeSpec(TreeDef):
         >>> treespec_dict(a=treespec_leaf(), b=treespec_tuple()).child(-1)
         TreeSpec(tuple, None, [])
         """
-        return cast("Self", shared(child(self, index)))
+        return cast("Self", shared(self._child(index)))
 
     _children = property(children)
 
@@ -100,8 +100,8 @@ class TreeSpec(TreeDef):
     def __repr__(self, indent: int = 0) -> str:
         parts: list[str] = []
         left: list[int] = []  # for each open node, the children still to write
-        for record in nodes(self):
-            if record.kind == Kind.LEAF:
+        for record in self._records():
+            if record.kind == NodeKind.LEAF:
                 parts.append("*")
             else:
                 parts.append(f"TreeSpec({type_of(record).__name__}, {registry._context_of(record)}, [")
