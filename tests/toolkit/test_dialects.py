@@ -10,7 +10,7 @@ JAX = tree_util.default_registry
 
 def test_the_toolkit_follows_a_dialects_registry():
     tree = {"b": [1, None], "a": OrderedDict(z=0, y=2)}
-    matching, rest = tree_partition(bool, tree, registry=JAX)
+    matching, rest = tree_partition(lambda x: x > 0, tree, registry=JAX)
     assert tree_leaves(matching, registry=JAX) == [2, 1]
     assert tree_diff(tree_merge(rest, matching, registry=JAX), tree, registry=JAX) == []
     assert list(tree_set(tree, "['b'][0]", 5, registry=JAX)) == ["a", "b"]

@@ -1,4 +1,5 @@
 import copy
+import operator
 import pickle
 from collections import OrderedDict
 from fractions import Fraction
@@ -51,7 +52,7 @@ def test_hole_is_a_singleton_alone_and_in_stored_treedefs(protocol):
 
 
 @pytest.mark.parametrize("registry", [None, Registry(none_is_leaf=True)])
-@pytest.mark.parametrize("pred", [bool, lambda x: not x])
+@pytest.mark.parametrize("pred", [operator.truth, operator.not_])
 def test_a_real_none_survives_in_either_order(registry, pred):
     tree = {"g": None, "h": 3}
     matching, rest = tree_partition(pred, tree, registry=registry)
@@ -114,7 +115,7 @@ def test_bad_arguments_are_explained():
 
 
 def test_deep_trees_work():
-    assert tree_diff(tree_merge(*tree_partition(bool, comb(1))), comb(1)) == []
+    assert tree_diff(tree_merge(*tree_partition(operator.truth, comb(1))), comb(1)) == []
     assert tree_diff(tree_merge(comb(HOLE), comb([1])), comb([1])) == []
 
 
@@ -127,7 +128,7 @@ def test_types_and_patterns_stand_in_for_the_predicate():
         assert tree_partition(absent, [1]) == ([HOLE], [1])
 
 
-def test_a_class_that_only_gives_a_truth_value_is_still_called():
+def test_a_class_is_a_type_even_if_it_gives_a_truth_value():
     class Positive:
         def __init__(self, value):
             self.value = value
@@ -135,11 +136,7 @@ def test_a_class_that_only_gives_a_truth_value_is_still_called():
         def __bool__(self):
             return self.value > 0
 
-    class Truthy:
-        def __new__(cls, value):
-            return bool(value)
-
-    for pred in [bool, Positive, Truthy]:
-        assert tree_partition(pred, [False, 2]) == ([HOLE, 2], [False, HOLE])
+    assert tree_partition(Positive, [False, 2]) == ([HOLE, HOLE], [False, 2])
+    assert tree_partition(bool, [False, 2]) == ([False, HOLE], [HOLE, 2])
     assert tree_partition((bool,), [False, 2]) == ([False, HOLE], [HOLE, 2])
     assert tree_partition(Positive, [leaf := Positive(-1), 2])[0] == [leaf, HOLE]

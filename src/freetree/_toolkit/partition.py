@@ -1,6 +1,5 @@
 """Splitting a tree in two, and putting the parts together again."""
 
-from collections.abc import Iterable
 from functools import partial
 from operator import is_
 from typing import Any
@@ -20,15 +19,6 @@ from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
 _IS_HOLE = partial(is_, HOLE)  # runs no Python code
 
 
-def _is_a_test(cls: type, leaves: Iterable[Any]) -> bool:
-    """Whether a class exists to be called for a truth value, as `bool` does, and not to hold data."""
-    members = {name for base in cls.__mro__[:-1] for name, value in vars(base).items() if callable(value)}
-    members -= {"__annotate__", "__annotate_func__"}
-    holds_data = not members.isdisjoint(["__add__", "__getitem__", "__iter__"]) or hasattr(cls, "shape")
-    only_tests = members == {"__new__"} or ("__bool__" in members and not holds_data)
-    return cls is bool or (only_tests and not any(isinstance(leaf, cls) for leaf in leaves))
-
-
 def tree_partition(
     pred: Selector,
     tree: Any,
@@ -39,8 +29,7 @@ def tree_partition(
 ) -> tuple[Any, Any]:
     """Two trees like `tree`: the leaves that a selector takes, and the rest. Each has HOLE in place of the other's.
 
-    `pred` is types, patterns or a function, which with `with_path` is called as `pred(path, leaf)`. `bool` counts as a
-    function, as does any class that exists only to give a truth value; write `(bool,)` for the type.
+    `pred` is types, patterns or a function, which with `with_path` is called as `pred(path, leaf)`.
 
     >>> tree_partition(float, {"w": 0.5, "steps": 3})
     ({'w': 0.5, 'steps': HOLE}, {'w': HOLE, 'steps': 3})
@@ -52,8 +41,6 @@ def tree_partition(
             f"the predicate comes first, then the tree, but got {type(pred).__name__}; it is a function, types or "
             "patterns"
         )
-    if isinstance(pred, type) and _is_a_test(pred, _native.iterate(registry, tree, is_leaf)):
-        pred = partial(pred)
     mode = alignment(with_path=with_path) | _native.LAZY_PATHS
     treedef, (leaves,), _, indices = align_where(registry, tree, is_leaf, (), mode, pred)
     taken = [HOLE] * len(leaves)

@@ -14,7 +14,7 @@ import pytest
 
 import freetree
 from freetree.compat import optree
-from freetree.compat.optree import _namespaces, tree_leaves, tree_map, tree_structure
+from freetree.compat.optree import tree_leaves, tree_map, tree_structure
 from freetree.testing import check_node
 
 GLOBAL = vars(optree.registry)["__GLOBAL_NAMESPACE"]
@@ -238,8 +238,13 @@ def test_a_cycle_is_a_recursion_error_and_a_treespec_in_its_own_metadata_prints_
 
 
 def test_asking_for_each_child_reads_the_whole_treespec_once(monkeypatch):
-    reads, nodes = [], _namespaces.nodes
-    monkeypatch.setattr(_namespaces, "nodes", lambda treespec: reads.append(treespec) or nodes(treespec))
+    reads, records = [], optree.PyTreeSpec._records
+
+    def read(treespec, *most):
+        reads.extend([] if most else [treespec])
+        return records(treespec, *most)
+
+    monkeypatch.setattr(optree.PyTreeSpec, "_records", read)
     treespec = tree_structure([[0]] * 50, namespace=next(names))
     assert [treespec.child(index) for index in range(50)] == treespec.children()
     assert len(reads) == 1
