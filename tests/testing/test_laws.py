@@ -170,3 +170,16 @@ def test_a_leaf_or_a_class_is_not_an_example():
     assert "Box is a leaf in <Registry 'default'>; register it" in failure(Box(1, 2), None)
     with pytest.raises(TypeError, match="an instance, not the class Box"):
         check_node(Box)
+
+
+@pytest.mark.parametrize(("law", "function"), [("flatten", "flatten"), ("round trip", "unflatten")])
+def test_a_librarys_own_error_is_the_cause_of_a_broken_law(law, function):
+    class Invalid(ValueError):
+        pass
+
+    def refuse(*_):
+        raise Invalid
+
+    with pytest.raises(AssertionError, match=f'Box breaks the law "{law}"') as caught:
+        check_node([Box(1, 2)], registry_with(**{function: refuse}))
+    assert type(caught.value.__cause__) is Invalid

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import operator
 import sys
@@ -203,3 +204,30 @@ def test_a_check_of_split_that_could_not_fail_is_refused(tree, options, message)
 def test_small_arrays_go_whole_again_after_a_check():
     check_parallel(abs, np.arange(9), split="elements", repeats=1)
     assert parallel_tree_map(len, np.arange(9), split="elements") == 9
+
+
+LAYOUTS = {
+    "one array": lambda n: [np.ones((n, 6))],
+    "one axis": lambda n: [np.ones(6 * n)],
+    "one row": lambda n: [np.ones((1, 6 * n))],
+    "transposed": lambda n: [np.ones((6, n)).T],
+    "masked": lambda n: [np.ma.ones((n, 6))],
+    "beside a number": lambda n: [np.ones((n, 6)), np.float32(2)],
+    "beside a row": lambda n: [np.ones((n, 6)), np.ones(6)],
+    "beside a column": lambda n: [np.ones((n, 6)), np.ones((n, 1))],
+    "beside a subtree with an array": lambda n: [np.ones((n, 6)), {"a": np.ones(2)}],
+    "beside a pair": lambda n: [np.ones((n, 6)), (0, 1)],
+    "beside a list as long": lambda n: [np.ones((n, 6)), [0] * n],
+}
+
+
+@pytest.mark.parametrize("split", ["elements", "rows"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_it_cuts_small_arrays_where_the_executor_cuts_large_ones(layout, split):
+    def count(*_):
+        calls.append(None)
+
+    calls = []
+    parallel_tree_map(count, *LAYOUTS[layout](50_000), split=split)
+    with contextlib.nullcontext() if len(calls) > 1 else pytest.raises(ValueError, match="cuts none"):
+        check_parallel(count, *LAYOUTS[layout](5), split=split, repeats=1)

@@ -14,12 +14,22 @@ registry's `_find`, `_registration_of`, `_own`, `_version` and `_follow`.
 `stored`, for pickles and JSON, is slower to import, so those who need it name it.
 """
 
-from freetree._base.errors import show, show_class, show_path, show_whole
+from freetree._base.errors import is_ordinary, show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
 from freetree._base.signals import reraise_from_handler
 from freetree._core.levels import close_level, open_level
 from freetree._core.mismatch import Mismatch, bare_aux, describe_keys, line_up, mismatches
-from freetree._core.records import CLASS_KINDS, DICT_KINDS, fold, node_class, node_data, render, walk_data
+from freetree._core.records import (
+    BUILTIN_CLASSES,
+    CLASS_KINDS,
+    DICT_KINDS,
+    fold,
+    node_class,
+    node_data,
+    render,
+    walk_data,
+)
+from freetree._core.registry import registry_or_default
 from freetree._core.treedef import TreeDefBase, punctuate
 from freetree._core.unbridged import warn_user
 from freetree._dialect import registrations, walks
@@ -36,6 +46,7 @@ from freetree._dialect.records import (
 from freetree._dialect.registries import DialectRegistry, WalkRules, new_registry
 
 __all__ = [
+    "BUILTIN_CLASSES",
     "CLASS_KINDS",
     "DICT_KINDS",
     "LEAF",
@@ -53,6 +64,7 @@ __all__ = [
     "dict_node",
     "entries_of",
     "fold",
+    "is_ordinary",
     "line_up",
     "make_node",
     "mismatches",
@@ -62,6 +74,7 @@ __all__ = [
     "open_level",
     "punctuate",
     "registrations",
+    "registry_or_default",
     "render",
     "reraise_from_handler",
     "show",

@@ -7,7 +7,6 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-from freetree._dialect.helpers import usable_cpus
 from freetree.demo import _words
 from freetree.demo._shared import ROUNDS, Disagreement, Unusable, printable
 
@@ -55,5 +54,5 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"the parallel and the serial results differ, which is a bug in freetree: {error}", file=sys.stderr)
         return 1
     gil = "on" if getattr(sys, "_is_gil_enabled", lambda: True)() else "off"
-    print(f"\nworkers: {usable_cpus()}, GIL: {gil}, results: equal, times: best of {ROUNDS}")
+    print(f"\nGIL: {gil}, results: equal, times: best of {ROUNDS}")
     return 0

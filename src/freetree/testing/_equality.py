@@ -1,9 +1,11 @@
 """assert_trees_equal, and the report of differences that the other checks share."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from freetree import Difference, Registry, tree_diff
-from freetree._dialect.helpers import IsLeaf
+
+IsLeaf: TypeAlias = Callable[[Any], object] | None
 
 _MOST_LINES = 20
 

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +17,8 @@ from freetree import (
     tree_leaves,
     tree_structure,
 )
-from freetree._dialect import node_data, reraise_from_handler, show, show_class, show_path
-from freetree._dialect.helpers import BUILTIN_NODES, registry_or_default, state_of
+from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
+from freetree._dialect import BUILTIN_CLASSES, is_ordinary, node_data, registry_or_default, show, show_class, show_path
 
 
 class _Broken(Exception):
@@ -49,8 +50,15 @@ def _equal(a: Any, b: Any) -> bool:
     try:
         return (a == b) is True
     except Exception as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
     return False
+
+
+def _state_of(instance: object) -> dict[str, Any]:
+    """The attributes that a rebuilt object must have too: all but the caches."""
+    found = attributes_of(instance, slots_of(type(instance)))
+    return {name: value for name, value in found.items() if not is_disposable(type(instance), name)}
 
 
 def _flattens(node: Any, registry: Registry) -> None:
@@ -66,7 +74,8 @@ def _aux_compares(node: Any, registry: Registry) -> None:
     try:
         twin = copy.deepcopy(aux)  # the same object would pass for equal without being compared
     except Exception as error:
-        reraise_from_handler(error)
+        if not (is_ordinary(error) or isinstance(error, copy.Error | pickle.PicklingError)):
+            raise
         twin = aux
     bool(aux == twin)
 
@@ -90,8 +99,8 @@ def _round_trips(node: Any, registry: Registry) -> None:
         raise _Broken(f"the rebuilt object differs at {change}")
     if _equal(node, rebuilt):
         return
-    kept = state_of(rebuilt)
-    for name, value in state_of(node).items():
+    kept = _state_of(rebuilt)
+    for name, value in _state_of(node).items():
         if name not in kept:
             raise _Broken(f"the rebuilt object has lost its attribute {name!r}")
         if _first_change(value, kept[name], registry):
@@ -171,17 +180,32 @@ _LAWS: list[tuple[str, Callable[[Any, Registry], None], str]] = [
 ]
 
 
+def _obeys(node: Any, registry: Registry) -> None:
+    __tracebackhide__ = True
+    for name, law, remedy in _LAWS:
+        try:
+            law(node, registry)
+        except Exception as error:
+            if law is _aux_compares and not is_ordinary(error):  # not how == refuses, so the remedy would mislead
+                raise
+            cause = None if isinstance(error, _Broken) else error
+            seen = str(error) if cause is None else f"it raised {type(error).__name__}: {error}".rstrip(".")
+            raise AssertionError(f'{show_class(type(node))} breaks the law "{name}": {seen}. {remedy}') from cause
+
+
 def _nested_nodes(example: Any, registry: Registry) -> list[Any]:
     """One instance of each class of custom node below the root, inner ones first, so that the culprit is named."""
     met: list[Any] = []
     try:
         tree_leaves(example, met.append, registry=registry)
     except Exception as error:  # the class that failed is met last, and its first law says why
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            _obeys(met[-1], registry)
+            raise
     innermost: dict[int, Any] = {}
     for node in reversed(met[1:]):
         innermost.setdefault(id(type(node)), node)
-    builtins = set(map(id, BUILTIN_NODES))
+    builtins = set(map(id, BUILTIN_CLASSES.values()))
     return [node for key, node in innermost.items() if key not in builtins and registry.is_node(type(node))]
 
 
@@ -208,11 +232,4 @@ def check_node(example: Any, registry: Registry | None = None) -> None:
             f"{show_class(type(example))} is a leaf in {registry!r}; register it, or pass the registry that has it"
         )
     for node in [*_nested_nodes(example, registry), example]:
-        for name, law, remedy in _LAWS:
-            try:
-                law(node, registry)
-            except Exception as error:
-                reraise_from_handler(error)
-                cause = None if isinstance(error, _Broken) else error
-                seen = str(error) if cause is None else f"it raised {type(error).__name__}: {error}".rstrip(".")
-                raise AssertionError(f'{show_class(type(node))} breaks the law "{name}": {seen}. {remedy}') from cause
+        _obeys(node, registry)

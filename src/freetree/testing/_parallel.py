@@ -5,15 +5,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import partial
+from contextlib import suppress
+from operator import itemgetter
 from types import FrameType
 from typing import Any, Literal
 
-from freetree import Difference, Registry, TreeExecutor, tree_diff, tree_leaves, tree_map, tree_structure
-from freetree._dialect import reraise_from_handler
-from freetree._dialect.helpers import IsLeaf, cutting_small_arrays, is_array
-from freetree.testing._equality import report
+from freetree import Registry, TreeExecutor, parallel_tree_map, tree_diff, tree_leaves, tree_map, tree_structure
+from freetree._arrays.facts import is_array
+from freetree._dialect import show_class, show_path
+from freetree.testing._blocks import can_be_cut
+from freetree.testing._equality import IsLeaf, report
+from freetree.testing._runs import Job, Run
 
 _PAUSES = 200  # for each thread in a run, which bounds the time that they add
 _PATIENCE = 2.0  # a thread that is later than this is not waited for
@@ -36,7 +38,7 @@ class _Overlapping(threading.local):
         time.sleep(1e-6)
         return self._pause
 
-    def call(self, *leaves: Any) -> Any:
+    def call(self, leaves: tuple[Any, ...]) -> Any:
         if not self._started:
             self._started = True
             with suppress(threading.BrokenBarrierError):
@@ -54,49 +56,27 @@ class _Overlapping(threading.local):
 def _copy_arrays(result: Any, registry: Registry | None) -> list[tuple[Any, Any]]:
     pairs = []
     for array in filter(is_array, tree_leaves(result, registry=registry)):
-        try:
+        with suppress(RuntimeError, TypeError):  # torch does not copy a tensor that is part of a graph
             pairs.append((array, copy.deepcopy(array)))
-        except Exception as error:  # torch does not copy a tensor that is part of a graph
-            reraise_from_handler(error)
     return pairs
 
 
-class _Runs:
-    """Maps over the trees, and compares what two maps returned and, if they had copies, what they left in those."""
-
-    def __init__(self, trees: tuple[Any, ...], copied: bool, rtol: float, atol: float, **options: Any) -> None:
-        self._trees, self._copied, self._options = trees, copied, options
-        self._diff = partial(tree_diff, rtol=rtol, atol=atol, registry=options["registry"])
-
-    def map(self, mapper: Callable[..., Any], f: Callable[..., Any], **options: Any) -> tuple[Any, list[Any]]:
-        copies = [tree_map(_copy_if_cut, tree, **self._options) for tree in self._trees] if self._copied else []
-        return mapper(f, *(copies or self._trees), **self._options, **options), copies
-
-    def differences(self, a: tuple[Any, list[Any]], b: tuple[Any, list[Any]]) -> list[Difference]:
-        return self._diff(a[0], b[0]) or [found for pair in zip(a[1], b[1], strict=True) for found in self._diff(*pair)]
-
-
-def _copy_if_cut(leaf: Any) -> Any:
-    ndarray: Any = getattr(sys.modules.get("numpy"), "ndarray", ())
-    return leaf.copy(order="K") if isinstance(leaf, ndarray) else leaf
-
-
-def _check_serial(f: Callable[..., Any], runs: _Runs, registry: Registry | None) -> Any:
-    """Return a serial run, once it is known that others can be compared with it."""
+def _check_serial(f: Callable[..., Any], job: Job) -> Run:
+    """Return a serial run on whole leaves, once it is known that others can be compared with it."""
     returned: list[tuple[Any, Any]] = []
 
     def record(*leaves: Any) -> Any:
         result = f(*leaves)
-        returned.extend(_copy_arrays(result, registry))
+        returned.extend(_copy_arrays(result, job.registry))
         return result
 
-    expected, again = (runs.map(tree_map, g) for g in (record, f))
-    if any(tree_diff(*pair, registry=registry) for pair in returned):  # it would always be compared with itself
+    expected, again = (Run(job, cut=False).serially(g) for g in (record, f))
+    if any(tree_diff(*pair, registry=job.registry) for pair in returned):  # it would always be compared with itself
         raise AssertionError(
             "f overwrote an array that an earlier call had returned, so its results cannot be compared; have it "
             "return a new array, and not its argument or a shared buffer"
         )
-    if differences := runs.differences(expected, again):
+    if differences := expected.differences(expected.per_leaf(), again):
         raise AssertionError(
             "two serial runs of f differ, so a parallel run has nothing to be compared with; f must depend only on "
             f"its arguments, leave them unchanged, and return what compares by value:{report(differences)}"
@@ -104,38 +84,41 @@ def _check_serial(f: Callable[..., Any], runs: _Runs, registry: Registry | None)
     return expected
 
 
-def _check_blocks(f: Callable[..., Any], runs: _Runs, expected: Any, leaves: int, **options: Any) -> int:
-    """Check on one thread that blocks give what whole arrays do, so that no race is blamed. Return the calls of `f`."""
-    calls, split = 0, options["split"]
+def _misfit(result: Any, arguments: tuple[Any, ...], job: Job) -> str | None:
+    """What keeps a whole leaf's result from being made of blocks, if anything does."""
+    shape = next(filter(can_be_cut, arguments)).shape
+    for part in tree_leaves(result, registry=job.registry):
+        if not is_array(part) or not part.shape:
+            return f"an object of type {show_class(type(part))}, which cannot be joined with others"
+        if part.shape[:1] != shape[:1] or (job.split == "elements" and part.shape != shape):
+            return f"shape {tuple(part.shape)} for an array of shape {shape}"
+    return None
 
-    def count(*blocks: Any) -> Any:
-        nonlocal calls
-        calls += 1
-        return f(*blocks)
 
-    broken = f"f is not what split={split!r} promised"
+def _check_blocks(f: Callable[..., Any], job: Job, whole: Run) -> Run:
+    """Check on one thread that blocks give what whole arrays do, so that no race is blamed. Return that run."""
+    assert job.split is not None
+    run, expected, broken = Run(job), whole.per_leaf(), f"f is not what split={job.split!r} promised"
+    for leaf, blocks in enumerate(run.blocks):
+        if blocks and job.combine is None:
+            (result,) = expected[leaf]
+            if misfit := _misfit(result, run.leaves[leaf], job):
+                raise AssertionError(
+                    f"{broken}: at {show_path(job.path_of(leaf))} it returned {misfit}; to fold the blocks' results "
+                    "into one, pass combine="
+                )
+            expected[leaf] = [tree_map(itemgetter(index), result, registry=job.registry) for index in blocks]
     try:
-        with TreeExecutor(1) as executor:
-            got = runs.map(executor.map, count, **options)
+        run.serially(f)
     except Exception as error:
-        reraise_from_handler(error)
-        if not calls:  # a bad option
-            raise
-        if str(error).startswith(broken):
-            raise AssertionError(str(error)) from None
         raise AssertionError(f"{broken}: blocks raised {type(error).__name__}, and whole arrays did not") from error
-    if calls == leaves:
-        raise ValueError(
-            f"split={split!r} cuts none of these leaves, so there is nothing to check; it cuts NumPy arrays that have "
-            + ("one shape and several elements" if split == "elements" else "two or more axes and several rows")
-        )
-    if differences := runs.differences(expected, got):
-        rounding = "" if options["combine"] is None else " If combine only rounds differently, pass rtol=."
+    if differences := whole.differences(expected, run):
+        rounding = "" if job.combine is None else " If combine only rounds differently, pass rtol=."
         raise AssertionError(
             f"{broken}: blocks give other results than whole arrays, which are shown first:{report(differences)}\n"
-            f"Each {split[:-1]} of the result must depend only on the same one of the arguments.{rounding}"
+            f"Each {job.split[:-1]} of the result must depend only on the same one of the arguments.{rounding}"
         )
-    return calls
+    return run
 
 
 def check_parallel(
@@ -177,28 +160,31 @@ def check_parallel(
         raise ValueError(
             f"finding a race takes at least 2 workers, 2 leaves and 1 repeat, got {workers}, {count} and {repeats}"
         )
-    runs = _Runs((tree, *rest), in_blocks, rtol, atol, is_leaf=is_leaf, registry=registry)
-    expected = _check_serial(f, runs, registry)
+    parallel_tree_map(f, None, split=split, combine=combine, workers=1)  # which refuses bad options
+    job = Job((tree, *rest), split, combine, rtol, atol, is_leaf, registry)
+    if split is not None and not any(Run(job).blocks):
+        raise ValueError(
+            f"split={split!r} cuts none of these leaves, so there is nothing to check; it cuts NumPy arrays that have "
+            + ("one shape and several elements" if split == "elements" else "two or more axes and several rows")
+        )
+    expected = _check_serial(f, job)
+    if split is not None:
+        expected = _check_blocks(f, job, expected)
     advice = "Look for state that its calls share, or thread-local state that needs context="
-    with (
-        cutting_small_arrays() if in_blocks and "numpy" in sys.modules else nullcontext(),
-        TreeExecutor(workers) as executor,
-    ):
-        if in_blocks:
-            count = _check_blocks(f, runs, expected, count, split=split, combine=combine)
-        for run in range(1, repeats + 1):
+    with TreeExecutor(workers) as executor:
+        for number in range(1, repeats + 1):
+            run = Run(job)
             # Pauses open the gaps between lines; running at full speed finds the races inside one.
-            overlapping = _Overlapping(f, threading.Barrier(min(workers, count)), _PAUSES if run % 2 else 0)
+            overlapping = _Overlapping(f, threading.Barrier(min(workers, len(run.calls))), _PAUSES if number % 2 else 0)
             try:
-                result = runs.map(executor.map, overlapping.call, split=split, combine=combine)
+                run.results = executor.map(overlapping.call, run.calls, is_leaf=lambda call: type(call) is tuple)
             except Exception as error:
-                reraise_from_handler(error)
                 raise AssertionError(
-                    f"f is not thread-safe: parallel run {run} raised {type(error).__name__}, and the serial runs "
+                    f"f is not thread-safe: parallel run {number} raised {type(error).__name__}, and the serial runs "
                     f"did not. {advice}"
                 ) from error
-            if differences := runs.differences(expected, result):
+            if differences := expected.differences(expected.per_leaf(), run):
                 raise AssertionError(
-                    f"f is not thread-safe: parallel run {run} differs from the serial run, which is shown "
+                    f"f is not thread-safe: parallel run {number} differs from the serial run, which is shown "
                     f"first:{report(differences)}\n{advice}"
                 )

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from freetree._dialect.helpers import BUILTIN_NODES
+from freetree._dialect import BUILTIN_CLASSES
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -66,7 +66,7 @@ def pytrees(leaves: Strategy | None = None, *, keys: Strategy | None = None, max
             "pytrees needs hypothesis; run: pip install 'freetree[hypothesis]'", name=error.name
         ) from error
     families = _key_families() if keys is None else [keys]
-    mappings = [cls for cls in BUILTIN_NODES if cls.__name__ in ("OrderedDict", "frozendict")]
+    mappings = [cls for cls in BUILTIN_CLASSES.values() if cls.__name__ in ("OrderedDict", "frozendict")]
 
     def nodes(children: Strategy) -> Strategy:
         lists = st.lists(children, max_size=_WIDTH)

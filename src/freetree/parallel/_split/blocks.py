@@ -4,7 +4,6 @@ import math
 import sys
 from array import array as stdlib_array
 from collections.abc import Sequence
-from contextvars import ContextVar
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -28,9 +27,6 @@ CUT_TYPES = (np.ndarray, np.memmap)
 _SCALARS = (int, float, complex, str, bytes, np.generic)
 _SEQUENCES = (list, tuple, range, stdlib_array)  # what NumPy takes for arrays, though they have no shape
 _MOST_AXES = 64
-
-# Set by check_parallel, since the arrays of a test are seldom large, and left whole would prove nothing.
-cut_small_arrays = ContextVar("cut_small_arrays", default=False)
 
 
 class Blocks:
@@ -68,8 +64,7 @@ def _divide_up(a: int, b: int) -> int:
 
 
 def _elements_in_block(array: Array) -> int:
-    elements = BLOCK_BYTES // max(array.itemsize, NARROWEST)
-    return max(min(elements, array.size // 3) if cut_small_arrays.get() else elements, 1)
+    return max(BLOCK_BYTES // max(array.itemsize, NARROWEST), 1)
 
 
 def by_rows(arrays: list[Array]) -> Blocks | None:
@@ -124,7 +119,7 @@ def cuts_along_a_sequence(blocks: Blocks, array: Array, arguments: Sequence[Any]
 
 def large_rows(columns: list[list[Any]]) -> list[int]:
     """Return the rows, in ascending order, that have an array above the block size."""
-    fewest = 1 if cut_small_arrays.get() else BLOCK_BYTES // NARROWEST
+    fewest = BLOCK_BYTES // NARROWEST
     return sorted(
         {
             row
