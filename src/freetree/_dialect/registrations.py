@@ -12,7 +12,6 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show, show_class
-from freetree._base.signals import reraise_from_handler
 from freetree._core.register import flatten_static, unflatten_static
 from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_class, check_functions
 from freetree._core.rules import fields
@@ -125,8 +124,7 @@ def add(registry: Registry, registration: Registration, *, replace: bool = False
     cls = registration.cls
     try:
         registry._add(registration, replace)
-    except ValueError as error:
-        reraise_from_handler(error)
+    except ValueError:
         if registry._find(cls) is registration or not (id(cls) in registry._builtins or registry._find(cls)):
             raise  # not the registry's refusal, but a listener's error
         return False

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
 
-from freetree._base.errors import show, show_class, show_path
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary, show, show_class, show_path
 from freetree._core.levels import Level, open_level
 from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
@@ -29,8 +28,9 @@ def _look_up(node: Any, key: Any, registry: Registry) -> Any:
         if isinstance(node, dict):
             return node.get(value, _NOTHING)
         return node[value] if isinstance(node, list | tuple) and type(value) is int else _NOTHING
-    except (IndexError, TypeError) as error:
-        reraise_from_handler(error)
+    except (IndexError, TypeError) as error:  # the second for a key that does not hash
+        if not is_ordinary(error):
+            raise
         return _NOTHING
 
 

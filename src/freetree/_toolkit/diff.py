@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from freetree import _native
 from freetree._arrays.elements import Tolerance
 from freetree._arrays.equality import compare_leaves, unequal_entries
-from freetree._base.errors import show, show_class, show_path
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary, show, show_class, show_path
 from freetree._core.mismatch import uncomparable_error
 from freetree._core.paths import KeyPath, key_value
 from freetree._core.records import DICT_KINDS, Record
@@ -24,7 +23,6 @@ from freetree._toolkit.text import inert
 
 _ABSENT = -1
 _SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})
-_NO_ANSWER = ArithmeticError, AttributeError, TypeError, ValueError, RuntimeError
 
 
 class Difference(NamedTuple):
@@ -112,7 +110,8 @@ def _pair(ours: list[Any], theirs: list[Any]) -> list[tuple[int, int]]:
         places = _places(theirs)
         pairs = [(index, places.pop(key, _ABSENT)) for key, index in _places(ours).items()]
     except TypeError as error:  # a custom node's own keys need not hash
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
         return _pair(list(map(str, ours)), list(map(str, theirs)))
     return pairs + [(_ABSENT, index) for index in places.values()]
 
@@ -125,6 +124,13 @@ def _places(keys: list[Any]) -> dict[tuple[Any, int], int]:
         seen[key] = seen.get(key, 0) + 1
         places[key, seen[key]] = index
     return places
+
+
+def _is_no_answer(error: Exception) -> bool:
+    """Whether this is how `==` says that it cannot tell. Only torch says so with a RuntimeError."""
+    if type(error) is RuntimeError:
+        return "tensor" in str(error).lower()
+    return is_ordinary(error) or isinstance(error, ArithmeticError | TypeError | ValueError)
 
 
 def _uncomparable(leaf: Any, path: KeyPath, cause: Exception) -> ValueError:
@@ -146,8 +152,9 @@ def _compare(
             return [("type", a, b)]
         aux = _unequal_aux(ours, theirs)
         return [("aux", *aux)] if aux else []
-    except _NO_ANSWER as cause:
-        reraise_from_handler(cause)
+    except Exception as cause:
+        if not _is_no_answer(cause):
+            raise
         if not first.is_leaf(i):
             raise uncomparable_error(ours, path_of(trail), cause) from cause
         raise _uncomparable(a, path_of(trail), cause) from cause
@@ -203,8 +210,9 @@ def _leaf_differences(
         try:
             if kinds := compare_leaves(ours[index], theirs[index], tolerance):
                 found[index] = kinds
-        except _NO_ANSWER as cause:
-            reraise_from_handler(cause)
+        except Exception as cause:
+            if not _is_no_answer(cause):
+                raise
             raise _uncomparable(ours[index], treedef._leaf_paths([index], a)[0], cause) from cause
     paths = treedef._leaf_paths(found, a) if found else []
     return [

@@ -5,7 +5,6 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show_class
-from freetree._base.signals import reraise_from_handler
 from freetree._core.levels import Level, open_level
 from freetree._core.mismatch import difference
 from freetree._core.paths import key_value
@@ -48,7 +47,6 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
     try:
         remade = open_level(level.registry, cls(dict(items)))
     except TypeError as cause:
-        reraise_from_handler(cause)
         raise refusal from cause
     if difference(level.node, remade.node):
         raise refusal
@@ -108,8 +106,7 @@ def add_fields(copy: Any, level: Level, fields: dict[Any, Any]) -> list[Any]:
                 copy.model_fields_set.add(name)
             else:
                 setattr(copy, name, value)
-        except (AttributeError, TypeError, ValueError) as error:
-            reraise_from_handler(error)
+        except (AttributeError, TypeError, ValueError):
             return [name]
     grown = open_level(level.registry, copy, keyed=True)
     children = set(map(key_value, grown.keys))

@@ -6,7 +6,6 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
-from freetree._base.signals import reraise_from_handler
 from freetree._core.flat_names import flatten_with_names
 from freetree._core.paths import check_separator
 from freetree._core.registry import Registry
@@ -122,8 +121,7 @@ def _exactly(names: tuple[str, ...], flat: Mapping[str, Any]) -> list[Any] | Non
         return None
     try:
         return [flat[name] for name in names]
-    except KeyError as error:
-        reraise_from_handler(error)
+    except KeyError:
         return None
 
 

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from freetree._base.errors import show
-from freetree._base.signals import reraise_from_handler
 from freetree._core.paths import KeyPath
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
@@ -65,8 +64,7 @@ def read_key(text: str, offset: int) -> tuple[Any, int] | None:
         if match := _FLAT_INDEX.match(text, offset):
             return FlattenedIndexKey(int(match[1])), match.end()
         found = _read_subscript(text, offset + 1) if text.startswith("[", offset) else None
-    except (SyntaxError, ValueError) as error:  # a raw newline in a string, too many digits, ...
-        reraise_from_handler(error)
+    except (SyntaxError, ValueError):  # a raw newline in a string, too many digits, ...
         return None
     if found is None:
         return None

@@ -5,8 +5,7 @@ from operator import is_
 from typing import Any
 
 from freetree import _native
-from freetree._base.errors import StructureError
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import StructureError, is_ordinary
 from freetree._core import mismatch
 from freetree._core.records import Record
 from freetree._core.registry import Registry, registry_or_default
@@ -76,7 +75,8 @@ def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, re
     try:
         order, found = mismatch.line_up(ours, theirs, registry._pair_dicts)
     except (TypeError, ValueError, RuntimeError) as cause:
-        reraise_from_handler(cause)
+        if not is_ordinary(cause):
+            raise
         raise mismatch.uncomparable_error(ours, path_of(trail), cause) from cause
     if found:
         raise mismatch.structure_error(ours, path_of(trail), tree_index, *found)

@@ -7,8 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
 from freetree._arrays.facts import is_array
-from freetree._base.errors import StructureError, show, show_class, show_path
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import StructureError, is_ordinary, show, show_class, show_path
 from freetree._core.levels import Level, open_level
 from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
@@ -84,7 +83,8 @@ class _Overlay:
         try:
             return self._open_in(_opener(), node)
         except (TypeError, ValueError) as error:
-            reraise_from_handler(error)
+            if not is_ordinary(error):
+                raise
             if not replaceable:
                 raise
         return None

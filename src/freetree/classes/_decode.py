@@ -8,9 +8,8 @@ from enum import Enum
 from itertools import product
 from typing import Any
 
-from freetree._base.errors import clip, show, show_class
+from freetree._base.errors import add_note, clip, is_ordinary, show, show_class
 from freetree._base.shutdown import allow_imports
-from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.dataclasses import Field, constructor_objection, declared_fields
 from freetree._core.rules.fields import allocate, is_namedtuple_class
 from freetree._formats.forms import CLASS_FORMS
@@ -47,35 +46,44 @@ def _default_of(field: Field) -> Callable[[Any], Any] | None:
     return None if default is dataclasses.MISSING or type(default).__name__ == "_Nothing" else lambda _: default
 
 
+class _Misfit(Exception):
+    """A value does not fit its hint, though it may fit another member of a union."""
+
+
 class Decoder(Walk):
     verb = "load"
 
     def __init__(self, root: type) -> None:
         super().__init__(root)
         # For each union tried on a container: the container, which keeps its id in use, and the outcome.
-        self._tried: dict[tuple[int, Hint, bool], tuple[object, Any, ValueError | None]] = {}
+        self._tried: dict[tuple[int, Hint, bool], tuple[object, Any, _Misfit | None]] = {}
 
     def run(self, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            raise self._error(Place(), f"expected an object with the fields, got {show(data)}")
-        if "$class" in data:
-            return self._named(dict(data), Hint(self.root), Place())
-        return self._by_fields(self.root, data, ANYTHING, Place())
+        try:
+            if not isinstance(data, Mapping):
+                raise self._error(Place(), f"expected an object with the fields, got {show(data)}")
+            if "$class" in data:
+                return self._named(dict(data), Hint(self.root), Place())
+            return self._by_fields(self.root, data, ANYTHING, Place())
+        except _Misfit as misfit:
+            raise ValueError(*misfit.args) from misfit.__cause__
 
-    def _error(self, place: Place, text: str) -> ValueError:
-        return ValueError(self.problem(place, text))
+    def _error(self, place: Place, text: str) -> _Misfit:
+        return _Misfit(self.problem(place, text))
 
-    def _mismatch(self, data: object, hint: Hint, place: Place) -> ValueError:
+    def _mismatch(self, data: object, hint: Hint, place: Place) -> _Misfit:
         return self._error(place, f"expected {clip(str(hint), 200)}, got {show(data)}")
 
     def _call(self, place: Place, cls: type, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Runs code that may object to the values, such as a constructor."""
+        """Runs code that may object to the values, such as a constructor. Its own verdict passes, with the path."""
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            reraise_from_handler(error)
-            reason = clip(f"{type(error).__name__}: {error}", 400)
-            raise self._error(place, f"making the {show_class(cls)} raised {reason}") from error
+            reason = f"making the {show_class(cls)} raised {clip(f'{type(error).__name__}: {error}', 400)}"
+            if is_ordinary(error) and type(error) is not ValueError:  # it choked on them
+                raise self._error(place, reason) from error
+            add_note(error, self.problem(place, reason))
+            raise
 
     def _value(self, data: Any, hint: Hint, place: Place) -> Any:
         self.check_depth(place)
@@ -93,8 +101,7 @@ class Decoder(Walk):
         for option in enums:
             try:
                 member = self._member(option.origin, data, place)
-            except ValueError as error:
-                reraise_from_handler(error)
+            except _Misfit as error:
                 errors.append(error)
             else:
                 if option.admits(member):
@@ -111,7 +118,6 @@ class Decoder(Walk):
                 try:
                     return form.read({form.tag: data})
                 except ValueError as error:
-                    reraise_from_handler(error)
                     errors.append(self._error(place, clip(str(error), 400)))
         raise errors[0] if len(errors) == 1 and len(enums) <= 1 else self._mismatch(data, hint, place)
 
@@ -130,14 +136,13 @@ class Decoder(Walk):
                 try:
                     self._tried[key] = data, read(cls, option, data, place._replace(exact=exact)), None
                     break
-                except ValueError as error:
-                    reraise_from_handler(error)
+                except _Misfit as error:
                     errors.append(error)
             else:
                 self._tried[key] = data, None, errors[-len(choices)]
         _, result, failure = self._tried[key]
         if failure:
-            raise ValueError(*failure.args) from failure.__cause__
+            raise _Misfit(*failure.args) from failure.__cause__
         return result
 
     def _tagged(self, data: dict[Any, Any], hint: Hint, place: Place) -> Any:
@@ -192,8 +197,13 @@ class Decoder(Walk):
     def _member(self, cls: Any, value: Any, place: Place) -> Any:
         try:
             member = cls(value)
-        except Exception as error:  # an enum's own _missing_ may raise anything
-            reraise_from_handler(error)
+        except Exception as error:
+            # A ValueError in other words than enum's is the verdict of the class's own _missing_.
+            is_verdict = cls._missing_.__module__ != "enum" and type(error) is ValueError
+            is_verdict &= "not a valid" not in str(error)
+            if is_verdict or not is_ordinary(error):
+                add_note(error, self.problem(place, f"{show(value)} was given to {show_class(cls)}"))
+                raise
             member = None
         if member is None or (type(member.value) is bool) != (type(value) is bool):
             values = show([known.value for known in cls])

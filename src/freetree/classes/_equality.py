@@ -7,7 +7,7 @@ from typing import Any
 
 from freetree._arrays.equality import leaves_equal
 from freetree._arrays.facts import is_array
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary
 from freetree._core.registry import default_registry
 from freetree._core.rules.fields import is_generated
 from freetree._core.trees import tree_flatten
@@ -58,8 +58,7 @@ def _equal(a: Any, b: Any) -> bool:
     try:
         return bool(a == b)
     except (ValueError, RuntimeError) as error:  # an array inside has no truth value
-        reraise_from_handler(error)
-        if isinstance(error, RecursionError) or not default_registry.is_node(cls):
+        if not is_ordinary(error) or not default_registry.is_node(cls):
             raise
     (ours, our_structure), (theirs, their_structure) = tree_flatten(a), tree_flatten(b)
     return our_structure == their_structure and all(map(_equal, ours, theirs))

@@ -9,7 +9,6 @@ from functools import cached_property, lru_cache
 from types import CodeType, FrameType, NoneType, UnionType
 from typing import Any, NamedTuple
 
-from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.dataclasses import Field, declared_fields
 
 SCOPE = "__pytree_scope__"  # the class attribute that holds a Scope
@@ -86,8 +85,7 @@ def _evaluate(text: str, owner: type, extra: Mapping[str, Any]) -> Any:
     names = ChainMap(dict(extra), own, inner, scope.function, scope.module, vars(builtins), _Fallback())
     try:
         return eval(_compile(text), {}, names)  # the class's own source, as typing.get_type_hints runs it
-    except Exception as error:
-        reraise_from_handler(error)
+    except (SyntaxError, ImportError, NameError, AttributeError, LookupError, TypeError, ValueError):  # it is no type
         return Any
 
 

@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any, Self
 
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary
 from freetree.classes._decode import Decoder
 from freetree.classes._encode import Encoder
 from freetree.classes._json_text import parse
@@ -22,7 +22,8 @@ def _describe(instance: object, name: str) -> str:
     try:
         text = str(value)
     except Exception as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
         return "<unrepresentable>"
     return f"{type(value).__name__}(...)" if len(text) > _LONGEST_VALUE else text.replace("\n", "\n  ")
 

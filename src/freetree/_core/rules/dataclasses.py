@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from freetree import _native
 from freetree._base.errors import show, show_class
 from freetree._base.shutdown import allow_imports
-from freetree._base.signals import reraise_from_handler
 from freetree._core.rules.fields import (
     allocate,
     caches_hash,
@@ -62,10 +61,9 @@ def constructor_objection(cls: type, keywords: Iterable[str]) -> str | None:
     try:
         inspect.signature(cls).bind(**dict.fromkeys(keywords))
     except TypeError as error:
-        reraise_from_handler(error)
         return str(error)
-    except (ValueError, NameError) as error:  # no signature to go by
-        reraise_from_handler(error)
+    except (ValueError, NameError):  # no signature to go by
+        pass
     return None
 
 

@@ -8,8 +8,7 @@ from types import BuiltinMethodType, MappingProxyType, MethodType
 from typing import Any
 
 from freetree import _native
-from freetree._base.errors import show, show_class
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary, show, show_class
 from freetree._core.key_order import order_keys
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, is_generated, slots_of
 from freetree._core.rules.sameness import is_cache, is_cached_hash, is_same, native_base, native_state
@@ -80,7 +79,8 @@ def _construct(cls: type, items: dict[Any, Any]) -> Any:
     try:
         mapping = cls(items)
     except Exception as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
         raise _call_refusal(cls, f"raised {show(error)}") from error
     if set(mapping) != keys:
         raise _call_refusal(cls, "gave other keys")
@@ -151,7 +151,8 @@ def _plan(mapping: Any, items: dict[Any, Any], slots: list[Any], shape: Shape) -
     try:  # a UserDict's constructor comes first, since it may work something out from the values
         _plan_calling(mapping, items, slots, shape)
     except TypeError as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
         if not isinstance(mapping, UserDict) or not _plan_filling(mapping, items, slots, shape):
             raise
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from freetree._arrays.equality import leaves_equal
 from freetree._arrays.facts import is_array
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
 
 Pair = tuple[Any, Any]
@@ -57,7 +57,8 @@ def native_state(value: Any) -> list[Any] | None:
         else:
             parts = base.__reduce_ex__(value, 4)
     except TypeError as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error):
+            raise
         return None
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
@@ -98,7 +99,8 @@ def is_same(ours: object, theirs: object, owners: Pair) -> bool:
         try:
             parts = _parts(a, b) if type(a) is type(b) and not isinstance(a, type) else None
         except (TypeError, ValueError, RuntimeError) as error:  # an == without a truth value
-            reraise_from_handler(error)
+            if not is_ordinary(error):
+                raise
             parts = None
         if parts is None:
             return False

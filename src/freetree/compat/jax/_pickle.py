@@ -16,12 +16,12 @@ from freetree._dialect import (
     NodeKind,
     dict_node,
     fold,
+    is_ordinary,
     node_class,
-    reraise_from_handler,
     show,
     walk_data,
 )
-from freetree.compat.jax._nodes import from_post_order, node_of
+from freetree.compat.jax._nodes import JaxRuntimeError, from_post_order, node_of
 
 Saved: TypeAlias = tuple[int, int, Any, type | None, int, int]
 
@@ -81,6 +81,7 @@ def load(*state: Any) -> Any:
         if [node[4:] for node in saved] != [node[4:] for node in save(treedef)]:
             raise ValueError("its counts of leaves and nodes are damaged")
     except (TypeError, ValueError, RuntimeError) as error:
-        reraise_from_handler(error)
+        if not (is_ordinary(error) or isinstance(error, JaxRuntimeError)):
+            raise
         raise ValueError(f"cannot load the treedef: {error}") from error
     return treedef

@@ -11,7 +11,6 @@ from freetree._dialect import (
     dict_node,
     fold,
     node_class,
-    reraise_from_handler,
     show,
     show_class,
     show_path,
@@ -101,5 +100,4 @@ def deserialize(registry: Registry, data: bytes) -> Any:
     try:
         return from_post_order(registry, [_record(node, table) for node in message.nodes])
     except ValueError as error:
-        reraise_from_handler(error)
         raise ValueError(f"Malformed pytree proto: {error}") from error

@@ -17,10 +17,10 @@ from freetree._dialect import (
     NodeKind,
     WalkRules,
     assemble,
+    is_ordinary,
     new_registry,
     open_level,
     registrations,
-    reraise_from_handler,
     show,
     show_class,
     walk_data,
@@ -247,7 +247,8 @@ class PyTreeRegistry(DialectRegistry):
         try:
             return tuple(sorted(range(len(keys)), key=keys.__getitem__))
         except Exception as error:
-            reraise_from_handler(error)
+            if not (is_ordinary(error) or isinstance(error, ArithmeticError)):
+                raise
             raise ValueError(
                 f"Comparator raised exception while sorting the dict keys {show(keys)}; use keys of one type, or an "
                 "OrderedDict"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, overload
 
-from freetree._dialect import reraise_from_handler, show, show_class
+from freetree._dialect import show, show_class
 from freetree.compat.optree._kinds import (
     UNNAMED_FIELD,
     PyTreeKind,
@@ -56,7 +56,6 @@ class PyTreeEntry:
         try:
             return obj[self.entry]
         except TypeError as error:
-            reraise_from_handler(error)
             raise TypeError(
                 f"cannot fetch the child {show(self.entry)} of {show_class(type(obj))} by subscript; register the "
                 "class with a path_entry_type that can, such as GetAttrEntry"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from freetree._dialect import reraise_from_handler
+from freetree._dialect import is_ordinary
 
 __all__ = ["safe_zip", "total_order_sorted", "unzip2"]
 
@@ -19,17 +19,20 @@ def total_order_sorted(
     >>> total_order_sorted(["b", 2, "a", 1])
     [1, 2, 'a', 'b']
     """
-    items: list[Any] = list(iterable)
+    items = list(iterable)
+    values: list[Any] = items if key is None else list(map(key, items))
 
-    def by_class(item: T) -> tuple[str, Any]:
-        value = item if key is None else key(item)
+    def by_class(index: int) -> tuple[str, Any]:
+        value = values[index]
         return f"{type(value).__module__}.{type(value).__qualname__}", value
 
-    for attempt in key, by_class:
+    attempts: list[Callable[[int], Any]] = [values.__getitem__, by_class]
+    for attempt in attempts:
         try:
-            return sorted(items, key=attempt, reverse=reverse)
+            return [items[index] for index in sorted(range(len(items)), key=attempt, reverse=reverse)]
         except TypeError as error:
-            reraise_from_handler(error)
+            if not is_ordinary(error):
+                raise
     return items
 
 

@@ -5,7 +5,7 @@ import math
 from enum import Enum
 from typing import Any
 
-from freetree._dialect import reraise_from_handler, show
+from freetree._dialect import show
 from freetree._dialect.stored import Codec, Form, find_global
 
 
@@ -50,8 +50,7 @@ def _has_name(key: Any) -> bool:
     """JSON would write a member of an IntEnum or StrEnum as its bare value. It is named if that leads back to it."""
     try:
         return isinstance(key, Enum) and enum_object_hook(_describe(key)) is key
-    except ValueError as error:
-        reraise_from_handler(error)
+    except ValueError:
         return False
 
 

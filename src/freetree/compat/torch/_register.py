@@ -29,7 +29,6 @@ def _rule(
     cls: type,
     flatten_fn: FlattenFn,
     unflatten_fn: UnflattenFn,
-    *,
     serialized_type_name: str | None = None,
     to_dumpable_context: ToDumpableContextFn | None = None,
     from_dumpable_context: FromDumpableContextFn | None = None,
@@ -69,15 +68,8 @@ def register_pytree_node(
     >>> tree_map(abs, Stack([-1, 2]))
     [1, 2]
     """
-    rule = _rule(
-        cls,
-        flatten_fn,
-        unflatten_fn,
-        serialized_type_name=serialized_type_name,
-        to_dumpable_context=to_dumpable_context,
-        from_dumpable_context=from_dumpable_context,
-        flatten_with_keys_fn=flatten_with_keys_fn,
-    )
+    stored = serialized_type_name, to_dumpable_context, from_dumpable_context
+    rule = _rule(cls, flatten_fn, unflatten_fn, *stored, flatten_with_keys_fn)
     if not registry._add_rule(rule, replace=False):
         raise ValueError(f"{cls} is already registered as a pytree node; register each type once")
 

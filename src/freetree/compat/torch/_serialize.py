@@ -13,7 +13,6 @@ from freetree._dialect import (
     Node,
     NodeKind,
     assemble,
-    reraise_from_handler,
     show,
     show_class,
 )
@@ -73,7 +72,6 @@ def _write_node(record: Node) -> dict[str, Any]:
         try:
             node["context"] = _encode(write_key(detail.keys) if kind in DICT_KINDS else context)
         except TypeError as error:
-            reraise_from_handler(error)
             advice = "register it with to_dumpable_context" if is_custom else "use other keys"
             raise TypeError(f"Unable to serialize the context of {show_class(cls)}: {error}; {advice}") from error
     return node
@@ -169,7 +167,6 @@ def _load(serialized: str, version: object) -> TreeSpec:
     except json.JSONDecodeError as error:
         raise ValueError(f"cannot load the spec: it is not valid JSON: {error}") from error
     except ValueError as error:
-        reraise_from_handler(error)
         raise ValueError(f"cannot load the spec: {error}") from error
 
 

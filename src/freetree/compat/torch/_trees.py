@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from types import UnionType
 from typing import Any, TypeAlias
 
+from freetree import StructureError
 from freetree._dialect import (
     NodeKind,
     registrations,
-    reraise_from_handler,
     show,
     show_class,
     show_path,
@@ -247,7 +247,6 @@ def _broadcast_to_and_flatten(tree: PyTree, treespec: TreeSpec, is_leaf: IsLeaf 
     full = tree_unflatten([0] * treespec.num_leaves, treespec)
     try:
         _, columns, _ = walks.align(registry, tree, is_leaf, (full,), walks.PLAIN)
-    except ValueError as error:
-        reraise_from_handler(error)
+    except StructureError:
         return None
     return [value for value, below in zip(*columns, strict=True) for _ in tree_leaves(below, is_leaf)]
