@@ -6,6 +6,7 @@ enum { IDLE, RUNNING, FINISHED };
 
 typedef struct {
     PyObject_HEAD
+    PyObject *weakrefs;
     atomic_int state;
     Py_ssize_t next; /* in the walk's leaves; those before it were handed out */
     ft_walk walk;    /* here it owns its registry and predicate */
@@ -16,6 +17,7 @@ PyObject *ft_iterator_new(ft_registry *registry, PyObject *tree, PyObject *is_le
     Iterator *self = PyObject_GC_New(Iterator, ft.iterator_type);
     if (self) {
         atomic_init(&self->state, IDLE);
+        self->weakrefs = NULL;
         self->next = 0;
         ft_walk_init(&self->walk, (ft_registry *)Py_NewRef(registry), tree, is_leaf, 0);
         Py_XINCREF(self->walk.is_leaf);
@@ -95,6 +97,7 @@ static void iterator_dealloc(Iterator *self)
 {
     PyObject_GC_UnTrack(self);
     Py_TRASHCAN_BEGIN(self, iterator_dealloc)
+    PyObject_ClearWeakRefs((PyObject *)self);
     iterator_clear(self);
     ft_free_instance((PyObject *)self);
     Py_TRASHCAN_END
@@ -102,9 +105,18 @@ static void iterator_dealloc(Iterator *self)
 
 int ft_iterator_setup(PyObject *module)
 {
+    static PyMemberDef members[] = {
+        {"__weaklistoffset__", T_PYSSIZET, offsetof(Iterator, weakrefs), READONLY, NULL},
+        {0},
+    };
     PyType_Slot slots[] = {
-        {Py_tp_iter, PyObject_SelfIter}, {Py_tp_iternext, iterator_next},   {Py_tp_traverse, iterator_traverse},
-        {Py_tp_clear, iterator_clear},   {Py_tp_dealloc, iterator_dealloc}, {0},
+        {Py_tp_iter, PyObject_SelfIter},
+        {Py_tp_iternext, iterator_next},
+        {Py_tp_traverse, iterator_traverse},
+        {Py_tp_clear, iterator_clear},
+        {Py_tp_dealloc, iterator_dealloc},
+        {Py_tp_members, members},
+        {0},
     };
     PyType_Spec spec = {
         "freetree._native.LeafIterator", sizeof(Iterator), 0,

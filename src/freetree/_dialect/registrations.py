@@ -15,7 +15,7 @@ from freetree._base.errors import show, show_class
 from freetree._core.register import flatten_static, unflatten_static
 from freetree._core.registry import Flatten, FlattenWithKeys, Registry, Unflatten, check_class, check_functions
 from freetree._core.rules import fields
-from freetree._core.rules.dataclasses import init_only_stores
+from freetree._core.rules.dataclasses import declared_fields, init_only_stores
 from freetree._core.rules.fields import is_namedtuple_class, is_structseq_class
 from freetree._ffi import lib
 from freetree._hole import HOLE_REGISTRATION
@@ -32,6 +32,7 @@ __all__ = [
     "by_functions",
     "check_class",
     "check_functions",
+    "declared_fields",
     "flatten_static",
     "has_keys",
     "is_namedtuple_class",

@@ -7,7 +7,9 @@ import os
 import pickle
 import time
 import typing
+import weakref
 from collections import UserDict, UserList, namedtuple
+from decimal import Decimal
 from importlib import import_module
 
 import attrs
@@ -51,6 +53,8 @@ def scope_of(library, namespace):
         **modules,
         "attrs": attrs,
         "typing": typing,
+        "weakref": weakref,
+        "Decimal": Decimal,
         "UserDict": UserDict,
         "UserList": UserList,
         "namedtuple": namedtuple,
@@ -204,6 +208,15 @@ lib.utils.safe_zip([1], [1, 2])
 lib.registry.DictMetaData("ab", original_keys="ba").original_keys, lib.registry.DictMetaData("ab") == ["a", "b"]
 lib.registry.DictMetaData("ab", original_keys="a")
 [(m.leaves(m.dataclasses.dataclass(new(a=1))()), m.functools.reduce(max, [1, 2]), m.structure(m.register_node_class(Old)()).namespace, m.register_node.get(Old).namespace, m.leaves(Old(), namespace="")[0].item, sorted(m.__all__), m.__version__) for m in [lib.pytree.reexport(namespace=ns, module=f"{ns}.of{len(lib.__name__)}")]]
+[(type(m) is lib.pytree.ReexportedModule, dir(m)) for m in [lib.pytree.reexport(namespace=ns, module=f"{ns}.in{len(lib.__name__)}")]]
+[(m.structure(m.register_node_class(Old)()).namespace, m.__all__, dir(m), m.more, m.__doc__, hasattr(m, "map")) for m in [lib.pytree.ReexportedModule("m", namespace=ns, original=lib.pytree, doc="Mine", __all__=["structure", "register_node_class"], __dir__=["structure", "map"], extra_members={"more": 1})]]
+lib.utils.total_order_sorted([2, 1], key=len)
+lib.utils.total_order_sorted([2], key=len)
+[(weakref.ref(leaves)() is leaves, weakref.ref(tree_iter([1]))()) for leaves in [tree_iter([1])]]
+[(tree_structure([1, ()]).child(index), tree_structure([1, ()]).entry(index)) for index in (new(__int__=lambda _: -1)(), Decimal(1), True)]
+tree_structure([1]).child(0.0)
+tree_structure([1]).entry("0")
+hash(tree_structure([1])) == hash(tree_structure([1], none_is_leaf=True))
 lib.pytree.reexport(namespace=ns, module="os")
 lib.pytree.reexport(namespace=ns, module="not a name")
 lib.pytree.reexport(namespace=1, module="unused")

@@ -1,6 +1,7 @@
 """Copies of the `pytree` module whose functions default to another namespace."""
 
 import sys
+from collections.abc import Iterable
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any
@@ -33,11 +34,31 @@ def _with_default(value: Any, namespace: str) -> Any:
     return call
 
 
-def _copy(original: ModuleType, name: str, namespace: str) -> ModuleType:
-    module = ModuleType(name, f"{original.__name__}, with {namespace!r} as the default namespace.")
-    names = [each for each in original.__all__ if each != "reexport"]
-    vars(module).update({each: _with_default(getattr(original, each), namespace) for each in names}, __all__=names)
-    return module
+class ReexportedModule(ModuleType):
+    """The public names of `original`, whose functions default to `namespace`.
+
+    >>> from freetree.compat.optree import pytree
+    >>> ReexportedModule("mine", namespace="mine", original=pytree, __all__=["leaves"]).leaves([1, None])
+    [1]
+    """
+
+    def __init__(
+        self,
+        /,
+        name: str,
+        *,
+        namespace: str,
+        original: ModuleType,
+        doc: str | None = None,
+        __all__: Iterable[str] | None = None,
+        __dir__: Iterable[str] | None = None,
+        extra_members: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(name, doc or f"{original.__name__}, with {namespace!r} as the default namespace.")
+        names = set(original.__all__) - {"reexport"} if __all__ is None else set(__all__)
+        listed = sorted(names.intersection(names if __dir__ is None else __dir__).union(extra_members or ()))
+        members = {each: _with_default(getattr(original, each), namespace) for each in names}
+        vars(self).update(members | (extra_members or {}), __all__=sorted(names), __dir__=listed.copy)
 
 
 def reexport(*, namespace: str, module: str | None = None) -> ModuleType:
@@ -54,9 +75,9 @@ def reexport(*, namespace: str, module: str | None = None) -> ModuleType:
     if not isinstance(module, str) or not all(part.isidentifier() for part in module.split(".")):
         raise ValueError(f"module must be a dotted name, got {show(module)}")
     pytree = sys.modules[f"{__package__}.pytree"]  # which imports this module
-    made = _copy(pytree, module, namespace)
-    parts = {part: _copy(getattr(pytree, part), f"{module}.{part}", namespace) for part in ("dataclasses", "functools")}
-    vars(made).update(parts, __version__=pytree.__version__)
+    copy = partial(ReexportedModule, namespace=namespace)
+    parts = {part: copy(f"{module}.{part}", original=getattr(pytree, part)) for part in ("dataclasses", "functools")}
+    made = copy(module, original=pytree, extra_members={**parts, "__version__": pytree.__version__})
     if any(part.__name__ in sys.modules for part in parts.values()) or sys.modules.setdefault(module, made) is not made:
         raise ValueError(f"a module named {module!r} exists already; pass another name as module=")
     sys.modules.update({part.__name__: part for part in parts.values()})

@@ -202,7 +202,8 @@ class PyTreeSpec(TreeDefBase):
     def __ne__(self, other: object, /) -> bool:
         return not self == other if isinstance(other, PyTreeSpec) else NotImplemented
 
-    __hash__ = TreeDefBase.__hash__
+    def __hash__(self, /) -> int:
+        return TreeDefBase.__hash__(self) ^ bool(self._registry.none_is_leaf)
 
     def __lt__(self, other: "PyTreeSpec", /) -> bool:
         return self.is_prefix(other, strict=True) if isinstance(other, PyTreeSpec) else NotImplemented
@@ -241,7 +242,8 @@ class PyTreeSpec(TreeDefBase):
         return self if not namespace or view.named else self._make([self], namespace)
 
     def _child_index(self, index: SupportsIndex) -> int:
-        if not -self.num_children <= (number := as_index(index)) < self.num_children:
+        by_int = not hasattr(index, "__index__") and hasattr(index, "__int__") and not isinstance(index, float)
+        if not -self.num_children <= (number := int(index) if by_int else as_index(index)) < self.num_children:
             raise IndexError(f"the treespec has {self.num_children} children, so {number} is out of range")
         return number % self.num_children
 

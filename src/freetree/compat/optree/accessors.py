@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, overload
 
-from freetree._dialect import show, show_class
+from freetree._dialect import registrations, show, show_class
 from freetree.compat.optree._kinds import (
     UNNAMED_FIELD,
     PyTreeKind,
@@ -234,17 +234,16 @@ class FieldEntry(GetAttrEntry):
 
     __slots__ = ()
     RECORD: ClassVar[str]  # the class attribute in which `register_node` leaves the child and metadata fields
-
-    def _declared(self) -> Iterable[Any]:
-        raise NotImplementedError
+    MARK: ClassVar[str]  # the attribute that such a class has
+    MADE_BY: ClassVar[str]
 
     @property
     def fields(self) -> tuple[str, ...]:
-        return tuple(field.name for field in self._declared())
+        return tuple(field.name for field in registrations.declared_fields(self.type) or ())
 
     @property
     def init_fields(self) -> tuple[str, ...]:
-        return tuple(field.name for field in self._declared() if field.init)
+        return tuple(field.name for field in registrations.declared_fields(self.type) or () if field.keyword)
 
     @property
     def children_fields(self) -> tuple[str, ...]:
@@ -273,9 +272,7 @@ class DataclassEntry(FieldEntry):
 
     __slots__ = ()
     RECORD = "__optree_dataclass_fields__"
-
-    def _declared(self) -> Iterable[Any]:
-        return dataclasses.fields(self.type)
+    MARK, MADE_BY = "__dataclass_fields__", "a dataclass; decorate it with @dataclass"
 
 
 def _entry_class(cls: type) -> type[PyTreeEntry]:

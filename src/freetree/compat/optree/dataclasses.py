@@ -15,14 +15,19 @@ from dataclasses import (
     is_dataclass,
     replace,
 )
-from operator import attrgetter
 from typing import Any, TypeVar, dataclass_transform, overload
 
-from freetree._dialect import registrations, show_class
-from freetree.compat.optree._fields import check_unregistered, checked_namespace, field_metadata, register_fields
+from freetree._dialect import registrations
+from freetree.compat.optree._fields import (
+    as_register_node,
+    check_unregistered,
+    checked_namespace,
+    field_metadata,
+    register_fields,
+    register_or_decorate,
+)
 from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE
 from freetree.compat.optree.accessors import DataclassEntry
-from freetree.compat.optree.registry import apply_or_decorate
 
 __all__ = [
     "KW_ONLY", "MISSING", "DataclassEntry", "Field", "FrozenInstanceError", "InitVar", "asdict", "astuple", "dataclass",
@@ -57,30 +62,7 @@ def field(
     return dataclasses.field(default=default, default_factory=default_factory, metadata=metadata, **options)
 
 
-def _register(cls: Any, namespace: str) -> Any:
-    if not is_dataclass(cls):
-        raise TypeError(f"{show_class(cls)} is not a dataclass; decorate it with @dataclass first")
-    declared: Any = cls
-    for name, each in declared.__dataclass_fields__.items():
-        if each._field_type is vars(dataclasses)["_FIELD_INITVAR"]:
-            raise TypeError(
-                f"{show_class(declared)} cannot be rebuilt, because it does not keep its InitVar {name!r}; make that a "
-                "field, or use register_pytree_node"
-            )
-    return register_fields(
-        declared,
-        fields(cls),
-        keyword=attrgetter("name"),
-        generated_init=declared.__dataclass_params__.init,
-        entry_class=DataclassEntry,
-        namespace=namespace,
-    )
-
-
-@overload
-def register_node(cls: str | None = None, /, *, namespace: str | None = None) -> Callable[[C], C]: ...
-@overload
-def register_node(cls: C, /, *, namespace: str) -> C: ...
+@as_register_node
 def register_node(cls: Any = None, /, *, namespace: str | None = None) -> Any:
     """Register a class that is a dataclass already. It is rebuilt by calling it with its fields as keywords.
 
@@ -89,7 +71,7 @@ def register_node(cls: Any = None, /, *, namespace: str | None = None) -> Any:
     >>> tree_structure(Box(1), namespace="boxes")
     PyTreeSpec(CustomTreeNode(Box[()], [*]), namespace='boxes')
     """
-    return apply_or_decorate(_register, cls, None if namespace is None else checked_namespace(namespace))
+    return register_or_decorate(DataclassEntry, cls, namespace)
 
 
 @overload
@@ -132,7 +114,7 @@ def dataclass(
         registrations.check_class(cls)
         check_unregistered(cls, DataclassEntry)
         home = checked_namespace(namespace)
-        return _register(define(cls), home)
+        return register_fields(DataclassEntry, define(cls), home)
 
     return decorate if cls is None else decorate(cls)
 
@@ -172,5 +154,4 @@ def make_dataclass(
         frozen=frozen, match_args=match_args, kw_only=kw_only, slots=slots, weakref_slot=weakref_slot, **options,
     )  # fmt: skip
     cls.__module__ = module or sys._getframe(1).f_globals.get("__name__", "__main__")
-    registered: type = _register(cls, home)
-    return registered
+    return register_fields(DataclassEntry, cls, home)

@@ -4,6 +4,7 @@ from freetree.compat.optree import dataclasses as dataclasses
 from freetree.compat.optree import functools as functools
 from freetree.compat.optree import ops as _ops
 from freetree.compat.optree import registry as _registry
+from freetree.compat.optree._reexport import ReexportedModule as ReexportedModule
 from freetree.compat.optree._reexport import reexport
 from freetree.compat.optree.typing import PyTreeEntry, PyTreeKind, PyTreeSpec
 from freetree.compat.optree.version import __version__ as __version__

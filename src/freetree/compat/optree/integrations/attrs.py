@@ -1,7 +1,7 @@
 """attrs, whose decorators also register the class, and whose fields may be metadata."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar, dataclass_transform, overload
 
 import attrs as _attrs
@@ -25,8 +25,13 @@ from attrs import (
     validators,
 )
 
-from freetree._dialect import show_class
-from freetree.compat.optree._fields import checked_namespace, field_metadata, register_fields
+from freetree.compat.optree._fields import (
+    as_register_node,
+    checked_namespace,
+    field_metadata,
+    register_fields,
+    register_or_decorate,
+)
 from freetree.compat.optree.accessors import FieldEntry
 from freetree.compat.optree.registry import apply_or_decorate
 
@@ -49,9 +54,7 @@ class AttrsEntry(FieldEntry):
 
     __slots__ = ()
     RECORD = "__optree_attrs_fields__"
-
-    def _declared(self) -> Iterable[Any]:
-        return tuple(fields(self.type))
+    MARK, MADE_BY = "__attrs_attrs__", "an attrs class; decorate it with @attrs.define"
 
 
 def field(**kwargs: Any) -> Any:
@@ -64,23 +67,7 @@ def field(**kwargs: Any) -> Any:
     return _attrs.field(metadata=field_metadata(*given), **kwargs)
 
 
-def _register(cls: Any, namespace: str) -> Any:
-    if not has(cls):
-        raise TypeError(f"{show_class(cls)} is not an attrs class; decorate it with @attrs.define first")
-    return register_fields(
-        cls,
-        fields(cls),
-        keyword=lambda field: getattr(field, "alias", field.name.lstrip("_")),  # from attrs 22.2
-        generated_init="__attrs_init__" not in vars(cls),
-        entry_class=AttrsEntry,
-        namespace=namespace,
-    )
-
-
-@overload
-def register_node(cls: str | None = None, /, *, namespace: str | None = None) -> Callable[[C], C]: ...
-@overload
-def register_node(cls: C, /, *, namespace: str) -> C: ...
+@as_register_node
 def register_node(cls: Any = None, /, *, namespace: str | None = None) -> Any:
     """Register a class that is an attrs class already. It is rebuilt by calling it with its fields as keywords.
 
@@ -89,7 +76,7 @@ def register_node(cls: Any = None, /, *, namespace: str | None = None) -> Any:
     >>> tree_leaves(Box(1), namespace="boxes")
     [1]
     """
-    return apply_or_decorate(_register, cls, None if namespace is None else checked_namespace(namespace))
+    return register_or_decorate(AttrsEntry, cls, namespace)
 
 
 @overload
@@ -109,7 +96,9 @@ def define(cls: Any = None, /, *, namespace: str, **kwargs: Any) -> Any:
     Layer(weight=1.5, name='dense')
     """
     home = checked_namespace(namespace)
-    return apply_or_decorate(lambda cls, home: _register(_attrs.define(cls, **kwargs), home), cls, home)
+    return apply_or_decorate(
+        lambda cls, home: register_fields(AttrsEntry, _attrs.define(cls, **kwargs), home), cls, home
+    )
 
 
 mutable = define
