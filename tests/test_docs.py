@@ -21,21 +21,27 @@ MODULES = [
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "bridge.md"]
 
 
-def renamed_classes(module):
-    """Classes written in `module` that give a public module as their home, which doctest would pass over."""
-    source = Path(module.__file__).read_text("utf-8") if module.__file__.endswith(".py") else ""
-    classes = [value for value in vars(module).values() if isinstance(value, type)]
-    return [cls for cls in classes if cls.__module__ != module.__name__ and f"\nclass {cls.__name__}(" in source]
+def docstrings(path):
+    """Read from the source: doctest's finder passes over whatever gives another module, a public one, as its own."""
+    kinds = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, kinds) and ">>> " in (text := ast.get_docstring(node) or ""):
+            yield getattr(node, "name", path.name), node.body[0].lineno - 1, text
 
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_run(name):
     module = importlib.import_module(name)
-    finder, runner = doctest.DocTestFinder(), doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
-    tests = finder.find(module)
-    for cls in renamed_classes(module):
-        tests += finder.find(cls, module=False, globs=vars(module))
+    path = Path(module.__file__)
+    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
+    found = docstrings(path) if path.suffix == ".py" else ()
+    tests = [parser.get_doctest(text, vars(module), owner, str(path), line) for owner, line, text in found]
     assert [test.name for test in tests if runner.run(test).failed] == []
+
+
+def test_the_examples_of_public_functions_classes_and_methods_are_found():
+    found = {owner for path in Path(freetree.__file__).parent.rglob("*.py") for owner, _, _ in docstrings(path)}
+    assert {"tree_map", "StructureError", "imap", "hammer", "Partial"} <= found
 
 
 def test_the_examples_of_constants_aliases_and_c_types_run():

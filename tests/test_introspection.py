@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pkgutil
+import re
 import typing
 
 import pytest
@@ -36,7 +37,12 @@ def test_type_hints_resolve_and_the_source_is_the_objects_own(name):
             for method in filter(inspect.isfunction, vars(value).values()):  # the constructor and private ones too
                 if str(method.__module__).startswith("freetree"):
                     typing.get_type_hints(method)
-            assert f"class {value.__name__}" in inspect.getsource(value), value
+            # inspect seeks a class only in the file of its `__module__`, and a public module may just import it.
+            if re.search(rf"^class {value.__name__}\b", inspect.getsource(inspect.getmodule(value)), re.MULTILINE):
+                assert f"class {value.__name__}" in inspect.getsource(value), value
+            else:
+                with pytest.raises(OSError):
+                    inspect.getsource(value)
         else:
             assert f"def {value.__code__.co_name}(" in inspect.getsource(value), value
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from freetree import _moved  # noqa: F401
+from freetree import _moved, _public
 from freetree._base.errors import CycleError, StructureError
 from freetree._core.paths import KeyEntry, KeyPath, keystr
 from freetree._core.register import (
@@ -52,9 +52,7 @@ if TYPE_CHECKING:
     from freetree.parallel._coroutines import async_tree_map
     from freetree.parallel._failures import LeafErrors
 else:
-    from freetree._lazy import load as __getattr__  # noqa: F401
-    from freetree._lazy import names as __dir__  # noqa: F401
-
+    __getattr__, __dir__ = _public.load, _public.names
     del TYPE_CHECKING
 
 __version__ = "0.2.0"
@@ -124,3 +122,6 @@ __all__ = [
     "tree_update",
     "unregister_pytree_node",
 ]
+
+_moved.install()
+_public.publish(__name__)

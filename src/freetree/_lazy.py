@@ -1,13 +1,7 @@
 """Names that `freetree` exports but imports only when they are first used, to keep `import freetree` quick."""
 
-import sys
-from importlib import import_module
-from typing import Any
-
-from freetree._base.shutdown import allow_imports
-
 # Each is also imported under TYPE_CHECKING, and listed in __all__, in __init__.py.
-_HOMES: dict[str, str] = {
+HOMES = {
     "FrozenPyTree": "freetree.classes",
     "PyTree": "freetree.classes",
     "auto_pytree": "freetree.classes",
@@ -42,16 +36,3 @@ _HOMES: dict[str, str] = {
     "tree_update": "freetree._toolkit.update",
     "tree_summary": "freetree._toolkit.summary",
 }
-
-
-def load(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'freetree' has no attribute {name!r}")
-    allow_imports()
-    value = getattr(import_module(_HOMES[name]), name)
-    setattr(sys.modules["freetree"], name, value)
-    return value
-
-
-def names() -> list[str]:
-    return sorted({*vars(sys.modules["freetree"]), *_HOMES})

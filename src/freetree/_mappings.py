@@ -2,6 +2,10 @@
 
 from typing import Any, TypeAlias
 
+from freetree import _moved
+
+_moved.forward(__name__)
+
 Layer: TypeAlias = tuple[type, "Shape", dict[Any, Any]]  # with the items that earlier layers hide
 
 

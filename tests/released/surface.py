@@ -9,27 +9,24 @@ import pkgutil
 from importlib import import_module
 from inspect import Parameter
 
-MODULES = [
-    "freetree",
-    "freetree.classes",
-    "freetree.parallel",
-    "freetree.testing",
-    "freetree.compat.jax",
-    "freetree.compat.jax.pytree",
-    "freetree.compat.jax.tree",
-    "freetree.compat.jax.tree_util",
-    "freetree.compat.torch",
-]
+import freetree
+
+NEED_A_LIBRARY = ".integrations.jax", ".integrations.torch"
 PROTOCOLS = {f"__{name}__" for name in ("call", "len", "iter", "next", "getitem", "enter", "exit", "await")}
 POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 BY_KEYWORD = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
 VARIADIC = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
 
 
+def public_modules():
+    """Those that export names, apart from the two that need JAX or torch."""
+    names = ["freetree", *(module.name for module in pkgutil.walk_packages(freetree.__path__, "freetree."))]
+    names = [name for name in names if "._" not in name and not name.endswith(NEED_A_LIBRARY)]
+    return [module for module in map(import_module, names) if getattr(module, "__all__", None)]
+
+
 def unexported_classes():
     """The classes that users meet only as results."""
-    import freetree
-
     with freetree.TreeExecutor(1) as executor:
         found = {"future": type(executor.submit(abs, [1])), "differences": type(freetree.tree_diff(1, 2))}
         try:
@@ -96,7 +93,7 @@ def describe(name, value):
 
 
 def record():
-    for module in map(import_module, MODULES):
+    for module in public_modules():
         for name in module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
     for name, cls in unexported_classes().items():

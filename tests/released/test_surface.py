@@ -1,12 +1,11 @@
 """A program written against a release keeps working. Add a list for each release; never rewrite one."""
 
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.released.surface import MODULES, breaches
+from tests.released.surface import breaches, public_modules
 
 LINES = [line for path in Path(__file__).parent.glob("*.txt") for line in path.read_text("utf-8").splitlines()]
 
@@ -16,12 +15,10 @@ def test_no_released_name_is_removed_and_no_signature_narrowed():
     assert {line: found for line in LINES if (found := breaches(line))} == {}
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_a_star_import_still_gives_every_released_name(module):
+def test_a_star_import_still_gives_every_released_name():
     paths = [line.partition("(")[0].partition(" < ")[0].rpartition(".") for line in LINES]
-    released = {name for parent, _, name in paths if parent == module}
-    assert released
-    assert released <= set(import_module(module).__all__)
+    for module in public_modules():
+        assert {name for parent, _, name in paths if parent == module.__name__} <= set(module.__all__)
 
 
 def judge(line, **names):

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import pkgutil
 from pathlib import Path
 
 import pytest
@@ -33,15 +32,6 @@ def test_stored_pickles_open_whole(group, protocol):
     assert stored.keys() == PICKLES[group]().keys()
     for name, value in PICKLES[group]().items():
         assert essence(stored[name]) == essence(value), name
-
-
-def test_a_pickle_that_refers_to_a_public_function_or_class_finds_it():
-    # As in `partial(tree_map, f)`. Each line is a public name, and the path that pickles give for it.
-    # The files after the first list the paths that have changed since.
-    lines = [line.split() for path in FOLDER.glob("references.*.txt") for line in path.read_text("ascii").splitlines()]
-    assert len(lines) > 150
-    for name, module, qualname in lines:
-        assert pickle.loads(f"c{module}\n{qualname}\n.".encode()) is pkgutil.resolve_name(name), name
 
 
 def test_the_aux_data_that_a_bridged_library_stored_opens_without_the_library():

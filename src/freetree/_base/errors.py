@@ -59,7 +59,7 @@ class CycleError(RecursionError):
     >>> loop["next"].append(loop)
     >>> tree_leaves(loop)
     Traceback (most recent call last):
-    freetree._base.errors.CycleError: the tree contains itself: the dict at the root comes up again at ['next'][0]; ...
+    freetree.CycleError: the tree contains itself: the dict at the root comes up again at ['next'][0]; ...
     """
 
     def __init__(self, message: str, *, path: KeyPath = ()) -> None:

@@ -1,5 +1,8 @@
 """Run a function over a tree's leaves on every core."""
 
+from freetree import _public
 from freetree.parallel._executor import TreeExecutor, parallel_tree_map
 
 __all__ = ["TreeExecutor", "parallel_tree_map"]
+
+_public.publish(__name__)

@@ -1,11 +1,10 @@
 """Which exception a job that went wrong ends with."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from freetree import _public
 from freetree._base.errors import note_leaf
 from freetree._base.signals import reraise_from_handler
 from freetree._native import TIMED_OUT, UNFINISHED
@@ -31,7 +30,7 @@ class LeafErrors(ExceptionGroup[Exception]):
     failures: dict[Any, Exception]
     """The exception for each failed leaf's path, or for each failed item's index."""
 
-    def derive(self, exceptions: Sequence[Exception], /) -> LeafErrors:  # type: ignore[override]
+    def derive(self, exceptions: Sequence[Exception], /) -> "LeafErrors":  # type: ignore[override]
         """Keep the attributes on the parts into which `except*` splits the group."""
         part = LeafErrors(self.message, exceptions)
         part.partial, part.failures = self.partial, self.failures
@@ -69,7 +68,9 @@ def stop_error(error: BaseException | None, stop: int, timeout: float) -> BaseEx
     return CancelledError("the job was cancelled before its leaves had all finished")
 
 
-def explain(plan: Plan, values: list[Any], failed: list[int], error: BaseException | None, stop: int) -> BaseException:
+def explain(
+    plan: "Plan", values: list[Any], failed: list[int], error: BaseException | None, stop: int
+) -> BaseException:
     """Return the exception for a map that was stopped or had failures.
 
     `values` has each row's result, exception or `UNFINISHED`, and `failed` the rows that raised, in ascending order.
@@ -85,7 +86,7 @@ def explain(plan: Plan, values: list[Any], failed: list[int], error: BaseExcepti
     return _collect(plan, plan.per_leaf(values), sorted({leaf for row in failed for leaf in plan.leaves_of(row)}), stop)
 
 
-def _collect(plan: Plan, values: list[Any], failed: list[int], stop: int) -> BaseException:
+def _collect(plan: "Plan", values: list[Any], failed: list[int], stop: int) -> BaseException:
     """Return the exception that carries each leaf's value: the group of failures, or else the timeout."""
     distinct: dict[int, Exception] = {}
     paths = plan.paths_of(failed)
@@ -115,10 +116,13 @@ def _collect(plan: Plan, values: list[Any], failed: list[int], stop: int) -> Bas
     return carrier  # type: ignore[no-any-return]
 
 
-def _by_path(plan: Plan, values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
+def _by_path(plan: "Plan", values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:
     """Return some leaves' values by path. Flat indices stand in for custom keys that repeat or do not hash."""
     chosen = [values[leaf] for leaf in leaves]
     with suppress(TypeError):
         if len(found := dict(zip(paths, chosen, strict=True))) == len(leaves):
             return found
     return dict(zip(plan.treedef._paths(tuple(leaves)), chosen, strict=True))
+
+
+_public.publish(__name__)

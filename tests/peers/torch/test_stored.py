@@ -1,8 +1,11 @@
 """torch's own specs hold freetree's aux data once a class is bridged, and users pickle those."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
+
+import torch
 
 PROGRAM = """
 import pickle, pathlib, freetree, torch.utils._pytree as real
@@ -17,3 +20,11 @@ assert stored.unflatten([0.5, 0.9, 0.999]) == {"optimizer": RUN.optimizer}
 
 def test_a_torch_spec_that_was_stored_with_a_bridged_class_opens():
     subprocess.run([sys.executable, "-c", PROGRAM], cwd=Path(__file__).parents[3], check=True)
+
+
+def test_stored_unravel_functions_restore_the_dtypes():
+    paths = [*Path(__file__).parents[2].glob("stored/*/unravel-torch.*.pickle")]
+    assert paths
+    for unravel in (one for path in paths for one in pickle.loads(path.read_bytes())):
+        leaves = [(leaf.dtype, leaf.tolist()) for leaf in unravel(torch.arange(3.0))]
+        assert leaves == [(torch.bfloat16, [0, 1]), (torch.float32, 2)]

@@ -1,5 +1,6 @@
 """optree 0.20's API on freetree's engine. `install()` makes `import optree` give it. See docs/migrating.md."""
 
+from freetree import _public
 from freetree.compat.optree import accessors as accessors
 from freetree.compat.optree import dataclasses as dataclasses
 from freetree.compat.optree import functools as functools
@@ -221,3 +222,5 @@ __all__ = [
     "treespec_tuple",
     "unregister_pytree_node",
 ]
+
+_public.publish(__name__)

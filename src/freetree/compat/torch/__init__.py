@@ -6,6 +6,7 @@
 {'w': ['1', '2'], 'b': 'None'}
 """
 
+from freetree import _public
 from freetree.compat.torch._handlers import (
     BUILTIN_TYPES,
     STANDARD_DICT_TYPES,
@@ -228,3 +229,5 @@ __all__ = [
     "treespec_pprint",
     "treespec_tuple",
 ]
+
+_public.publish(__name__)

@@ -56,7 +56,7 @@ class GetAttrKey:
 
 def to_native_key(key: Any) -> Any:
     """The engine's key for one of these, or for its namesake in torch. Other keys stand for themselves."""
-    if type(key).__module__ in (__name__, "torch.utils._pytree"):
+    if type(key).__module__ in ("freetree.compat.torch", "torch.utils._pytree"):
         match type(key).__name__:
             case "SequenceKey" if type(key.idx) is int:
                 return freetree.SequenceKey(key.idx)
