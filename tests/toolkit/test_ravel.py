@@ -94,3 +94,41 @@ def test_a_matrix_and_an_array_of_python_numbers_give_their_elements():
     vector, unravel = tree_ravel([np.matrix([[1, 2], [3, 4]])])
     assert (vector.tolist(), unravel(vector)[0].tolist()) == ([1, 2, 3, 4], [[1, 2], [3, 4]])
     assert tree_ravel([np.array([2**70], object), 1])[0].tolist() == [2**70, 1]
+
+
+def test_a_value_that_the_vector_cannot_hold_is_refused():
+    with pytest.raises(ValueError) as caught:
+        tree_ravel({"ids": [np.array([1]), np.array([2, 2**53 + 1])], "w": np.ones(2)})
+    assert str(caught.value) == (
+        "cannot ravel the leaf at ['ids'][1]: 9007199254740993 would become 9007199254740992.0 in float64; set it "
+        "aside with tree_partition, or convert the leaves to one dtype that suits all"
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "change"),
+    [
+        ("i8", 1.5, "1.5 would become 1 in int64"),
+        ("i8", 2.0**63, "9.223372036854776e+18 would become"),
+        ("i4", np.nan, "nan would become"),
+        ("u1", -1, "-1 would become 255"),
+        ("?", 2, "2 would become True"),
+        ("f4", 1j, "1j would become 0.0"),
+        (ml_dtypes.bfloat16, 1001, "1001 would become 1000.0"),
+    ],
+)
+def test_unravel_refuses_a_value_that_its_leaf_cannot_hold(dtype, value, change):
+    _, unravel = tree_ravel({"a": np.zeros(1, dtype), "b": np.zeros(2, dtype)})
+    with pytest.raises(ValueError) as caught:
+        unravel(np.array([0, 1, value]))
+    assert str(caught.value).startswith(f"cannot unravel the leaf at ['b']: {change}")
+
+
+def test_unravel_rounds_an_optimisers_floats_to_the_leaves_precision():
+    assert_trees_equal(tree_ravel([np.zeros(1, "f4")])[1](np.array([0.1])), [np.array([0.1], "f4")])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i4"])
+def test_a_mask_unravels_to_masks(dtype):
+    vector, unravel = tree_ravel([np.array([1, 2], "f4"), np.array(3, dtype)])
+    assert_trees_equal(unravel(vector > 1.5), [np.array([False, True]), np.array(True)])

@@ -55,8 +55,31 @@ NUMBERS = [st.booleans(), st.floats(), st.integers(-(2**63) - 1, 2**63), st.inte
 
 @given(st.one_of([st.lists(kind, min_size=1) for kind in [*NUMBERS, st.one_of(NUMBERS)]]), st.sampled_from([0, -1]))
 def test_columns_of_numbers_are_what_numpy_stacks(column, axis):
-    stacked, expected = tree_stack(column, axis=axis), np.stack(column, axis)
-    assert (stacked.dtype, repr(stacked.tolist())) == (expected.dtype, repr(expected.tolist()))
+    expected = np.stack(column, axis)
+    if any(ours != theirs and ours == ours for ours, theirs in zip(column, expected.tolist(), strict=True)):
+        with pytest.raises(ValueError, match="would become"):
+            tree_stack(column, axis=axis)
+    else:
+        stacked = tree_stack(column, axis=axis)
+        assert (stacked.dtype, repr(stacked.tolist())) == (expected.dtype, repr(expected.tolist()))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "change"),
+    [
+        (5, 2**63 + 1, "9223372036854775809 would become 9.223372036854776e+18 in float64"),
+        (0.5, 2**53 + 1, "9007199254740993 would become 9007199254740992.0"),
+        (np.zeros(2), np.array([1, 2**63 - 1]), "9223372036854775807 would become"),
+        (np.int64(-1), np.uint64(2**64 - 1), "18446744073709551615 would become"),
+        (np.zeros(1, ml_dtypes.float8_e4m3fn), np.array([19], "i1"), "19 would become 20.0"),
+        (np.array(["a"]), np.array([1]), "1 would become '1'"),
+        (np.array(["a"]), np.array([b"a"]), "b'a' would become 'a'"),
+    ],
+)
+def test_a_value_that_promotion_would_change_is_refused(first, second, change):
+    with pytest.raises(ValueError) as caught:
+        tree_stack([{"id": first}, {"id": first}, {"id": second}], axis=-1)
+    assert str(caught.value).startswith(f"cannot stack at ['id']: in sample 2, {change}")
 
 
 def test_small_arrays_are_joined_natively_and_large_ones_by_numpy():

@@ -29,21 +29,48 @@ class Memory(NamedTuple):
     writable: bool
 
 
-class Adapter(ABC):
+class Joining:
+    """How a library joins arrays. This is the array API standard's way, which is all that is known of most."""
+
+    def __init__(self, namespace: Any = None) -> None:
+        self._namespace = namespace
+
+    def namespace(self, arrays: Sequence[Any]) -> Any:
+        """The module whose functions take these arrays."""
+        return self._namespace
+
+    def asarray(self, value: Any, dtype: Any = None) -> Any:
+        """A number, or anyone's array, as an array of this library. Gradients and subclasses are kept."""
+        return self.namespace(()).asarray(value, dtype=dtype)
+
+    def stack(self, arrays: Sequence[Any], axis: int) -> Any:
+        """The arrays along a new axis, in the dtype that the library promotes them to."""
+        return self.namespace(arrays).stack(arrays, axis=axis)
+
+    def ravel(self, arrays: Sequence[Any]) -> Any:
+        """The arrays' elements end to end, promoted in the same way."""
+        namespace = self.namespace(arrays)
+        return namespace.concat([namespace.reshape(array, (-1,)) for array in arrays])
+
+
+class Adapter(Joining, ABC):
     """One library. Apart from `owns`, a method that takes an array takes only one that the adapter owns."""
 
     name: str  # of its module, which is also how users and files name it
+    title: str
+    _module: Any = None
 
     @property
     def module(self) -> Any:
         """The library, imported now if need be. This waits for another thread that is importing it."""
-        allow_imports()
-        try:
-            return import_module(self.name)
-        except ImportError as missing:
-            raise ImportError(
-                f"making these arrays needs {self.name} ({missing}); install freetree's extra `{self.name}`"
-            ) from missing
+        if self._module is None:
+            allow_imports()
+            try:
+                self._module = import_module(self.name)
+            except ImportError as missing:
+                advice = f"pip install 'freetree[{self.name}]'"
+                raise ImportError(f"making arrays of numbers needs {self.title}: {advice}") from missing
+        return self._module
 
     @abstractmethod
     def owns(self, value: object) -> bool:
@@ -75,11 +102,3 @@ class Adapter(ABC):
     @abstractmethod
     def from_bits(self, bits: Any, dtype: str) -> Any:
         """The inverse of `bits`, on the CPU or JAX's default device. It shares their memory where it can."""
-
-    @abstractmethod
-    def asarray(self, value: Any) -> Any:
-        """A number, or anyone's array, as an array of this library. Gradients and subclasses are kept."""
-
-    @abstractmethod
-    def stack(self, arrays: Sequence[Any], axis: int) -> Any:
-        """The arrays along a new axis, in the dtype that the library promotes them to."""

@@ -9,8 +9,9 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from freetree._arrays.facts import dtype_name, is_array, is_sparse, is_tensor
-from freetree._base.shutdown import allow_imports
+from freetree._arrays.facts import dtype_name, is_array, is_sparse
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.torch_tensors import TORCH
 
 _PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
 _BLOCK = 1 << 15  # elements that are worked on at a time, so that the temporaries stay in the cache
@@ -30,13 +31,6 @@ class Elements(NamedTuple):
     places: Any = None  # for sparse arrays, which are only their stored elements here: the index of each
 
 
-def _numpy() -> Any:
-    allow_imports()
-    import numpy
-
-    return numpy
-
-
 @cache
 def _has_numpy() -> bool:
     return find_spec("numpy") is not None
@@ -48,20 +42,17 @@ def offers_elements(value: Any) -> bool:
 
 
 def to_numpy(array: Any) -> Any:
-    if is_tensor(array):
-        array = array.detach()
-        array = array.dequantize() if array.is_quantized else array.to_dense()
-        narrow = array.is_floating_point() and array.element_size() < 4 and dtype_name(array) != "float16"
-        return (array.float() if narrow else array).numpy(force=True)  # NumPy has no bfloat16; widening is exact
+    if TORCH.owns(array):
+        return TORCH.to_numpy(array)
     if hasattr(type(array), "todense"):
         array = array.todense()
-    return array if hasattr(type(array), "filled") else _numpy().asarray(array)
+    return array if hasattr(type(array), "filled") else NUMPY.module.asarray(array)
 
 
 def _is_plain(array: Any) -> bool:
     """Whether NumPy's copy of an array would hold all that counts."""
     cls = type(array)
-    if is_tensor(array):
+    if TORCH.owns(array):
         return cls.__name__ in ("Tensor", "Parameter") and _has_numpy()
     if hasattr(cls, "__array_function__"):
         return cls.__module__.partition(".")[0] == "numpy"
@@ -72,16 +63,16 @@ def _is_plain(array: Any) -> bool:
 
 def _stored(array: Any) -> tuple[Any, Any]:
     """A sparse array's indices, a row for each stored element, and those elements."""
-    if is_tensor(array):
+    if TORCH.owns(array):
         array = array.detach().to_sparse_coo().coalesce()
         return to_numpy(array.indices()).T, to_numpy(array.values())
     array = array.tocoo()
-    return _numpy().array(array.coords if hasattr(array, "coords") else (array.row, array.col)).T, array.data
+    return NUMPY.module.array(array.coords if hasattr(array, "coords") else (array.row, array.col)).T, array.data
 
 
 def _line_up_sparse(a: Any, b: Any) -> tuple[Any, Any, Any] | None:
     """Both arrays' elements wherever either stores one, and those places. None if they are stored too differently."""
-    numpy = _numpy()
+    numpy = NUMPY.module
     (our_places, ours), (their_places, theirs) = _stored(a), _stored(b)
     if ours.ndim != theirs.ndim or not our_places.shape[1]:
         return None
@@ -92,11 +83,11 @@ def _line_up_sparse(a: Any, b: Any) -> tuple[Any, Any, Any] | None:
     return sides[0], sides[1], places
 
 
-def _as_numbers(array: Any) -> Any:
+def as_numbers(array: Any) -> Any:
     """`array` in a dtype that NumPy does arithmetic in, or None if it does not hold numbers."""
     kind = getattr(array.dtype, "kind", "")
     if kind == "V" or getattr(array.dtype, "isbuiltin", 0) == 2:  # an added dtype, such as bfloat16
-        return array.astype("float64") if _numpy().can_cast(array.dtype, "float64") else None
+        return array.astype("float64") if NUMPY.module.can_cast(array.dtype, "float64") else None
     if kind == "f" and array.dtype.itemsize < 4:  # a difference could overflow, and a tolerance underflow
         return array.astype("float64")
     return array if kind in tuple("biufc") else None
@@ -112,16 +103,16 @@ def _by_operators(a: Any, b: Any, tolerance: Tolerance | None) -> Any:
     if dtype_name(equal) != "bool":
         raise TypeError(f"== gives {dtype_name(equal)} elements, which may be neither true nor false")
     unequal = ~equal & (ours | theirs)
-    if tolerance and is_tensor(a):
+    if tolerance and TORCH.owns(a):
         return unequal & ~a.isclose(b, *tolerance)
-    if tolerance and (numbers := _as_numbers(a)) is not None and unequal.any():
-        with _numpy().errstate(all="ignore"):
-            return unequal & ~_numpy().isclose(numbers, _as_numbers(b), *tolerance)
+    if tolerance and (numbers := as_numbers(a)) is not None and unequal.any():
+        with NUMPY.module.errstate(all="ignore"):
+            return unequal & ~NUMPY.module.isclose(numbers, as_numbers(b), *tolerance)
     return unequal
 
 
 def _by_numpy(a: Any, b: Any, tolerance: Tolerance | None, same: Callable[[Any, Any], bool]) -> Any:
-    numpy = _numpy()
+    numpy = NUMPY.module
     if fields := a.dtype.names:  # field by field, or one NaN would hide the rest of its record
         parts = [_by_numpy(a[field], b[field], tolerance, same) for field in fields]
         return sum(part.any(axis=tuple(range(a.ndim, part.ndim))) for part in parts) > 0
@@ -150,7 +141,7 @@ def compare_elements(
     None if there is no way to their elements, as for a description of an array.
     """
     places = None
-    plain = plain or (_is_plain(a) and _is_plain(b)) or is_tensor(a) != is_tensor(b)
+    plain = plain or (_is_plain(a) and _is_plain(b)) or TORCH.owns(a) != TORCH.owns(b)
     if is_sparse(a) and is_sparse(b) and (stored := _line_up_sparse(a, b)):
         a, b, places = stored
     elif not plain and (unequal := _by_operators(a, b, tolerance)) is not None:
@@ -166,7 +157,7 @@ def compare_elements(
 
 def count_unequal(elements: Elements) -> int:
     mask = elements.unequal
-    return int(_numpy().count_nonzero(mask) if type(mask).__module__ == "numpy" else mask.sum())  # ten times as fast
+    return int(NUMPY.module.count_nonzero(mask) if NUMPY.is_exact(mask) else mask.sum())  # ten times as fast
 
 
 class Error(NamedTuple):
@@ -176,7 +167,7 @@ class Error(NamedTuple):
 
 def _errors(x: Any, y: Any) -> tuple[Any, Any]:
     """`|x - y|` and `|x - y| / |y|`."""
-    numpy = _numpy()
+    numpy = NUMPY.module
     wide = y.astype(numpy.result_type(y, "float64"))
     if x.dtype.kind in "biu" and x.dtype == y.dtype:  # floats would round large ones
         absolute = (numpy.maximum(x, y).astype("uint64") - numpy.minimum(x, y).astype("uint64")).astype("float64")
@@ -187,7 +178,7 @@ def _errors(x: Any, y: Any) -> tuple[Any, Any]:
 
 def _largest(errors: Any, absolute: Any, unequal: Any) -> tuple[float, int]:
     """The largest error that is a number, among the unequal elements, and its index. Negative if there is none."""
-    numpy = _numpy()
+    numpy = NUMPY.module
     errors = numpy.where(unequal, numpy.fmax(numpy.where(numpy.isinf(absolute), absolute, errors), -1), -1)
     at = errors.argmax()
     return float(errors[at]), at
@@ -198,7 +189,7 @@ def largest_errors(elements: Elements) -> list[Error] | None:
     a, b, unequal, places = elements
     if not (_is_plain(a) and _is_plain(b)) or a.dtype.names:
         return None
-    numpy = _numpy()
+    numpy = NUMPY.module
     if hasattr(a, "filled") or hasattr(b, "filled"):
         unequal = unequal & ~(numpy.ma.getmask(a) | numpy.ma.getmask(b))
     ours, theirs, unequal = (numpy.asarray(array).reshape(-1) for array in (a, b, unequal))
@@ -207,7 +198,7 @@ def largest_errors(elements: Elements) -> list[Error] | None:
         if not unequal[block].any():
             continue
         with numpy.errstate(all="ignore"):
-            x, y = _as_numbers(ours[block]), _as_numbers(theirs[block])
+            x, y = as_numbers(ours[block]), as_numbers(theirs[block])
             if x is None or y is None:
                 return None
             absolute, relative = _errors(x, y)

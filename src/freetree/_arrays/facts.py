@@ -2,44 +2,34 @@
 
 import math
 import operator
-import sys
 from collections.abc import Hashable
 from typing import Any
 
 from freetree._arrays.libraries import adapter_of
-from freetree._base.shutdown import allow_imports
-from freetree._base.signals import reraise_from_handler
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.torch_tensors import TORCH
 
 
 def is_array(value: Any) -> bool:
     try:
         return not isinstance(value, type) and isinstance(value.shape, tuple) and value.dtype is not None
-    except Exception as error:  # not only AttributeError: a dict with attribute access raises KeyError
-        reraise_from_handler(error)
+    except (AttributeError, LookupError, TypeError, ValueError):  # a dict with attribute access raises KeyError
         return False
-
-
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    except RuntimeError:
+        if TORCH.owns(value):  # nested, so it has no one shape
+            return False
+        raise
 
 
 def is_sparse(value: Any) -> bool:
     """Whether it is a sparse array of torch's, or one like SciPy's."""
-    if is_tensor(value):
-        return value.layout is not sys.modules["torch"].strided and "sparse" in str(value.layout)
-    return hasattr(type(value), "tocoo")
+    return bool(TORCH.stored_parts(value)) if TORCH.owns(value) else hasattr(type(value), "tocoo")
 
 
 def stored_parts(array: Any) -> list[Any]:
     """The dense arrays that a sparse one is kept in, its values first. Nothing for any other value."""
-    if is_tensor(array):
-        if not is_sparse(array):
-            return []
-        if array.is_sparse:  # COO, whose public accessors refuse repeated indices
-            return [array._values(), array._indices()]
-        if str(array.layout).endswith("r"):
-            return [array.values(), array.crow_indices(), array.col_indices()]
-        return [array.values(), array.ccol_indices(), array.row_indices()]
+    if TORCH.owns(array):
+        return TORCH.stored_parts(array)
     if not hasattr(type(array), "todense") or not is_array(array):
         return []
     if getattr(array, "format", None) in ("dok", "lil"):  # made of Python's objects
@@ -87,10 +77,7 @@ def _item_size(dtype: Any) -> int | None:
     if isinstance(size, int):
         return size
     try:  # a name such as "float32", or a scalar class
-        allow_imports()
-        import numpy
-
-        return int(numpy.dtype(dtype).itemsize)
+        return int(NUMPY.module.dtype(dtype).itemsize)
     except (ImportError, TypeError, ValueError, SyntaxError):  # NumPy parses a name that has commas
         return None
 

@@ -9,7 +9,7 @@ from freetree._base.errors import clip
 
 
 class JaxAdapter(Adapter):
-    name = "jax"
+    name, title = "jax", "JAX"
 
     def owns(self, value: object) -> bool:
         return isinstance(value, imported("jax", "Array"))
@@ -42,11 +42,8 @@ class JaxAdapter(Adapter):
     def from_bits(self, bits: Any, dtype: str) -> Any:
         return self.module.device_put(NUMPY.from_bits(bits, dtype))
 
-    def asarray(self, value: Any) -> Any:
-        return self.module.numpy.asarray(value)
-
-    def stack(self, arrays: Sequence[Any], axis: int) -> Any:
-        return self.module.numpy.stack(arrays, axis)
+    def namespace(self, arrays: Sequence[Any]) -> Any:
+        return self.module.numpy
 
 
 JAX = JaxAdapter()

@@ -8,7 +8,7 @@ from freetree._base.errors import clip
 
 
 class TorchAdapter(Adapter):
-    name = "torch"
+    name = title = "torch"
 
     def owns(self, value: object) -> bool:
         return isinstance(value, imported("torch", "Tensor"))
@@ -60,11 +60,40 @@ class TorchAdapter(Adapter):
     def from_bits(self, bits: Any, dtype: str) -> Any:
         return self.module.from_numpy(bits.view(f"i{bits.itemsize}")).view(self.dtype(dtype))
 
-    def asarray(self, value: Any) -> Any:
-        return self.module.as_tensor(value)
+    def namespace(self, arrays: Sequence[Any]) -> Any:
+        return self.module
+
+    def asarray(self, value: Any, dtype: Any = None) -> Any:
+        return self.module.as_tensor(value, dtype=dtype)
 
     def stack(self, arrays: Sequence[Any], axis: int) -> Any:
-        return self.module.stack(arrays, axis)
+        return self.module.stack(arrays, axis)  # a class that overrides it may know the axis only as `dim`
+
+    def to_numpy(self, tensor: Any) -> Any:
+        """Its values, densely. NumPy has no bfloat16 and its like, so they are widened, which is exact."""
+        tensor = tensor.detach()
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4 and tensor.dtype is not self.dtype("float16")
+        return (tensor.float() if narrow else tensor).numpy(force=True)
+
+    def unwrap_to_numpy(self, tensor: Any) -> Any:
+        """`to_numpy`, which also works inside `grad` and `vmap`. The mapped axes come first."""
+        functorch = self.module._C._functorch
+        with self.module._C._DisableFuncTorch():
+            while functorch.is_functorch_wrapped_tensor(tensor):
+                axis, tensor = functorch.maybe_get_bdim(tensor), functorch.get_unwrapped(tensor)
+                tensor = tensor.movedim(axis, 0) if axis > 0 else tensor
+            return self.to_numpy(tensor)
+
+    def stored_parts(self, tensor: Any) -> list[Any]:
+        """The dense tensors that a sparse one is kept in, its values first. Nothing for any other."""
+        if tensor.layout is imported("torch", "strided") or "sparse" not in str(tensor.layout):
+            return []
+        if tensor.is_sparse:  # COO, whose public accessors refuse repeated indices
+            return [tensor._values(), tensor._indices()]
+        if str(tensor.layout).endswith("r"):
+            return [tensor.values(), tensor.crow_indices(), tensor.col_indices()]
+        return [tensor.values(), tensor.ccol_indices(), tensor.row_indices()]
 
 
 def _is_strided(tensor: Any) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 
 from freetree._arrays.facts import is_array, view_key
 from freetree._base.errors import show, show_path
-from freetree._base.signals import reraise_from_handler
 from freetree._checkpoints import record as checkpoint_record
 from freetree._checkpoints import safetensors_file
 from freetree._checkpoints.record import KEY, CheckpointRecord, RecordCodec, Value
@@ -65,7 +64,6 @@ def save(
             else:
                 written.append(codec.write(leaf))
         except ValueError as error:
-            reraise_from_handler(error)
             raise TypeError(f"at {show_path(treedef._leaf_paths([index], tree)[0])}, {error}") from None
     record = checkpoint_record.dump(codec, treedef, distinct(names), written)
     safetensors_file.write(path, tensors, {**metadata, KEY: record})
@@ -134,6 +132,5 @@ class Checkpoint:
             try:
                 made[key] = key[1].make(data, tensor.dtype, tensor.shape)
             except ValueError as error:
-                reraise_from_handler(error)
                 raise ValueError(f"the tensor {show(tensor.name)} cannot be read: {error}") from None
         return [made[key] for key in keys]

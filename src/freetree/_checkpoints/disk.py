@@ -10,8 +10,6 @@ from contextlib import contextmanager, suppress
 from io import FileIO
 from typing import TypeVar
 
-from freetree._base.signals import reraise_from_handler
-
 T = TypeVar("T")
 
 # Windows cannot replace a file that is open, if only by a virus scanner, nor open one that is being replaced.
@@ -57,6 +55,11 @@ def _sync(path: str, flags: int) -> None:
         os.close(descriptor)
 
 
+def _unless_the_systems(error: BaseException) -> None:
+    if getattr(error, "errno", None) is None:  # such as a signal handler's TimeoutError
+        raise error
+
+
 @contextmanager
 def replacing(path: str) -> Iterator[str]:
     """Gives a name to write to. If the block succeeds, that file is synced and takes the place of `path`."""
@@ -88,8 +91,8 @@ def replacing(path: str) -> Iterator[str]:
             reason = f"{reason} (if a program has the file open, or a tree from lazy=True maps it, close or drop that)"
         raise OSError(error.errno, reason, path) from None
     finally:
-        shutil.rmtree(scratch, onerror=lambda _call, _path, failure: reraise_from_handler(failure[1]))
+        shutil.rmtree(scratch, onerror=lambda _call, _path, failure: _unless_the_systems(failure[1]))
     try:
         _sync(folder, os.O_RDONLY)
     except OSError as error:  # not every system can sync a folder, and the file is already in place
-        reraise_from_handler(error)
+        _unless_the_systems(error)

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias, TypeVar, overload
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
 from freetree._base.shutdown import allow_imports
-from freetree._base.signals import reraise_from_handler
 from freetree._core.flat_names import flatten_with_names
 from freetree._toolkit.flat import tree_from_flat
 from freetree._toolkit.rename import Rename, renamed
@@ -43,7 +42,6 @@ def _naming(verb: str, path: FilePath) -> Iterator[str]:
     try:
         yield text
     except (TypeError, ValueError) as error:
-        reraise_from_handler(error)
         if type(error) in (TypeError, ValueError):
             error.args = (f"cannot {verb} {clip(text, 300)!r}: {error}",)
         raise

@@ -5,20 +5,17 @@ docs/formats.md specifies it.
 
 import json
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from enum import Enum
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip, show
-from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import default_registry
-from freetree._core.rules.fields import is_namedtuple_class
 from freetree._core.treedef import TreeDef
 from freetree._formats import treedef_json
-from freetree._formats.forms import CLASS_FORMS, TREEDEF_FORMS, TreeDefCodec, check_collisions
-from freetree._formats.names import Names, find_class, origin
+from freetree._formats.forms import CLASS_FORMS, COLLECTIONS, DICTS, TREEDEF_FORMS, TreeDefCodec, check_collisions
+from freetree._formats.names import Names, Origins, origin
 from freetree._formats.text_forms import TEXT_FORMS
 from freetree._formats.values import Form
 
@@ -31,13 +28,12 @@ _INDEX = re.compile(r"(?:^|\.)\d+(?:\.|$)")  # in a flat name
 class _Names(Names):
     """A node class, enum or namedtuple that has no name goes by its module and qualified name."""
 
-    @cached_property
-    def _registered(self) -> dict[str, type]:
-        return {origin(cls): cls for cls in self.registry.snapshot()}
+    def __init__(self) -> None:
+        super().__init__(default_registry)
+        self._origins = Origins(default_registry)
 
     def _claim_by_origin(self, name: str) -> bool:
-        cls = None if name in self.claimants else self._registered.get(name) or find_class(name)
-        if cls and (issubclass(cls, Enum) or is_namedtuple_class(cls) or self.registry.is_node(cls)):
+        if name not in self.claimants and (cls := self._origins.find(name, any_node=True)) is not None:
             self.claimants[name] = [cls]
         return name in self.claimants
 
@@ -71,13 +67,10 @@ def _container(tag: str, cls: type) -> Form:
     return Form({tag: list}, lambda value: type(value) is cls, write, read)
 
 
-_CONTAINERS = {"$list": list, "$set": set, "$frozenset": frozenset, "$dict": dict, "$ordered_dict": OrderedDict}
-
-
 class RecordCodec(TreeDefCodec):
     forms = (
         *TREEDEF_FORMS[:-1],
-        *(_container(tag, cls) for tag, cls in _CONTAINERS.items()),
+        *(_container(tag, cls) for tag, cls in (COLLECTIONS | DICTS).items() if cls is not tuple),
         *(form for form in CLASS_FORMS if form.tag not in ("$float", "$bytes")),
         *TEXT_FORMS,
         TREEDEF_FORMS[-1],  # anything else that is callable
@@ -86,7 +79,7 @@ class RecordCodec(TreeDefCodec):
     keeps_attributes = True
 
     def __init__(self) -> None:
-        super().__init__(_Names(default_registry))
+        super().__init__(_Names())
 
     def check_length(self, length: int) -> None:
         if length > self.max_length:
@@ -96,8 +89,8 @@ class RecordCodec(TreeDefCodec):
             )
 
     def write(self, value: Any) -> Any:
-        if type(value).__module__ == "numpy" and isinstance(size := getattr(value, "nbytes", 0), int):
-            self.count(size)
+        if NUMPY.owns(value) or NUMPY.is_scalar(value):
+            self.count(value.nbytes)
         return super().write(value)
 
 
@@ -106,7 +99,6 @@ def dump(codec: RecordCodec, treedef: TreeDef, names: Sequence[str], leaves: Seq
     try:
         nodes = treedef_json.dump_nodes(treedef, codec)
     except ValueError as error:
-        reraise_from_handler(error)
         raise TypeError(
             f"the structure cannot be stored: {error}. Or save tree_to_flat(tree), and load that with like="
         ) from None
@@ -114,7 +106,6 @@ def dump(codec: RecordCodec, treedef: TreeDef, names: Sequence[str], leaves: Seq
     try:
         return treedef_json.dump_document(codec, format=FORMAT, version=treedef_json.VERSION, nodes=nodes, leaves=pairs)
     except ValueError as error:
-        reraise_from_handler(error)
         raise TypeError(f"{error}{_heaviest(pairs)}") from None
 
 
@@ -141,7 +132,6 @@ class CheckpointRecord:
         try:
             self._nodes, pairs = treedef_json.load_document(text, self._codec, FORMAT, "nodes", "leaves")
         except ValueError as error:
-            reraise_from_handler(error)
             raise ValueError(f"its metadata {KEY!r} cannot be read: {error}") from None
         self.leaves: dict[str, str | Value] = {}  # a str is a tensor's name
         for pair in pairs:
@@ -177,6 +167,5 @@ def _guarded(what: str, function: Callable[..., Any], *args: Any) -> Any:
     except MemoryError:
         raise
     except Exception as error:
-        reraise_from_handler(error)
         reason = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
         raise ValueError(f"{what} cannot be rebuilt: {clip(reason, 600)}") from error

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
 from freetree._base.errors import show
-from freetree._base.signals import reraise_from_handler
 from freetree._checkpoints.disk import Reader
 from freetree._checkpoints.safetensors_file import File, Tensor
 from freetree._formats.json_text import parse, unique_keys
@@ -22,7 +21,6 @@ def _read_index(path: str, stack: ExitStack) -> tuple[dict[str, str], dict[str, 
     except UnicodeDecodeError as error:
         raise ValueError(f"{error}; save the index as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        reraise_from_handler(error)
         raise ValueError(f"it is not valid JSON: {error}") from None
     match index:
         case {"weight_map": dict(shards)} if all(type(shard) is str for shard in shards.values()):
@@ -66,7 +64,6 @@ def open_shards(index: str, stack: ExitStack) -> tuple[dict[str, Tensor], dict[s
                 files[path] = File(path, stack)
             by_shard[shard] = files[path]
         except ValueError as error:
-            reraise_from_handler(error)
             raise ValueError(f"for the shard {show(shard)}, {error}") from None
     tensors = {name: tensor for file in files.values() for name, tensor in file.tensors.items()}
     for name, shard in shards.items():

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from freetree._arrays.facts import dtype_name, has_elements
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip, show_class
-from freetree._base.signals import reraise_from_handler
-from freetree._formats.numpy_values import import_ml_dtypes
 
 # The header's code for each dtype that all three libraries have, under one name.
 _DTYPES = {
@@ -54,7 +53,6 @@ def to_memory(array: Any) -> tuple[str, Any]:
             array = array.detach().resolve_conj().resolve_neg().view(same_size).numpy(force=True)
         array = np.asarray(array)
     except (TypeError, RuntimeError) as error:  # sparse, traced, deleted, or without data
-        reraise_from_handler(error)
         raise ValueError(f"it is not a dense array with its data at hand: {clip(str(error), 200)}") from None
     return name, np.asarray(array, array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else None, "C")
 
@@ -84,8 +82,7 @@ class Kind(NamedTuple):
             tensor = torch.from_numpy(data.view(f"i{dtype.itemsize}").reshape(shape)).view(dtype).to(self.place)
             grad = self.requires_grad and (dtype.is_floating_point or dtype.is_complex)
             return torch.nn.Parameter(tensor, grad) if self.is_parameter else tensor.requires_grad_(grad)
-        is_extension = name.startswith(("bfloat", "float8"))
-        array = data.view(_dtype_in(import_ml_dtypes(name), name) if is_extension else name).reshape(shape)
+        array = data.view(NUMPY.dtype(name)).reshape(shape)
         if self.library == "jax":
             return self._to_jax(array)
         return array[()] if self.library == "scalar" else array

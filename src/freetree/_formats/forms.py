@@ -3,13 +3,13 @@
 import base64
 import math
 import re
-import sys
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
 from enum import Enum, Flag
 from types import EllipsisType, NoneType
 from typing import Any
 
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import show
 from freetree._base.shutdown import allow_imports
 from freetree._core.rules.fields import is_namedtuple_class
@@ -120,15 +120,14 @@ def _read_complex(parts: list[Any]) -> complex:
 
 def _numpy() -> Any:
     allow_imports()
-    from freetree._formats import numpy_values
+    from freetree._arrays import numpy_json
 
-    return numpy_values
+    return numpy_json
 
 
-def _numpy_class(name: str) -> Any:
-    """No value is NumPy's unless NumPy is imported."""
-    return getattr(sys.modules.get("numpy"), name, ())
-
+# The tags of the containers that JSON lacks, or would take for others.
+COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
+DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
 
 CLASS_FORMS = (
     atom("$float", float, repr, _read_float),
@@ -137,14 +136,14 @@ CLASS_FORMS = (
     atom("$ellipsis", EllipsisType, lambda _: None, lambda _: ..., NoneType),
     atom(
         "$array",
-        lambda value: type(value) is _numpy_class("ndarray"),
+        NUMPY.is_exact,
         lambda array: _numpy().write(array),
         lambda written: _numpy().read(written),
         object,
     ),
     atom(
         "$scalar",
-        lambda value: isinstance(value, _numpy_class("generic")),
+        NUMPY.is_scalar,
         lambda scalar: _numpy().write(scalar),
         lambda written: _numpy().read_scalar(written),
         object,
@@ -153,13 +152,13 @@ CLASS_FORMS = (
 NUMPY_TYPE_FORMS = (
     atom(
         "numpy.dtype",
-        lambda value: isinstance(value, _numpy_class("dtype")),
+        NUMPY.is_dtype,
         lambda dtype: _numpy().name_dtype(dtype),
         lambda name: _numpy().find_dtype(name),
     ),
     atom(
         "numpy.dtype.type",
-        lambda value: isinstance(value, type) and issubclass(value, _numpy_class("generic")),
+        NUMPY.is_scalar_class,
         lambda cls: _numpy().name_scalar_class(cls),
         lambda name: _numpy().find_dtype(name).type,
     ),

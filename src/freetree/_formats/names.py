@@ -3,11 +3,14 @@
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
+from enum import Enum
+from functools import cached_property
 from types import ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from freetree._base.errors import show
 from freetree._core.registry import Registry
+from freetree._core.rules.fields import is_namedtuple_class
 from freetree._core.rules.model_state import ModelState
 
 # Every registry knows these. Stored treedefs hold the names, so none can ever change.
@@ -58,6 +61,25 @@ def origin(named: Any) -> str:
     if not hasattr(named, "__qualname__"):
         return f"{show(named)} (id {id(named)})"
     return f"{getattr(named, '__module__', None)}.{named.__qualname__}"
+
+
+class Origins:
+    """Finds classes by their `origin`: a registry's own, and the enums and namedtuples of the imported modules."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    @cached_property
+    def _registered(self) -> dict[str, type]:
+        return {origin(cls): cls for cls in self._registry.snapshot()}
+
+    def find(self, name: str, *, any_node: bool = False) -> type | None:
+        """With `any_node`, also an imported class that is a node by a resolver, or as another's subclass."""
+        if name in self._registered:
+            return self._registered[name]
+        if (cls := find_class(name)) is None or issubclass(cls, Enum) or is_namedtuple_class(cls):
+            return cls
+        return cls if any_node and self._registry.is_node(cls) else None
 
 
 def check_rivals(name: str, rivals: list[Any]) -> None:

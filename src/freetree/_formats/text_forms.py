@@ -11,6 +11,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip, show
 from freetree._formats.forms import NUMPY_TYPE_FORMS
 from freetree._formats.values import Form, atom
@@ -98,4 +99,4 @@ _FORMS |= dict.fromkeys([type(Path()), Path, PurePath, os.PathLike], _PATH)
 
 def form_for_hint(cls: type) -> Form | None:
     """The form in which a bare string is read where a hint says `cls`."""
-    return NUMPY_TYPE_FORMS[0] if (cls.__module__, cls.__name__) == ("numpy", "dtype") else _FORMS.get(cls)
+    return NUMPY_TYPE_FORMS[0] if NUMPY.is_dtype_class(cls) else _FORMS.get(cls)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from freetree import _native
 from freetree._arrays.elements import Tolerance
 from freetree._arrays.equality import compare_leaves, unequal_entries
+from freetree._arrays.glance import suspects
 from freetree._base.errors import is_ordinary, show, show_class, show_path
 from freetree._core.mismatch import uncomparable_error
 from freetree._core.paths import KeyPath, key_value
@@ -17,7 +18,6 @@ from freetree._core.trees import IsLeaf
 from freetree._hole import HOLE
 from freetree._mappings import Shape
 from freetree._toolkit.difference import DifferenceKind, explain
-from freetree._toolkit.glance import suspects
 from freetree._toolkit.outline import Outline, Trail, path_of
 from freetree._toolkit.text import inert
 

@@ -7,28 +7,31 @@ from typing import Any
 from freetree import _native
 from freetree._arrays.facts import is_array
 from freetree._arrays.joining import (
-    as_arrays,
-    import_numpy,
+    axis_labels,
     is_numeric,
+    join_exactly,
     join_numbers,
     join_small,
-    library_of,
+    may_stack_themselves,
     pack_shape,
+    stack_batches,
+    stacks_itself,
 )
-from freetree._base.errors import show_class, show_path
-from freetree._core.records import Record
+from freetree._arrays.numpy_arrays import NUMPY, one_of_each_class
+from freetree._base.errors import show_apart, show_class, show_path
+from freetree._core.records import CLASS_KINDS, Record
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
 
-_SCALARS = bool, int, float, complex
+_NUMBERS = {bool, int, float, complex}
 
 
 def tree_stack(trees: Iterable[Any], *, axis: int = 0, is_leaf: IsLeaf = None, registry: Registry | None = None) -> Any:
     """Make one tree of several with the same structure, by stacking their leaves along a new axis.
 
     Each result is what `numpy.stack` gives, or what the arrays' own library does. Leaves that are neither numbers
-    nor arrays are gathered in a list.
+    nor arrays are gathered in a list. If promoting them to one dtype would change a value, that is a ValueError.
 
     >>> tree_stack([{"label": 3, "name": "cat"}, {"label": 5, "name": "dog"}])
     {'label': array([3, 5]), 'name': ['cat', 'dog']}
@@ -38,7 +41,7 @@ def tree_stack(trees: Iterable[Any], *, axis: int = 0, is_leaf: IsLeaf = None, r
     samples, axis = tuple(trees), index(axis)
     if not samples:
         raise ValueError("cannot stack no trees, because nothing gives the structure")
-    treedef, columns = _columns(samples, is_leaf, registry)
+    treedef, columns = _columns(samples, _sparing_batches(samples[0], is_leaf, registry), registry)
     stacked: list[Any] = []
 
     def place() -> str:
@@ -47,6 +50,18 @@ def tree_stack(trees: Iterable[Any], *, axis: int = 0, is_leaf: IsLeaf = None, r
     for column in columns:
         stacked.append(_stack(column, axis, place))
     return treedef.unflatten(stacked)
+
+
+def _sparing_batches(sample: Any, is_leaf: IsLeaf, registry: Registry | None) -> IsLeaf:
+    """`is_leaf`, and also true of nodes that stack themselves."""
+    if not may_stack_themselves():
+        return is_leaf
+    records = _native.structure(registry, sample, is_leaf)._records()
+    if not (
+        classes := {detail.cls for kind, _, detail, _ in records if kind in CLASS_KINDS and stacks_itself(detail.cls)}
+    ):
+        return is_leaf
+    return lambda node: type(node) in classes or (is_leaf is not None and is_leaf(node))
 
 
 def _columns(
@@ -66,32 +81,55 @@ def _columns(
 def _stack(column: tuple[Any, ...], axis: int, place: Callable[[], str]) -> Any:
     first = column[0]
     if axis == 0 and (joined := join_small(column)):
-        vector, shapes = joined
-        if shapes == pack_shape(first.shape) * len(column):
+        vector, packed = joined
+        if packed == pack_shape(first.shape) * len(column):
             return vector.reshape(len(column), *first.shape)
     if axis in (0, -1) and (vector := join_numbers(column)) is not None:
         return vector
     kinds = set(map(type, column))
-    if len(kinds) == 1 and type(first) in _SCALARS and axis in (0, -1):
-        return import_numpy().array(column)
-    if kinds == {str} or not _are_numeric(column, place):
+    if kinds <= _NUMBERS and axis in (0, -1):  # the usual mixture, which is quicker to compare as a list
+        vector = NUMPY.module.array(column)
+        if tuple(vector.tolist()) == column:
+            return vector
+    if kinds == {str} or not (stacks_itself(type(first)) or _are_numeric(column, place)):
         return list(column)
+    _check_alike(column, axis, place)
 
-    shapes_seen = [tuple(getattr(leaf, "shape", ())) for leaf in column]
-    for sample, shape in enumerate(shapes_seen):
-        if shape != shapes_seen[0]:
+    def refusal(sample: int, change: str) -> str:
+        return f"cannot stack at {place()}: in sample {sample}, {change}; give the samples one dtype that suits all"
+
+    def part(stacked: Any, sample: int) -> Any:
+        return stacked[(slice(None),) * (axis % stacked.ndim) + (sample, ...)]
+
+    try:
+        if stacks_itself(type(first)):
+            return stack_batches(column, axis, refusal)
+        return join_exactly(column, lambda library, arrays: library.stack(arrays, axis), part, refusal)[0]
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        if not str(error).startswith("cannot stack at "):
+            error.add_note(f"while stacking the leaves at {place()}")
+        raise
+
+
+def _check_alike(column: tuple[Any, ...], axis: int, place: Callable[[], str]) -> None:
+    shapes = [tuple(getattr(leaf, "shape", ())) for leaf in column]
+    for sample, shape in enumerate(shapes):
+        if shape != shapes[0]:
             raise ValueError(
-                f"cannot stack at {place()}: sample 0 has the shape {shapes_seen[0]}, but sample {sample} has "
+                f"cannot stack at {place()}: sample 0 has the shape {shapes[0]}, but sample {sample} has "
                 f"{shape}; pad or crop them to one shape"
             )
-    if not -len(shapes_seen[0]) - 1 <= axis <= len(shapes_seen[0]):
-        raise ValueError(f"cannot stack at {place()}: the shape {shapes_seen[0]} has no room for a new axis={axis}")
-    library = library_of(column)
-    try:
-        return library.stack(as_arrays(library, column), axis=axis)
-    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-        error.add_note(f"while stacking the leaves at {place()}")
-        raise
+    if not -len(shapes[0]) - 1 <= axis <= len(shapes[0]):
+        raise ValueError(f"cannot stack at {place()}: the shape {shapes[0]} has no room for a new axis={axis}")
+    if any(map(axis_labels, one_of_each_class(column))):
+        (first, labels), *others = [(sample, own) for sample, leaf in enumerate(column) if (own := axis_labels(leaf))]
+        for sample, own in others:
+            if own != labels and repr(own) != repr(labels):  # NaN may be a label
+                ours, theirs = show_apart(labels, own)
+                raise ValueError(
+                    f"cannot stack at {place()}: sample {first} has the labels {ours}, but sample {sample} has "
+                    f"{theirs}; align them first, or stack their to_numpy() to go by position"
+                )
 
 
 def _are_numeric(column: tuple[Any, ...], place: Callable[[], str]) -> bool:

@@ -3,9 +3,7 @@
 A value is written plainly where its hint tells the decoder what it was, and under a tag otherwise.
 """
 
-from collections import OrderedDict
 from enum import Enum
-from functools import cached_property
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,14 +12,14 @@ from freetree._core.registry import default_registry
 from freetree._core.rules.dataclasses import Field, declared_fields
 from freetree._core.rules.fields import class_attribute, is_namedtuple_class
 from freetree._core.rules.subclasses import family
-from freetree._formats import names
 from freetree._formats.forms import CLASS_FORMS
+from freetree._formats.forms import COLLECTIONS as COLLECTIONS
+from freetree._formats.forms import DICTS as DICTS
+from freetree._formats.names import Origins
 from freetree.classes._hints import ANY, Hint, Option, class_name, field_hints, is_subclass, namedtuple_hints
 
 MAX_DEPTH = 100
 SCALARS = frozenset({NoneType, bool, int, float, str})
-COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
-DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
 TAGS = frozenset({*COLLECTIONS, *DICTS, "$any", *(form.tag for form in CLASS_FORMS)})
 
 
@@ -113,12 +111,6 @@ def has_int_keys(keys: Hint) -> bool:
     return all(option.origin is not bool and issubclass(option.origin, int) for option in keys.options)
 
 
-def _loaded_class(name: str) -> type | None:
-    """The enum or namedtuple of this name, if its module is imported."""
-    found = names.find_class(name)
-    return found if found and (issubclass(found, Enum) or is_namedtuple_class(found)) else None
-
-
 _Fields: TypeAlias = list[tuple[Field, Hint]]
 
 
@@ -129,6 +121,7 @@ class Walk:
 
     def __init__(self, root: type) -> None:
         self.root = root
+        self._origins = Origins(default_registry)
         self._fields: dict[tuple[type, tuple[Hint, ...]], _Fields] = {}
         self._classes: dict[tuple[str, type], type | None] = {}
 
@@ -145,16 +138,12 @@ class Walk:
             self._fields[key] = field_hints(*key)
         return self._fields[key]
 
-    @cached_property
-    def _registered(self) -> dict[str, type]:
-        return {class_name(cls): cls for cls in default_registry.snapshot() if is_named(cls)}
-
     def find_class(self, name: str, base: type) -> type | None:
         """The newest class of this name that a file may ask for where the hint says `base`."""
         if (name, base) not in self._classes:
             kin = family(base) if is_named(base) and base is not Enum else []
             found = base if class_name(base) == name else {class_name(cls): cls for cls in kin}.get(name)
-            found = found or self._registered.get(name) or _loaded_class(name)
+            found = found or self._origins.find(name)
             self._classes[name, base] = found if found and is_named(found) and is_subclass(found, base) else None
         return self._classes[name, base]
 

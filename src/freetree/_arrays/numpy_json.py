@@ -3,30 +3,19 @@
 import base64
 import math
 import re
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
+from freetree._arrays.numpy_arrays import ADDED_DTYPE, NUMPY
 from freetree._base.errors import show
-from freetree._base.shutdown import allow_imports
 
 # Only dtypes whose bytes are the whole value: no objects, and none of the many other things that NumPy parses.
 _CODE = re.compile(r"[<>|](?:[biufcSUV][1-9][0-9]{0,7}|[mM]8(?:\[(?:[1-9][0-9]{0,8})?[A-Za-z]{1,2}\])?)")
-_EXTENSION = re.compile(r"bfloat16|float[468]_\w{1,20}|u?int[124]")  # NumPy knows these once ml_dtypes is imported
 _NAMES = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
 _NAMES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _MOST_AXES, _MOST_NESTING = 32, 3
-
-
-def import_ml_dtypes(name: str) -> Any:
-    """The module, for the sake of this dtype. Raises ValueError if it is missing."""
-    try:
-        allow_imports()
-        return import_module("ml_dtypes")
-    except ImportError as error:
-        raise ValueError(f"NumPy has no {name} without ml_dtypes ({error}); pip install ml_dtypes") from error
 
 
 def _shape(shape: Any) -> tuple[int, ...]:
@@ -37,8 +26,8 @@ def _shape(shape: Any) -> tuple[int, ...]:
 
 def _description(written: Any, nesting: int = 0) -> Any:
     """Checks a written dtype, and gives it the form of `dtype.descr`."""
-    if type(written) is str and _EXTENSION.fullmatch(written):
-        import_ml_dtypes(written)
+    if type(written) is str and ADDED_DTYPE.fullmatch(written):
+        NUMPY.dtype(written)  # which imports ml_dtypes
         return written
     if type(written) is str and _CODE.fullmatch(written):
         return written
@@ -71,7 +60,7 @@ def _as_lists(description: Any) -> Any:
 
 
 def _write_dtype(dtype: "np.dtype[Any]") -> Any:
-    written = _as_lists(dtype.descr) if dtype.names else dtype.name if _EXTENSION.fullmatch(dtype.name) else dtype.str
+    written = _as_lists(dtype.descr) if dtype.names else dtype.name if ADDED_DTYPE.fullmatch(dtype.name) else dtype.str
     if _read_dtype(written) != dtype:
         raise ValueError(f"the dtype {show(dtype)} would not come back the same")
     return written
@@ -126,6 +115,6 @@ def name_dtype(dtype: "np.dtype[Any]") -> str:
 
 def name_scalar_class(cls: type) -> str:
     name = cls.__name__.rstrip("_")  # bool_, before NumPy 2
-    if (name in _NAMES or _EXTENSION.fullmatch(name)) and find_dtype(name).type is cls:
+    if (name in _NAMES or ADDED_DTYPE.fullmatch(name)) and find_dtype(name).type is cls:
         return name
     raise ValueError(f"{show(cls)} is not the class of numbers of one size; store a numpy.dtype")

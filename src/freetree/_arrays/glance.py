@@ -1,13 +1,12 @@
 """Quick tests that find most equal leaves equal. What they pass over may be equal too: `compare_leaves` decides."""
 
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
+from freetree._arrays.adapter import imported
 from freetree._arrays.equality import SCALARS
-from freetree._base.signals import reraise_from_handler
 
 _SMALL = 1 << 14  # bytes: above this, copying two arrays to compare them costs more than it saves
 
@@ -22,7 +21,7 @@ def _same_bits(a: Any, b: Any) -> bool:
 
 
 def _same_jax_arrays(a: Any, b: Any) -> bool:
-    read = sys.modules["numpy"].asarray
+    read = imported("numpy", "asarray")
     return _same_bits(read(a), read(b))
 
 
@@ -31,10 +30,9 @@ def _same_tensors(a: Any, b: Any) -> bool:
 
 
 def _test_for(cls: type) -> Callable[[Any, Any], object]:
-    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
-    if cls in (getattr(numpy, "ndarray", None), getattr(numpy, "memmap", None)):
+    if cls in (imported("numpy", "ndarray"), imported("numpy", "memmap")):
         return _same_bits
-    if cls in (getattr(torch, "Tensor", None), getattr(getattr(torch, "nn", None), "Parameter", None)):
+    if cls in (imported("torch", "Tensor"), imported("torch.nn", "Parameter")):
         return _same_tensors
     if cls.__name__ == "ArrayImpl" and cls.__module__.startswith("jaxlib."):
         return _same_jax_arrays
@@ -53,7 +51,7 @@ def suspects(ours: Sequence[Any], theirs: Sequence[Any]) -> list[int]:
             try:
                 if test(a, b):
                     continue
-            except (RuntimeError, TypeError, ValueError) as error:  # such as sparse tensors, or two devices
-                reraise_from_handler(error)
+            except (RuntimeError, TypeError, ValueError):  # such as sparse tensors, or two devices
+                pass
         found.append(index)
     return found
