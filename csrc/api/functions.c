@@ -266,11 +266,12 @@ FUNCTION(align_labelled)
     return align_trees(args, count, true);
 }
 
-/* Has the treedef name the leaf in the current exception. Only an interruption takes that exception's place. */
+/* Has the treedef name the leaf in the current exception. Only an error that may be a signal handler's takes its place.
+ */
 FT_COLD static void blame_leaf(ft_treedef *treedef, Py_ssize_t index, PyObject *tree)
 {
     PyObject *error = PyErr_GetRaisedException(), *result = FT_UPCALL(treedef, FT_BLAME_LEAF, error, index, tree);
-    if (!result && ft_error_is_interruption()) {
+    if (!result && !ft_error_is_ordinary() && !ft_error_is_exhaustion()) {
         PyObject *interruption = PyErr_GetRaisedException();
         if (interruption != error) {
             PyException_SetContext(interruption, Py_NewRef(error));
@@ -385,36 +386,29 @@ FUNCTION(assemble)
     return registry ? (PyObject *)ft_assemble(registry, args[1]) : NULL;
 }
 
-static PyObject *set_record_type(PyObject *Py_UNUSED(module), PyObject *type)
+FUNCTION(set_up)
 {
-    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, &PyTuple_Type)) {
+    if (ft_check_arguments("set_up", count, 3) < 0 || !ft_registry_from(args[0])) {
+        return NULL;
+    }
+    if (!PyType_Check(args[2]) || !PyType_IsSubtype((PyTypeObject *)args[2], &PyTuple_Type)) {
         return PyErr_Format(PyExc_TypeError, "a record must be a tuple");
     }
-    ft.record_type = (PyTypeObject *)Py_NewRef(type); /* for good */
-    Py_RETURN_NONE;
-}
-
-static PyObject *set_hole(PyObject *Py_UNUSED(module), PyObject *hole)
-{
-    ft.hole = Py_NewRef(hole); /* for good */
-    Py_RETURN_NONE;
-}
-
-static PyObject *set_handler_check(PyObject *Py_UNUSED(module), PyObject *function)
-{
-    ft.reraise_from_handler = Py_NewRef(function); /* for good */
-    Py_RETURN_NONE;
-}
-
-static PyObject *set_default_registry(PyObject *Py_UNUSED(module), PyObject *argument)
-{
-    /* Calls borrow it, so it stays for good. A second copy of the package would register where no call looks. */
-    if (ft.default_registry) {
+    /* A second copy of the package would register where no call looks. */
+    if (ft.default_registry && ft.default_registry != args[0]) {
         return PyErr_Format(PyExc_ImportError, "freetree cannot be loaded twice in one process; do not reload its "
                                                "modules or remove them from sys.modules");
     }
-    ft.default_registry = Py_XNewRef(ft_registry_from(argument));
-    return Py_XNewRef(ft.default_registry);
+    /* Calls borrow these, so they stay for good. */
+    ft.default_registry = Py_NewRef(args[0]);
+    ft.hole = Py_NewRef(args[1]);
+    ft.record_type = (PyTypeObject *)Py_NewRef(args[2]);
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_ordinary(PyObject *Py_UNUSED(module), PyObject *error)
+{
+    return PyBool_FromLong(ft_is_ordinary((PyObject *)Py_TYPE(error)));
 }
 
 /* Only for the child of a fork, while it has one thread; see _base/forks.py. */
@@ -438,10 +432,8 @@ PyMethodDef ft_functions[] = {
     ENTRY(map),
     ENTRY(map_chosen),
     ENTRY(assemble),
-    {"set_record_type", set_record_type, METH_O, NULL},
-    {"set_hole", set_hole, METH_O, NULL},
-    {"set_handler_check", set_handler_check, METH_O, NULL},
-    {"set_default_registry", set_default_registry, METH_O, NULL},
+    ENTRY(set_up),
+    {"is_ordinary", is_ordinary, METH_O, NULL},
     {"reset_lock", reset_lock, METH_O, NULL},
     {0},
 };

@@ -93,6 +93,19 @@ static void merge(Sorter *sorter, Item *items, Py_ssize_t middle, Py_ssize_t cou
     }
 }
 
+/* Whether the current exception is a comparison's refusal. One that has passed through no Python code is, whatever its
+ * class: NumPy and Decimal have their own. */
+static bool means_no_order(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_TypeError) && !PyErr_ExceptionMatches(PyExc_ArithmeticError)) {
+        return ft_error_is_ordinary();
+    }
+    PyObject *error = PyErr_GetRaisedException(), *traceback = PyException_GetTraceback(error);
+    Py_XDECREF(traceback);
+    PyErr_SetRaisedException(error);
+    return !traceback || ft_error_is_ordinary();
+}
+
 int ft_sort_keys(PyObject *const *keys, Py_ssize_t count, uint32_t *order)
 {
     enum { RUN = 8 };
@@ -140,7 +153,7 @@ int ft_sort_keys(PyObject *const *keys, Py_ssize_t count, uint32_t *order)
     if (!sorter.failed) {
         return strict;
     }
-    if (!ft_error_is_ordinary()) {
+    if (!means_no_order()) {
         return -1;
     }
     PyErr_Clear();

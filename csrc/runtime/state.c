@@ -80,29 +80,11 @@ void ft_raise_from_current(PyObject *type, const char *format, ...)
     PyErr_SetRaisedException(error);
 }
 
-static bool is_exhaustion(void)
+bool ft_is_ordinary(PyObject *type)
 {
-    return PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError);
-}
-
-bool ft_error_is_interruption(void)
-{
-    if (is_exhaustion() || !PyErr_ExceptionMatches(PyExc_Exception)) {
-        return !is_exhaustion(); /* which leaves no room to ask */
-    }
-    PyObject *error = PyErr_GetRaisedException(), *none = PyObject_CallOneArg(ft.reraise_from_handler, error);
-    if (!none) {
-        Py_DECREF(error);
-        return !is_exhaustion();
-    }
-    Py_DECREF(none);
-    PyErr_SetRaisedException(error);
-    return false;
-}
-
-bool ft_error_is_ordinary(void)
-{
-    return !ft_error_is_interruption() && !is_exhaustion();
+    return !PyType_HasFeature((PyTypeObject *)type, Py_TPFLAGS_HEAPTYPE) && type != PyExc_Exception &&
+           PyErr_GivenExceptionMatches(type, PyExc_Exception) && !PyErr_GivenExceptionMatches(type, PyExc_OSError) &&
+           type != PyExc_MemoryError && type != PyExc_RecursionError;
 }
 
 int ft_check_arguments(const char *function, Py_ssize_t given, Py_ssize_t expected)

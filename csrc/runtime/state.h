@@ -31,10 +31,9 @@ typedef struct {
     PyTypeObject *key_types[4];
     PyTypeObject *key_order_type, *registration_type, *store_type, *registry_type, *treedef_type, *iterator_type;
     PyTypeObject *lazy_paths_type;
-    PyTypeObject *record_type; /* a named tuple, from Python */
+    PyTypeObject *record_type; /* this named tuple and the next two come from Python, through `set_up` */
     PyObject *default_registry;
-    PyObject *hole;                 /* from _hole.py */
-    PyObject *reraise_from_handler; /* from _base/signals.py */
+    PyObject *hole;
     PyObject *empty_tuple;
     PyObject *do_nothing; /* a Python function */
     newfunc python_new;   /* the tp_new of a class that defines __new__ in Python */
@@ -63,12 +62,28 @@ int ft_raise(PyObject *error);
 /* Raises a new exception whose cause is the current one. */
 void ft_raise_from_current(PyObject *type, const char *format, ...);
 
-/* Whether the current exception is Ctrl-C's or a signal handler's, which nothing may swallow or reword. Runs Python
- * code; should that be interrupted too, its exception becomes the current one. */
-bool ft_error_is_interruption(void);
+/* Whether an exception's class is one of the very ones with which Python refuses a value, such as TypeError, so that a
+ * fallback may take it for an answer. A class that a program defined is not, since a signal handler may have raised it.
+ * Nor are an OSError, which a timeout is, a bare Exception, and a lack of memory or stack. */
+bool ft_is_ordinary(PyObject *type);
 
-/* Whether it is neither that nor a lack of memory or stack, so that a fallback may swallow it. Runs Python code. */
-bool ft_error_is_ordinary(void);
+/* The next three are about the current exception. */
+
+FT_INLINE bool ft_error_is_ordinary(void)
+{
+    return ft_is_ordinary(PyErr_Occurred());
+}
+
+FT_INLINE bool ft_error_is_exhaustion(void)
+{
+    return PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError);
+}
+
+/* Whether it is Ctrl-C's, an exit or a timeout, which must not wait its turn. */
+FT_INLINE bool ft_error_is_interruption(void)
+{
+    return !PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_TimeoutError);
+}
 
 int ft_check_arguments(const char *function, Py_ssize_t given, Py_ssize_t expected);
 

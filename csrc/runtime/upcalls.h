@@ -33,9 +33,6 @@
 /* (items' failures, source's error, items fed, job's error, cancelled, collect) -> what it ends with, or None */
 #define FT_EXPLAIN_END "_explain", "(OOKOOO)"
 
-/* And one function, which _base/signals.py hands over at import, and only state.c calls:
- * ft.reraise_from_handler(exception) raises it again if a signal handler raised it. */
-
 /* Returns a new reference, or NULL. Any Python code may run. */
 #define FT_UPCALL(receiver, row, ...) PyObject_CallMethod((PyObject *)(receiver), row, __VA_ARGS__)
 

@@ -4,26 +4,23 @@
 #include "walk/custom.h"
 #include "walk/paths.h"
 
-/* The keys of a custom node that was read without them, for an error message. NULL if they cannot be had. */
+/* The keys of a custom node that was read without them, for an error message. */
 static PyObject *read_own_keys(ft_registration *registration, PyObject *container, Py_ssize_t arity)
 {
     ft_refs children;
     FT_VECTOR_INIT(&children);
     PyObject *keys = NULL, *aux = ft_read_custom(registration, container, arity, &children, &keys);
-    if (!aux && ft_error_is_ordinary()) {
-        PyErr_Clear();
-    }
     Py_XDECREF(aux);
     ft_refs_free(&children);
     return keys;
 }
 
-static PyObject *frame_key(ft_walk *walk, Py_ssize_t depth)
+static PyObject *frame_key(ft_walk *walk, Py_ssize_t depth, bool reread)
 {
     ft_frame *frame = &walk->frames.at[depth];
     const ft_node *node = &walk->draft.nodes.at[frame->node];
     PyObject *detail = walk->draft.refs.at[node->detail], *keys = Py_XNewRef(frame->own_keys);
-    if (!keys && ft_has_own_keys(node->kind, detail) &&
+    if (!keys && reread && ft_has_own_keys(node->kind, detail) &&
         !(keys = read_own_keys((ft_registration *)detail, frame->container, node->arity)) && PyErr_Occurred()) {
         return NULL;
     }
@@ -33,25 +30,39 @@ static PyObject *frame_key(ft_walk *walk, Py_ssize_t depth)
     return key;
 }
 
-PyObject *ft_ancestors_path(ft_walk *walk, Py_ssize_t depth)
+static PyObject *path_to(ft_walk *walk, Py_ssize_t depth, bool reread)
 {
     ft_refs keys;
     FT_VECTOR_INIT(&keys);
-    while (keys.size < depth && ft_refs_push(&keys, frame_key(walk, keys.size)) == 0) {
+    while (keys.size < depth && ft_refs_push(&keys, frame_key(walk, keys.size, reread)) == 0) {
     }
     PyObject *path = keys.size == depth ? ft_refs_pop_tuple(&keys, 0) : NULL;
     ft_refs_free(&keys);
     return path;
 }
 
+PyObject *ft_ancestors_path(ft_walk *walk, Py_ssize_t depth)
+{
+    return path_to(walk, depth, true);
+}
+
+/* If a custom node fails to give its keys, the path has flat indices, and that failure is the cause. */
 static int raise_cycle(ft_walk *walk, Py_ssize_t first, Py_ssize_t again)
 {
-    PyObject *path = ft_ancestors_path(walk, again);
+    PyObject *path = path_to(walk, again, true), *cause = NULL, *error = NULL;
+    if (!path && !ft_error_is_interruption()) {
+        cause = PyErr_GetRaisedException();
+        path = path_to(walk, again, false);
+    }
     if (path) {
-        ft_raise(FT_UPCALL(walk->registry, FT_EXPLAIN_CYCLE, path, first, Py_TYPE(walk->frames.at[first].container)));
+        error = FT_UPCALL(walk->registry, FT_EXPLAIN_CYCLE, path, first, Py_TYPE(walk->frames.at[first].container));
         Py_DECREF(path);
     }
-    return -1;
+    if (error && cause && PyExceptionInstance_Check(error)) {
+        PyException_SetCause(error, Py_NewRef(cause));
+    }
+    Py_XDECREF(cause);
+    return ft_raise(error);
 }
 
 int ft_ancestors_check(ft_walk *walk)

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from freetree import _moved, _public
+from freetree import _moved, _native, _public
+from freetree._base import shutdown as _shutdown
 from freetree._base.errors import CycleError, StructureError
 from freetree._core.paths import KeyEntry, KeyPath, keystr
+from freetree._core.records import Record as _Record
 from freetree._core.register import (
     register_dataclass,
     register_pytree_node,
@@ -27,7 +29,6 @@ from freetree._core.trees import (
     tree_structure,
     tree_unflatten,
 )
-from freetree._formats import plug as _plug  # noqa: F401
 from freetree._hole import HOLE
 from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
@@ -123,5 +124,8 @@ __all__ = [
     "unregister_pytree_node",
 ]
 
+# What must happen at import is called here, since Python may put off any import until its name is used.
+_native.set_up(default_registry, HOLE, _Record)
+_shutdown.take_note_at_exit()
 _moved.install()
 _public.publish(__name__)

@@ -26,4 +26,3 @@ HOLE = Hole()
 HOLE_REGISTRATION = _native.Registration(
     Hole, _native.CUSTOM, lambda hole: ((), None), lambda aux, children: HOLE, derived=True
 )
-_native.set_hole(HOLE)

@@ -222,10 +222,13 @@ def test_an_unnamed_registry_is_its_own_copy():
     assert copy.copy(registry) is copy.deepcopy(registry) is registry
 
 
-def test_an_ordered_dicts_attributes_are_pickled_if_they_can_be():
+def test_an_ordered_dicts_attributes_are_pickled_or_refused():
     state = OrderedDict(w=0)
-    state._metadata, state.hook = {"version": 1}, lambda: None
+    state._metadata = {"version": 1}
     assert vars(pickle.loads(pickle.dumps(ft.tree_structure(state))).unflatten([0])) == {"_metadata": {"version": 1}}
+    state.rows = iter(row for row in ())
+    with pytest.raises(TypeError, match="cannot pickle 'generator'"):
+        pickle.dumps(ft.tree_structure(state))
 
 
 def test_a_treedef_of_an_unnamed_registry_copies_but_does_not_pickle():

@@ -2,12 +2,10 @@
 
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
-from freetree import _native
-from freetree._base.signals import ignoring, reraise_from_handler
-
-_native.set_handler_check(reraise_from_handler)
+from freetree._native import is_ordinary as is_ordinary
 
 KeyPath: TypeAlias = tuple[Any, ...]
 """The way from a tree's root to a leaf or subtree: a tuple with a `KeyEntry` for each level.
@@ -67,18 +65,6 @@ class CycleError(RecursionError):
         self.path = path
 
 
-_ORDINARY = (
-    *(TypeError, ValueError, RuntimeError, NotImplementedError, AssertionError, AttributeError, NameError),
-    *(LookupError, KeyError, IndexError, ArithmeticError, OverflowError, ZeroDivisionError, StopIteration),
-)
-
-
-def is_ordinary(error: BaseException) -> bool:
-    """Whether `error` is of one of the very classes with which Python refuses a value. Any other, such as the timeout
-    that a signal handler raises, is somebody's own, and so is no answer from the code that it came out of."""
-    return type(error) in _ORDINARY
-
-
 def clip(text: str, most: int) -> str:
     """`text`, with its middle left out if it is longer than `most`."""
     keep = (most - 3) // 2
@@ -89,7 +75,8 @@ def _text_of(value: object, convert: Callable[[object], str]) -> str:
     try:
         return str.__str__(convert(value))
     except Exception as error:
-        reraise_from_handler(error)
+        if not is_ordinary(error) and not isinstance(error, RecursionError):
+            raise
         return f"<{type(value).__name__} object>"
 
 
@@ -103,7 +90,7 @@ _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 3, 80, 80
 
 
 def show(value: object) -> str:
-    """A short repr that cannot fail."""
+    """A short repr, also of an object whose own is broken."""
     return clip(_text_of(value, _SHORT.repr), 80)
 
 
@@ -123,7 +110,7 @@ def _narrow(a: Any, b: Any) -> tuple[str, Any, Any] | None:
 def show_apart(a: object, b: object) -> tuple[str, str]:
     """`show` for two unequal values. Where shortening hides the difference, it shows the parts that hold it."""
     where = ""
-    with ignoring(Exception):  # from the parts' own ==
+    with suppress(TypeError, ValueError, RuntimeError):  # from a part whose == has no truth value
         while show(a) == show(b) and len(where) < 80 and (found := _narrow(a, b)):
             step, a, b = found
             where += step
@@ -141,14 +128,14 @@ def show_class(cls: type) -> str:
 
 
 def show_path(path: KeyPath, most: int = 300) -> str:
-    """A `keystr` that is bounded and cannot fail, to follow the word "at"."""
+    """A `keystr` that is bounded, to follow the word "at"."""
     keys = path if len(path) <= 2 * most else path[:most] + path[-most:]
     return clip("".join(_text_of(key, str) for key in keys), most) if path else "the root"
 
 
 def add_note(error: BaseException, note: str) -> None:
     """Add a note, if the exception accepts notes and this is not among its latest."""
-    with ignoring(Exception):
+    with suppress(AttributeError, TypeError):  # it is frozen, or its notes are no list
         # Searching them all would be quadratic for one exception that many maps raise.
         if note not in getattr(error, "__notes__", ())[-32:]:
             error.add_note(note)
@@ -156,5 +143,4 @@ def add_note(error: BaseException, note: str) -> None:
 
 def note_leaf(error: BaseException, path: KeyPath) -> None:
     """Say in a note which leaf `error` came from."""
-    with ignoring(Exception):
-        add_note(error, f"while mapping the leaf at {show_path(path, 2000)}")
+    add_note(error, f"while mapping the leaf at {show_path(path, 2000)}")

@@ -18,13 +18,13 @@ _IMPORTERS = "path", "path_hooks", "path_importer_cache", "meta_path"
 # Python may free a module before the finalizers run, and a second copy would have other classes than users' objects
 # have. So these are kept. To keep all would change the order in which a program's own objects die.
 _KEPT = {"freetree", "abc", "collections", "dataclasses", "datetime", "decimal", "enum", "numbers", "numpy", "pathlib"}
+_KEPT.add("_signal")  # a second import of it, this late, crashes Python
 
 _importers: dict[str, Any] = {}
 _modules: dict[str, Callable[[], ModuleType | None]] = {}
 _kept: list[ModuleType] = []
 
 
-@atexit.register
 def _take_note() -> None:
     _importers.update({name: getattr(sys, name) for name in _IMPORTERS})
     for name, module in sys.modules.copy().items():
@@ -32,6 +32,10 @@ def _take_note() -> None:
             _modules[name] = weakref.ref(module)
             if name.partition(".")[0] in _KEPT:
                 _kept.append(module)
+
+
+def take_note_at_exit() -> None:
+    atexit.register(_take_note)
 
 
 def allow_imports() -> None:

@@ -19,7 +19,7 @@ MAX_CHOICES = 8  # for each structure
 _BYTES_PER_NAME = 160 + 40 * MAX_CHOICES  # beside its text: its str and its label, and its index in each choice
 
 
-class Names:
+class FlatNames:
     """The names of one structure's leaves, in leaf order. Two may be equal."""
 
     __slots__ = "__weakref__", "choices", "distinct", "nbytes", "texts"
@@ -73,7 +73,7 @@ def _spell(labels: Labels, separator: str) -> list[str]:
     return names
 
 
-class _Known(dict[tuple[Labels, str], Names]):
+class _Known(dict[tuple[Labels, str], FlatNames]):
     """Threads share this without a lock: at worst, two make the same names."""
 
 
@@ -81,11 +81,11 @@ _known = _Known()
 unlock_after_fork(_known)
 
 
-def names_of(labels: Labels, separator: str) -> Names:
+def names_of(labels: Labels, separator: str) -> FlatNames:
     key = labels, separator
     names = _known.get(key)
     if names is None:
-        names = Names(labels, separator)
+        names = FlatNames(labels, separator)
         if names.nbytes <= MAX_BYTES:
             others = _known.copy().values()
             if len(others) >= MAX_STRUCTURES or names.nbytes + sum(other.nbytes for other in others) > MAX_BYTES:
@@ -96,7 +96,7 @@ def names_of(labels: Labels, separator: str) -> Names:
 
 def flatten_with_names(
     tree: Any, separator: str = ".", is_leaf: Any = None, registry: _native.RegistryCore | None = None
-) -> tuple[Names, list[Any], TreeDef]:
+) -> tuple[FlatNames, list[Any], TreeDef]:
     """Each leaf's `keystr(path, simple=True, separator=separator)`, the leaves, and the structure."""
     treedef, (leaves,), _, labels = _native.align_labelled(registry, tree, is_leaf, (), _native.KEYS_ONLY, key_value)
     return names_of(labels, separator), leaves, treedef

@@ -6,7 +6,7 @@ from itertools import pairwise
 from numbers import Number, Real
 from typing import Any
 
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import is_ordinary
 
 
 def _strictly_sorted(indices: Iterable[int], key: Callable[[int], Any]) -> list[int] | None:
@@ -15,10 +15,10 @@ def _strictly_sorted(indices: Iterable[int], key: Callable[[int], Any]) -> list[
     try:
         order = sorted(indices, key=key)
         return order if all(key(a) < key(b) for a, b in pairwise(order)) else None
-    except (MemoryError, RecursionError):
-        raise
     except Exception as error:
-        reraise_from_handler(error)
+        # NumPy refuses with a TypeError of its own, and a Decimal's NaN with an ArithmeticError.
+        if not (is_ordinary(error) or isinstance(error, TypeError | ArithmeticError)):
+            raise
         return None
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from freetree import _native
-from freetree._base.errors import StructureError, show, show_apart, show_class, show_path
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import StructureError, is_ordinary, show, show_apart, show_class, show_path
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, LEAF_RECORD, Record, child_positions, node_class
 from freetree._mappings import Shape
@@ -204,7 +203,8 @@ def is_prefix(prefix: _native.TreeDefCore, full: _native.TreeDefCore) -> bool:
         try:
             order, differs = line_up(a, b, prefix._registry._pair_dicts)
         except (TypeError, ValueError, RuntimeError) as cause:
-            reraise_from_handler(cause)
+            if not is_ordinary(cause):
+                raise
             raise uncomparable_error(a, prefix._paths((i,), of_nodes=True)[0], cause) from cause
         if differs:
             return False

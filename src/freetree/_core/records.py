@@ -23,8 +23,6 @@ class Record(NamedTuple):
     aux: Any = None  # aux data, static fields, a default factory or a maxlen
 
 
-_native.set_record_type(Record)
-
 LEAF_RECORD = Record(_native.LEAF, 0)
 DICT_KINDS = frozenset({_native.DICT, _native.ORDERED_DICT, _native.DEFAULT_DICT, _native.FROZEN_DICT})
 CLASS_KINDS = frozenset({_native.NAMEDTUPLE, _native.DATACLASS, _native.CUSTOM})

@@ -10,11 +10,11 @@ from freetree import _native
 from freetree._base.errors import CycleError, show, show_class, show_path
 from freetree._base.forks import unlock_after_fork
 from freetree._core.key_order import order_keys
+from freetree._core.name_book import NameBook, claim
 from freetree._core.paths import KeyPath
 from freetree._core.records import BUILTIN_CLASSES, KIND_NAMES
 from freetree._core.rules import fields
 from freetree._core.rules.subclasses import inherit
-from freetree._core.storage import storage
 from freetree._core.treedef import TreeDef, TreeDefBase
 from freetree._core.unbridged import watch
 from freetree._ffi import ffi, lib
@@ -67,8 +67,7 @@ class Registry(_native.RegistryCore):
     _resolvers: list[Resolver]
     _listeners: list[Callable[[type], None]]  # told of each class that is registered here or inherits a registration
     _peers: tuple[str, ...] = ("jax", "torch")  # libraries whose nodes draw a warning when they are leaves here
-    _names: dict[str, tuple[int, Any]]  # from register_name, each with a number from `_ids` that dates it
-    _serialized_names: dict[str, None]  # those that registrations here have ever had
+    _book: NameBook
 
     def __new__(
         cls,
@@ -113,9 +112,8 @@ class Registry(_native.RegistryCore):
         self._builtins = frozenset(map(id, builtins))
         self._resolvers = []
         self._listeners = []
-        self._names = {}
-        self._serialized_names = {}
-        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners", "_names", "_serialized_names")
+        self._book = NameBook()
+        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners")
         if name is not None:
             claim_name(name, self)
         return self
@@ -176,11 +174,7 @@ class Registry(_native.RegistryCore):
         >>> from fractions import Fraction
         >>> Registry().register_name(Fraction, "fractions.Fraction")
         """
-        if not callable(cls):
-            raise TypeError(f"register_name takes a class or function and then its name, got {show(cls)} first")
-        if type(serialized_name) is not str:
-            raise TypeError(f"serialized_name must be a str, got {show(serialized_name)}")
-        storage.claim_name(self, cls, serialized_name, next(_ids))
+        claim(self, cls, serialized_name, next(_ids))
 
     def unregister(self, cls: type) -> None:
         """Remove this registry's own registration of `cls`. Existing treedefs keep working.
@@ -239,13 +233,10 @@ class Registry(_native.RegistryCore):
     # The table. A registration is in `_registrations` for at least as long as its id is in the table.
 
     def _add(self, registration: Registration, replace: bool = False) -> None:
-        cls, name = registration.cls, registration.serialized_name
-        if name is not None and type(name) is not str:
-            raise TypeError(f"serialized_name must be a str or None, got {show(name)}")
+        cls = registration.cls
+        self._book.reserve(registration.serialized_name)
         if id(cls) in self._builtins and not replace:
             raise ValueError(f"{show_class(cls)} is already a built-in node; pass replace=True to override it")
-        if name is not None:
-            self._serialized_names[name] = None
         new, expected = next(_ids), 0
         try:
             self._registrations[new] = registration
@@ -399,7 +390,6 @@ default_registry = Registry(name="default")
 >>> tree_leaves([1, None], registry=Registry(default_registry, none_is_leaf=True))
 [1, None]
 """
-_native.set_default_registry(default_registry)
 
 
 def registry_or_default(registry: Registry | None) -> Registry:

@@ -5,12 +5,11 @@ from itertools import islice
 from typing import Any, Self, cast
 
 from freetree import _native
-from freetree._base.errors import StructureError, note_leaf
-from freetree._base.signals import reraise_from_handler
+from freetree._base.errors import StructureError, add_note, is_ordinary, note_leaf, show
+from freetree._base.shutdown import allow_imports
 from freetree._core import mismatch
 from freetree._core.paths import KeyPath
 from freetree._core.records import DICT_KINDS, Record, fold, node_class, node_data, render, walk_data
-from freetree._core.storage import storage
 from freetree._hole import HOLE_REGISTRATION
 
 
@@ -20,7 +19,10 @@ class TreeDefBase(_native.TreeDefCore):
     __slots__ = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.reduce(self)
+        allow_imports()
+        from freetree._formats.treedef_pickle import dump, load
+
+        return load, dump(self)
 
     def __copy__(self) -> Self:
         return self
@@ -36,7 +38,14 @@ class TreeDefBase(_native.TreeDefCore):
         return self._records(position + 1)[position]
 
     def _blame_leaf(self, error: BaseException, index: int, tree: Any) -> None:
-        note_leaf(error, self._leaf_paths([index], tree)[0])
+        try:
+            (path,) = self._leaf_paths([index], tree)
+        except TimeoutError:
+            raise
+        except Exception as failure:  # a custom node's, which must not hide the leaf's
+            (path,) = self._paths((index,))
+            add_note(error, f"the leaf's path has flat indices, since reading its keys raised {show(failure)}")
+        note_leaf(error, path)
 
     def _explain_mismatch(
         self, position: int, kind: str, got: Any, subtree: Any, tree: Any, tree_index: int
@@ -54,7 +63,8 @@ class TreeDefBase(_native.TreeDefCore):
             try:
                 found = mismatch.difference(*records)
             except (TypeError, ValueError, RuntimeError) as cause:
-                reraise_from_handler(cause)
+                if not is_ordinary(cause):
+                    raise
                 return self._explain_uncomparable(position, cause)
             if found:
                 return self._explain_mismatch(position, *found, None, tree, tree_index)
@@ -179,7 +189,10 @@ class TreeDef(TreeDefBase):
         >>> tree_structure([0]).to_json()
         '{"format":"freetree.TreeDef","version":1,"nodes":[{"kind":"list","children":1},null]}'
         """
-        return storage.to_json(self)
+        allow_imports()
+        from freetree._formats.treedef_json import dump
+
+        return dump(self)
 
     @staticmethod
     def from_json(text: str | bytes | bytearray, registry: _native.RegistryCore | None = None) -> "TreeDef":
@@ -189,7 +202,10 @@ class TreeDef(TreeDefBase):
         >>> TreeDef.from_json(tree_structure({(0, 1): [0]}).to_json())
         TreeDef({(0, 1): [*]})
         """
-        return cast("TreeDef", storage.from_json(text, registry))
+        allow_imports()
+        from freetree._formats.treedef_json import load
+
+        return load(text, cast("Any", registry))
 
 
 def check_treedef(treedef: object, taker: str) -> _native.TreeDefCore:

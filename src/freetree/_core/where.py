@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, Union, get_origin
 
 from freetree import _native
 from freetree._base.errors import show
-from freetree._core.flat_names import Names, names_of
+from freetree._core.flat_names import FlatNames, names_of
 from freetree._core.globs import Glob
 from freetree._core.paths import KeyPath, key_value
 from freetree._core.selector import PathPattern, Selector
@@ -112,7 +112,7 @@ def _as_types(where: Any) -> Any:
     return None
 
 
-def _by_name(spec: Patterns, names: Names) -> tuple[int, ...]:
+def _by_name(spec: Patterns, names: FlatNames) -> tuple[int, ...]:
     if (indices := names.choices.get(spec)) is not None:
         return indices
     patterns, separator, required = spec

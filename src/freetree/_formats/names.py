@@ -1,7 +1,6 @@
 """The names by which stored forms know classes and functions. Finding one never imports a module."""
 
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
@@ -9,19 +8,10 @@ from types import ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 from freetree._base.errors import show
+from freetree._core.name_book import check_rivals, claims
+from freetree._core.name_book import origin as origin
 from freetree._core.registry import Registry
 from freetree._core.rules.fields import is_namedtuple_class
-from freetree._core.rules.model_state import ModelState
-
-# Every registry knows these. Stored treedefs hold the names, so none can ever change.
-_STANDARD = {
-    **{
-        f"builtins.{cls.__name__}": cls
-        for cls in (bool, bytearray, bytes, complex, dict, float, frozenset, int, list, set, str, tuple)
-    },
-    **{f"collections.{cls.__name__}": cls for cls in (Counter, OrderedDict, defaultdict, deque)},
-    "freetree.ModelState": ModelState,
-}
 
 
 def find_global(module: object, qualname: object) -> Any:
@@ -56,13 +46,6 @@ def find_class(name: str) -> type | None:
     return None
 
 
-def origin(named: Any) -> str:
-    """Where something was defined. A definition that runs again makes another object with the same origin."""
-    if not hasattr(named, "__qualname__"):
-        return f"{show(named)} (id {id(named)})"
-    return f"{getattr(named, '__module__', None)}.{named.__qualname__}"
-
-
 class Origins:
     """Finds classes by their `origin`: a registry's own, and the enums and namedtuples of the imported modules."""
 
@@ -82,30 +65,15 @@ class Origins:
         return cls if any_node and self._registry.is_node(cls) else None
 
 
-def check_rivals(name: str, rivals: list[Any]) -> None:
-    origins = sorted(set(map(origin, rivals)))
-    if len(origins) > 1:
-        raise ValueError(f"the name {show(name)} is claimed by both {origins[0]} and {origins[1]}; give each its own")
-
-
 class Names:
     """The names in a registry and its ancestors, as they were at one moment."""
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        # In rising precedence: parents first, then oldest first.
-        claims: list[tuple[str, Any]] = list(_STANDARD.items())
-        for member in reversed([*registry._chain()]):
-            own = {number: (given, named) for given, (number, named) in member._names.copy().items()}
-            for number, registration in member._registrations.copy().items():
-                # The one in force may be a replacement that came after the copy.
-                name = registration.serialized_name
-                if name is not None and (found := registry._find(registration.cls)) and found.serialized_name == name:
-                    own[number] = name, registration.cls
-            claims += [own[number] for number in sorted(own)]
-        self._name_by_id = {id(named): name for name, named in claims}
+        held = claims(registry)
+        self._name_by_id = {id(named): name for name, named in held}
         self.claimants: dict[str, list[Any]] = {}
-        for name, named in claims:
+        for name, named in held:
             self.claimants.setdefault(name, []).append(named)
         self._found: dict[str, Any] = {}
 
@@ -136,16 +104,3 @@ class Names:
                 "registered differently; make the tree and its treedef again"
             )
         return name
-
-
-def claim(registry: Registry, named: Any, name: str, date: int) -> None:
-    """Give `named` this name in `registry`, unless something of another origin has it."""
-    chain = [*registry._chain()]
-    if name in _STANDARD or any(name in member._serialized_names for member in chain):
-        rivals = Names(registry).claimants.get(name, [])  # the rare case, which looks at every registration
-    else:
-        rivals = [member._names[name][1] for member in chain if name in member._names]
-    check_rivals(name, [*rivals, named])
-    _, holder = registry._names.setdefault(name, (date, named))  # this decides a race
-    check_rivals(name, [holder, named])
-    registry._names[name] = date, named

@@ -12,7 +12,6 @@ from typing import Any
 from freetree import _native
 from freetree._base.errors import show, show_class
 from freetree._base.shutdown import allow_imports
-from freetree._base.signals import reraise_from_handler
 from freetree._core.records import CLASS_KINDS, DICT_KINDS, KIND_NAMES, KINDS_BY_NAME, LEAF_RECORD, Record
 from freetree._names import find_registry
 
@@ -35,18 +34,6 @@ def _save_detail(kind: int, detail: Any) -> tuple[Any, ...]:
     return _ProxyClass() if detail.cls is MappingProxyType else detail.cls, detail.fields, detail.static_fields
 
 
-def _pickles(value: object) -> bool:
-    allow_imports()
-    import pickle
-
-    try:
-        pickle.dumps(value)
-    except Exception as error:
-        reraise_from_handler(error)
-        return False
-    return True
-
-
 def dump(treedef: _native.TreeDefCore) -> tuple[int, str, tuple[Any, ...]]:
     """The arguments for `load`."""
     saved: dict[Any, Any] = {None: None}  # one object per detail, which pickle then writes once
@@ -54,8 +41,6 @@ def dump(treedef: _native.TreeDefCore) -> tuple[int, str, tuple[Any, ...]]:
     for kind, arity, detail, aux in treedef._records():
         if detail not in saved:
             saved[detail] = _save_detail(kind, detail)
-        if kind == _native.ORDERED_DICT and aux is not None:  # its attributes, which are no part of its structure
-            aux = tuple(filter(_pickles, aux)) or None
         nodes.append(None if kind == _native.LEAF else (KIND_NAMES[kind], arity, saved[detail], aux))
     return VERSION, treedef._registry._name_for_pickle(), tuple(nodes)
 
