@@ -1,17 +1,24 @@
-"""freetree's public names and signatures as lines of text, and the rule for what may become of a line.
+"""The names and signatures that freetree's docs show, as lines of text, and the rule for what may become of a line.
 
-To record a release, run this with it installed: `python -m tests.released.surface > tests/released/VERSION.txt`.
+The API reference shows what the public modules list in `__all__`, and `make docs` fails if it misses one.
+To record a release, install it on the oldest Python, and run
+`python -m tests.released.surface > tests/released/VERSION.txt`.
 """
 
 import ast
 import inspect
 import pkgutil
+import re
+import typing
+from enum import Enum
+from functools import cache
 from importlib import import_module
 from inspect import Parameter
 
 import freetree
 
 NEED_A_LIBRARY = ".integrations.jax", ".integrations.torch"
+UNDOCUMENTED = "freetree.classes", "freetree.parallel"  # the docs import their names from `freetree`
 PROTOCOLS = {f"__{name}__" for name in ("call", "len", "iter", "next", "getitem", "enter", "exit", "await")}
 POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 BY_KEYWORD = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
@@ -25,15 +32,14 @@ def public_modules():
     return [module for module in map(import_module, names) if getattr(module, "__all__", None)]
 
 
+@cache
 def unexported_classes():
     """The classes that users meet only as results."""
     with freetree.TreeExecutor(1) as executor:
-        found = {"future": type(executor.submit(abs, [1])), "differences": type(freetree.tree_diff(1, 2))}
-        try:
-            executor.map(abs, ["text"], errors="collect")
-        except ExceptionGroup as group:
-            found["failures"] = type(group)
-    return found
+        future, results, items = executor.submit(abs, [1]), executor.as_completed(abs, [1]), executor.imap(abs, [1])
+        list(zip(results, items, strict=True))
+    found = {"future": future, "results": results, "items": items, "differences": freetree.tree_diff(1, 2)}
+    return {name: type(value) for name, value in found.items()} | {"failures": freetree.LeafErrors}
 
 
 def find(name):
@@ -66,10 +72,10 @@ def plain(default):
 
 
 def signature_of(value):
-    """Without annotations. None for what is not called, or has a constructor that is not freetree's."""
+    """Without annotations, and with `**options` spelt out. None for what is not called, or is not made by us."""
     if isinstance(value, type):
         owner = next(base for base in value.__mro__ if {"__new__", "__init__"} & vars(base).keys())
-        if not is_ours(owner) or getattr(value, "_is_protocol", False):
+        if not is_ours(owner) or getattr(value, "_is_protocol", False) or issubclass(value, Enum):
             return None
     elif not inspect.isroutine(value):
         return None
@@ -77,14 +83,21 @@ def signature_of(value):
         parameters = inspect.signature(value).parameters.values()
     except ValueError:
         return None
-    return inspect.Signature([Parameter(p.name, p.kind, default=plain(p.default)) for p in parameters])
+    bare = [Parameter(p.name, p.kind, default=plain(p.default)) for p in parameters]
+    if inspect.isfunction(value) and is_ours(value) and bare and bare[-1].kind is Parameter.VAR_KEYWORD:
+        hint = typing.get_type_hints(value).get(bare[-1].name)
+        options = typing.get_args(hint)[0].__annotations__ if typing.get_origin(hint) is typing.Unpack else ()
+        bare[-1:-1] = [Parameter(name, Parameter.KEYWORD_ONLY, default=Opaque()) for name in options]
+    return inspect.Signature(bare)
 
 
 def describe(name, value):
     yield f"{name}{signature_of(value) or ''}"
     if isinstance(value, type) and is_ours(value):
         for base in value.__mro__[1:-1]:
-            if base.__module__ in ("builtins", "concurrent.futures._base", "freetree", "functools"):
+            if base.__name__ in freetree.__all__ and getattr(freetree, base.__name__) is base:
+                yield f"{name} < freetree.{base.__name__}"
+            elif base.__module__ in ("builtins", "concurrent.futures._base", "functools"):
                 yield f"{name} < {base.__module__}.{base.__name__}"
         members = {member for base in value.__mro__ if is_ours(base) for member in vars(base)}
         for member in sorted(members):
@@ -93,11 +106,23 @@ def describe(name, value):
 
 
 def record():
+    seen = set()
     for module in public_modules():
-        for name in module.__all__:
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+        for name in () if module.__name__ in UNDOCUMENTED else module.__all__:
+            value = getattr(module, name)
+            if is_ours(value) or inspect.ismodule(value) or not callable(value):
+                lines = list(describe(f"{module.__name__}.{name}", value))
+                yield from lines[:1] if id(value) in seen else lines  # a class's members once
+                seen.add(id(value))
+            else:
+                yield f"{module.__name__}.{name}"  # another package's, whose signature is its own affair
     for name, cls in unexported_classes().items():
-        yield from list(describe(name, cls))[1:]  # users do not call the class
+        if id(cls) not in seen:
+            yield from list(describe(name, cls))[1:]  # users do not call the class
+
+
+def keeps_default(was, heir):
+    return heir.default is not Parameter.empty and repr(was.default) in ("...", repr(heir.default))
 
 
 def narrowings(old, new):
@@ -118,7 +143,7 @@ def narrowings(old, new):
             yield f"{was.name} is gone, renamed or moved"
             continue
         heirs.add(heir.name)
-        if was.default is not Parameter.empty and repr(was.default) != repr(heir.default):
+        if was.default is not Parameter.empty and not keeps_default(was, heir):
             yield f"the default of {was.name} has changed"
     for parameter in now:
         if parameter.name not in heirs and parameter.default is Parameter.empty and parameter.kind not in VARIADIC:
@@ -140,6 +165,31 @@ def breaches(line, find=find):
     if (new := signature_of(value)) is None:
         return ["it has no signature now"]
     return list(narrowings(signature_of(eval(f"lambda {parameters[:-1]}: None")), new))
+
+
+def version(text):
+    return tuple(map(int, text.split(".")))
+
+
+def upgrade_steps(changelog, release):
+    """The items under "Upgrading", in the sections for the releases after this one."""
+    for heading, section in re.findall(r"^## ([\d.]+)(.*?)(?=^## |\Z)", changelog, re.MULTILINE | re.DOTALL):
+        if version(heading) > version(release):
+            yield from section.partition("\n### Upgrading\n")[2].partition("\n### ")[0].split("\n- ")[1:]
+
+
+def is_announced(line, breach, steps, find=find):
+    """Whether one step has, each in backticks, the line's full name and the parameter or base that the breach is of.
+
+    A step that names a class or module which is gone also covers what was in it.
+    """
+    name = re.match(r"[\w.]+", line)[0]
+    if breach == "it is gone":
+        parts = name.split(".")
+        owners = (".".join(parts[:end]) for end in range(1, len(parts) + 1))
+        return any(f"`{owner}`" in step for owner in owners if breaches(owner, find) for step in steps)
+    subject = re.sub(r"^(the default of |it no longer extends (\w+\.)*)", "", breach).partition(" ")[0]
+    return any(f"`{name}`" in step and (subject == "it" or f"`{subject}`" in step) for step in steps)
 
 
 if __name__ == "__main__":
