@@ -9,6 +9,7 @@ import pytest
 
 import freetree
 from freetree import _moved
+from freetree._formats.names import find_class
 from tests.stored.references import load
 from tests.support import run_script
 
@@ -28,6 +29,7 @@ def test_an_old_pickle_can_be_the_first_thing_to_import_freetree():
 def test_a_name_can_change_and_its_whole_package_can_go(monkeypatch):
     monkeypatch.setitem(_moved.MOVED, "freetree._gone.errors:Mismatch", "freetree:StructureError")
     try:
+        assert find_class("freetree._gone.errors.Mismatch") is freetree.StructureError  # as JSON names it
         assert load("freetree._gone.errors", "Mismatch") is freetree.StructureError
         with pytest.raises(AttributeError):
             load("freetree._gone.errors", "CycleError")

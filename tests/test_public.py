@@ -74,7 +74,11 @@ def test_importing_freetree_imports_no_lazy_name():
     [
         "freetree.tree_map(abs, [-1, freetree.HOLE]) == [1, freetree.HOLE]",
         "freetree.parallel_tree_map(abs, [-1]) == [1]",
+        "pickle.loads(pickle.dumps(freetree.tree_structure({'w': 0}))).unflatten([1]) == {'w': 1}",
+        "freetree.TreeDef.from_json(freetree.tree_structure([0]).to_json()).num_leaves == 1",
         "freetree.StructureError.__module__ == freetree.PyTree.__module__ == 'freetree'",
+        "__import__('freetree.testing').testing.hammer.__module__ == 'freetree.testing'",
+        "__import__('freetree.compat.optree').compat.optree.tree_map.__module__ == 'freetree.compat.optree'",
         "pickle.loads(b'cfreetree._trees\\ntree_map\\n.') is freetree.tree_map",
         "pickle.loads(b'cfreetree._mappings\\nresolve_mappings\\n.') is freetree.resolve_mappings",
     ],

@@ -12,12 +12,14 @@ from freetree._core.name_book import check_rivals, claims
 from freetree._core.name_book import origin as origin
 from freetree._core.registry import Registry
 from freetree._core.rules.fields import is_namedtuple_class
+from freetree._moved import locate
 
 
 def find_global(module: object, qualname: object) -> Any:
     """The object with this name, in a module that is already imported. Runs none of that module's code."""
     if not isinstance(module, str) or not isinstance(qualname, str):
         raise ValueError(f"a module and a name in it must be strings, got {show(module)} and {show(qualname)}")
+    module, qualname = locate(module, qualname)
     found: Any = sys.modules.get(module)
     if found is None:
         raise ValueError(f"it needs {show(qualname)} from a module that is not imported; import {show(module)} first")
