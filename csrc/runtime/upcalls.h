@@ -16,6 +16,8 @@
 #define FT_ORDER_KEYS "_order_keys", "(O)"
 /* (path, depth at which the container first came, its class) -> exception */
 #define FT_EXPLAIN_CYCLE "_explain_cycle", "(OnO)"
+/* (exception, path) -> None, having noted on the exception the path of the node that was refused */
+#define FT_BLAME_NODE "_blame_node", "(OO)"
 
 /* On a treedef. */
 

@@ -46,6 +46,24 @@ PyObject *ft_ancestors_path(ft_walk *walk, Py_ssize_t depth)
     return path_to(walk, depth, true);
 }
 
+FT_COLD void ft_ancestors_blame(ft_walk *walk)
+{
+    PyObject *kind = PyErr_Occurred();
+    if (!walk->frames.size || (kind != PyExc_ValueError && kind != PyExc_TypeError)) {
+        return;
+    }
+    PyObject *error = PyErr_GetRaisedException(), *path = ft_ancestors_path(walk, walk->frames.size);
+    PyObject *noted = path ? FT_UPCALL(walk->registry, FT_BLAME_NODE, error, path) : NULL;
+    PyObject *later = noted ? NULL : PyErr_GetRaisedException();
+    if (later && later != error) {
+        PyException_SetContext(later, Py_NewRef(error));
+    }
+    PyErr_SetRaisedException(later ? later : Py_NewRef(error));
+    Py_DECREF(error);
+    Py_XDECREF(noted);
+    Py_XDECREF(path);
+}
+
 /* If a custom node fails to give its keys, the path has flat indices, and that failure is the cause. */
 static int raise_cycle(ft_walk *walk, Py_ssize_t first, Py_ssize_t again)
 {

@@ -11,4 +11,7 @@ PyObject *ft_ancestors_path(ft_walk *walk, Py_ssize_t depth);
  * check for signals, so the check costs an acyclic tree next to nothing. */
 int ft_ancestors_check(ft_walk *walk);
 
+/* Notes the path of the node being visited on the exception that is set, if that is a refusal to read the node. */
+void ft_ancestors_blame(ft_walk *walk);
+
 #endif

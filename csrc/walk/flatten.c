@@ -366,8 +366,13 @@ FT_INLINE int open_container(ft_walk *walk, ft_kind kind, ft_type_entry *entry, 
     ft_node node = {.kind = kind, .first_leaf = (uint32_t)start};
     PyObject *own_keys = NULL;
     int status = -1;
-    if ((FT_UNLIKELY(walk->frames.size >= walk->depth_check) && check_depth(walk) < 0) ||
-        read_children(walk, kind, entry, object, &node, &own_keys) < 0 || FT_RESERVE(&walk->draft.nodes, 1) < 0) {
+    if (FT_UNLIKELY(walk->frames.size >= walk->depth_check) && check_depth(walk) < 0) {
+        goto release;
+    }
+    if (read_children(walk, kind, entry, object, &node, &own_keys) < 0 || FT_RESERVE(&walk->draft.nodes, 1) < 0) {
+        if (FT_HAS_REGISTRATION(kind)) {
+            ft_ancestors_blame(walk);
+        }
         goto release;
     }
     node.arity = (uint32_t)(walk->leaves.size - start);

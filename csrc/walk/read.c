@@ -194,7 +194,15 @@ static int call_guard(ft_registration *registration, PyObject *object)
 
 int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *out)
 {
-    return registration->guard != Py_None && call_guard(registration, tuple) < 0 ? -1 : ft_read_tuple(tuple, out);
+    if (FT_UNLIKELY(registration->guard != Py_None)) { /* a subclass, whose instances may have attributes */
+        PyObject *attributes = PyObject_GenericGetDict(tuple, NULL);
+        int status = !attributes ? -1 : PyDict_GET_SIZE(attributes) ? call_guard(registration, tuple) : 0;
+        Py_XDECREF(attributes);
+        if (status < 0) {
+            return -1;
+        }
+    }
+    return ft_read_tuple(tuple, out);
 }
 
 FT_INLINE void copy_slots(ft_registration *registration, PyObject *object, PyObject **to)

@@ -435,3 +435,34 @@ def test_a_class_tag_at_the_root_is_obeyed():
     part = holder(Base)(Derived(1, 2)).to_dict()["value"]
     assert Base.from_dict(part) == Derived.from_json(json.dumps(part)) == Derived(1, 2)
     assert "at the root, there is no class" in refusal(ValueError, Layer.from_dict, part)
+
+
+class Training(PyTree):
+    learning_rate: float = 0.1
+    seed: int = 0
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        *[(key, "learning_rate") for key in ("learning_rte", "learningRate", "LEARNING-RATE", "learning_rate ")],
+        *[(key, "seed") for key in ("sede", "seeds", "Seed")],
+    ],
+)
+def test_a_key_that_resembles_an_absent_field_is_refused(key, name):
+    assert refusal(ValueError, holder(Training).from_dict, {"value": {key: 1}}) == (
+        f"cannot load Typed: at .value, the key {key!r} is unknown, and the field {name!r} is absent; correct the key, "
+        "or remove it"
+    )
+    assert getattr(Training.from_dict({key: 1, name: 2}), name) == 2
+
+
+def test_a_key_that_resembles_no_absent_field_is_ignored():
+    assert Training.from_dict({"comment": "", "lr_schedule": 1, "speed_limit": 2, 3: 4, "x" * 10**6: 5}) == Training()
+
+
+def test_a_further_attribute_is_kept_by_replace_and_refused_by_json():
+    training = Training()
+    training.run_dir = "x"
+    assert vars(training.replace(seed=1)) == {"learning_rate": 0.1, "seed": 1, "run_dir": "x"}
+    assert "'run_dir' is not a field" in refusal(TypeError, training.to_dict)

@@ -183,18 +183,15 @@ def test_defect_static_fields_keep_their_order_in_every_process(monkeypatch):
 
 
 @pytest.mark.parametrize("hint", [typing.Callable[[float], float] | None, Activation])
-def test_weights_in_a_field_that_is_static_by_its_hint_draw_one_warning(hint):
+def test_weights_in_a_field_that_is_static_by_its_hint_are_refused(hint):
     class Model(PyTree):
         layer: hint
         name: str = "model"
 
     assert tree_leaves([Model(abs), Model(Activation()), Model(None), Model(Block(None)), Model(Block(abs))]) == []
     for _ in range(2):
-        with pytest.raises(UserWarning, match=r"'layer' of .*Model is static.* of the Block .*pytree_node=True"):
+        with pytest.raises(TypeError, match=r"Model: its field 'layer' is static.* of the Block .*pytree_node=True"):
             tree_leaves(Model(Block(1.0)))
-    with pytest.warns(UserWarning) as caught:
-        assert tree_leaves([Model(Block(1.0)), Model(Block(2.0))]) == tree_leaves(Model(Block(3.0))) == []
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_a_callable_field_that_is_marked_is_taken_at_its_word():

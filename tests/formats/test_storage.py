@@ -74,7 +74,7 @@ def reorder(record):
 
 def crowd(record):
     for index in range(40):
-        setattr(record, f"extra{index}", index)
+        setattr(record, f"_cached_{index}", [index])
 
 
 def replace_dict(record):

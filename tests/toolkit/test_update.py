@@ -1,9 +1,10 @@
 import copy
+import os
 import sys
 from argparse import Namespace
 from collections import OrderedDict, UserDict, defaultdict, deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, make_dataclass
 from types import MappingProxyType, SimpleNamespace
 
 import attrs
@@ -320,3 +321,77 @@ def test_a_small_update_opens_only_what_it_touches():
     seen = []
     tree_update({"a": {"x": 1}, "big": [[0]] * 1000}, {"a": {"x": 2}}, is_leaf=seen.append)
     assert len(seen) < 20
+
+
+@pytest.mark.parametrize("cls", [Plain, attrs.make_class("A", ["a", "b"]), SimpleNamespace])
+def test_an_object_keeps_its_further_attributes(cls):
+    base, other = cls(a=1, b=2), cls(a=3, b=HOLE)
+    base.run_dir = base.name = "x"
+    other.name = "y"
+    assert vars(tree_update(base, {"a": 3})) == {"a": 3, "b": 2, "run_dir": "x", "name": "x"}
+    assert vars(tree_update(base, other)) == {"a": 3, "b": 2, "run_dir": "x", "name": "y"}
+    assert vars(tree_update([base], [other])[0]) == {"a": 3, "b": 2, "name": "y"}
+
+
+def test_an_object_that_cannot_be_rebuilt_is_not_replaced_by_one_with_less():
+    class Hooked(Plain):
+        def __post_init__(self): ...
+
+    base = Hooked(1, 2)
+    base.run_dir = "x"
+    with pytest.raises(ValueError, match=r"(?s)'run_dir' is not a field.*update 1 at \['k'\]"):
+        tree_update({"k": base}, {"k": Hooked(3, 4)})
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        Plain,
+        Settings,
+        SimpleNamespace,
+        UserDict,
+        attrs.make_class("A", ["a", "b"], slots=True),
+        msgspec.defstruct("S", ["a", "b"]),
+        make_dataclass("Static", [("a", int, field(metadata={"static": True})), "b"]),
+        lambda **items: MappingProxyType(items),
+    ],
+)
+def test_a_hole_is_filled_inside_an_object_that_is_not_registered(cls):
+    assert tree_update([cls(a=1, b=2)], [cls(a=HOLE, b=5)]) == [cls(a=1, b=5)]
+    assert tree_update([cls(a=0, b=[cls(a=1, b=2)])], [cls(a=3, b=[cls(a=4, b=HOLE)])]) == [cls(a=3, b=[cls(a=4, b=2)])]
+
+
+def test_an_object_without_holes_is_taken_as_it_is():
+    looped = Plain(loop(), os.environ)
+    looped.itself = looped
+    assert tree_update([1], [looped])[0] is looped
+
+
+class Store:
+    """It has keys, and writes through to what its copies share."""
+
+    shelf = {"lr": 0.1, "seed": 1}  # noqa: RUF012
+    keys, __getitem__, __setitem__ = shelf.keys, shelf.__getitem__, shelf.__setitem__
+
+    def __getattr__(self, name):
+        raise AttributeError(name)
+
+
+class Handwritten:
+    def __init__(self):
+        self.lr, self.seed = 0.1, 1
+
+
+@pytest.mark.parametrize("cls", [Store, Handwritten])
+def test_an_object_that_cannot_be_merged_is_never_replaced_by_a_part_of_it(cls):
+    with pytest.raises(TypeError, match=r"sets \['k'\]\['lr'\], but the \w+ at \['k'\] cannot be merged.*is_leaf"):
+        tree_update({"k": cls()}, {"k": {"lr": 0.2}})
+    assert tree_update({"k": cls()}, {"k": {"lr": 0.2}}, is_leaf=lambda x: type(x) is cls) == {"k": {"lr": 0.2}}
+    assert Store.shelf["lr"] == 0.1
+
+
+@pytest.mark.parametrize("key", [0, "0", "-1"])
+def test_positions_never_replace_a_list(key):
+    with pytest.raises(StructureError, match="give a whole list"):
+        tree_update({"betas": [0.9, 0.99]}, {"betas": {key: 0.8}})
+    assert tree_update({"betas": [0.9]}, {"betas": {"first": 0.8}}) == {"betas": {"first": 0.8}}

@@ -7,7 +7,7 @@ from types import NotImplementedType
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from freetree import _native
-from freetree._base.errors import CycleError, show, show_class, show_path
+from freetree._base.errors import CycleError, add_note, show, show_class, show_path
 from freetree._base.forks import unlock_after_fork
 from freetree._core.key_order import order_keys
 from freetree._core.name_book import NameBook, claim
@@ -340,6 +340,9 @@ class Registry(_native.RegistryCore):
 
     def _order_keys(self, keys: tuple[Any, ...]) -> tuple[int, ...]:
         return order_keys(keys)
+
+    def _blame_node(self, error: Exception, path: KeyPath) -> None:
+        add_note(error, f"while flattening the node at {show_path(path, 2000)}")
 
     def _explain_cycle(self, path: KeyPath, first: int, cls: type) -> Exception:
         return CycleError(

@@ -92,7 +92,7 @@ def by_fields(
         fields.fields_registration, cls, data, static, unflatten=None if owner is None else _owned(cls, owner)
     )
     if may_skip_call and fields.constructor_hook(cls) is None and init_only_stores(cls, names):
-        return make(declared=[field.name for field in dataclasses.fields(cls)])
+        return make(declared=[field.name for field in dataclasses.fields(cls)], guarded=False)
     return make(init_names=names if keywords is None else keywords)
 
 

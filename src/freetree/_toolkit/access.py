@@ -178,5 +178,5 @@ def tree_set(
         value = with_items(descent.node, level, {first: value})
     for level, index in reversed(descent.levels):
         level.children[index] = value
-        value = with_given(level, [*given_in(level), key_value(level.keys[index])]).close(level.children)
+        value = with_given(level, [*given_in(level), key_value(level.keys[index])]).treedef.unflatten(level.children)
     return cast("T", value)

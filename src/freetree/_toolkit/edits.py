@@ -5,7 +5,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show_class
-from freetree._core.levels import Level, open_level
+from freetree._core.levels import Level, open_level, treedef_of
 from freetree._core.mismatch import difference
 from freetree._core.paths import key_value
 from freetree._core.rules.model_state import ModelState
@@ -29,7 +29,7 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
     places, children = _places(mapping, level) or {}, level.children.copy()
     for key in changes.keys() & places.keys():
         children[places[key]] = changes[key]
-    copy = level.close(children)
+    copy = level.treedef.unflatten(children)
     added = {key: value for key, value in changes.items() if key not in places}
     if not added and not removed:
         return copy
@@ -45,7 +45,7 @@ def with_items(mapping: Any, level: Level, changes: dict[Any, Any], removed: Col
         "make it again; convert it to a dict first"
     )
     try:
-        remade = open_level(level.registry, cls(dict(items)))
+        remade = open_level(level.treedef._registry, cls(dict(items)))
     except TypeError as cause:
         raise refusal from cause
     if difference(level.node, remade.node):
@@ -71,11 +71,12 @@ def with_fields(level: Level, fields: dict[str, Any]) -> Any:
     record = level.node
     if record.kind == _native.DATACLASS:
         level = _with_aux(level, tuple(fields[name] for name in record.detail.static_fields))
-    return level.close([fields[key_value(key)] for key in level.keys])
+    return level.treedef.unflatten([fields[key_value(key)] for key in level.keys])
 
 
 def _with_aux(level: Level, aux: Any) -> Level:
-    return level._replace(node=level.node._replace(aux=aux))
+    node = level.node._replace(aux=aux)
+    return level._replace(treedef=treedef_of(level.treedef._registry, node), node=node)
 
 
 def given_in(level: Level) -> tuple[str, ...]:
@@ -108,6 +109,6 @@ def add_fields(copy: Any, level: Level, fields: dict[Any, Any]) -> list[Any]:
                 setattr(copy, name, value)
         except (AttributeError, TypeError, ValueError):
             return [name]
-    grown = open_level(level.registry, copy, keyed=True)
+    grown = open_level(level.treedef._registry, copy, keyed=True)
     children = set(map(key_value, grown.keys))
     return [name for name in fields if name not in children]

@@ -1,5 +1,6 @@
 """Laying one tree over another, and dropping holes."""
 
+import gc
 from collections import OrderedDict
 from collections.abc import Generator, Mapping, MutableSequence
 from functools import cache
@@ -7,16 +8,18 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
 from freetree._arrays.facts import is_array
-from freetree._base.errors import StructureError, is_ordinary, show, show_class, show_path
-from freetree._core.levels import Level, open_level
+from freetree._base.errors import StructureError, add_note, is_ordinary, show, show_class, show_path
+from freetree._core.levels import Level, open_level, treedef_of
 from freetree._core.paths import key_value
 from freetree._core.registry import Registry, registry_or_default
-from freetree._core.rules.dataclasses import resolve_dataclasses
+from freetree._core.rules.dataclasses import dataclass_registration, declared_fields
+from freetree._core.rules.fields import attributes_of, constructor_hook, copy_further_attributes, slots_of
 from freetree._core.rules.mappings import resolve_mappings
 from freetree._core.rules.models import resolve_models
 from freetree._core.trees import IsLeaf
-from freetree._hole import HOLE, HOLE_REGISTRATION
+from freetree._hole import HOLE
 from freetree._native import DictKey, GetAttrKey
+from freetree._toolkit.configs import copy_config, has_keys, is_config, omegaconf_of
 from freetree._toolkit.edits import add_fields, fields_of, given_in, items_of, with_fields, with_given, with_items
 from freetree._toolkit.outline import Outline, Trail, check_is_leaf, path_of
 
@@ -40,14 +43,28 @@ def _run(step: Step, max_depth: int) -> Any:
     return result
 
 
+def _resolve_dataclasses(cls: type) -> _native.Registration | None:
+    """An update carries further attributes over, unless a constructor may have worked them out from the fields."""
+    if declared_fields(cls) is None or issubclass(cls, dict):
+        return None
+    return dataclass_registration(cls, derived=True, guarded=constructor_hook(cls) is not None)
+
+
 @cache
 def _opener() -> Registry:
     """For mappings and objects with fields that are leaves to the caller's registry: replacing one would lose data."""
     registry = Registry()
-    registry.add_resolver(resolve_mappings)
-    registry.add_resolver(resolve_dataclasses)
-    registry.add_resolver(resolve_models)
+    for resolver in resolve_mappings, _resolve_dataclasses, resolve_models:
+        registry.add_resolver(resolver)
     return registry
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    return {} if isinstance(value, type) else attributes_of(value, slots_of(type(value)))
+
+
+def _is_position(key: object) -> bool:
+    return type(key) is int or (type(key) is str and key.removeprefix("-").isdecimal())
 
 
 def _copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
@@ -66,56 +83,148 @@ class _Overlay:
     def _is_whole(self, node: Any) -> bool:
         return self.is_leaf is not None and bool(self.is_leaf(node))
 
-    def _open(self, node: Any) -> Level | None:
-        return self._open_in(self.registry, node)
-
-    def _open_in(self, registry: Registry, node: Any) -> Level | None:
-        return (
-            open_level(registry, node, keyed=True)
-            if _native.opens(registry, node) and not self._is_whole(node)
-            else None
+    def _is_record(self, node: Any) -> bool:
+        """Whether a leaf of the caller's registry is a mapping or an object with fields."""
+        return _native.opens(_opener(), node) and not (
+            isinstance(node, tuple) or is_array(node) or self._is_whole(node)
         )
 
-    def _open_record(self, node: Any, *, replaceable: bool) -> Level | None:
-        """If the update is a whole object of the same class, one that could not be rebuilt is `replaceable`."""
-        if _native.opens(self.registry, node) or isinstance(node, tuple) or is_array(node):
-            return self._open(node)
+    def _is_config(self, node: Any) -> bool:
+        return is_config(node) and self.registry._find(type(node)) is None and not self._is_whole(node)
+
+    def _has_items(self, node: Any) -> bool:
+        return not self._is_whole(node) if isinstance(node, Mapping) else self._is_config(node)
+
+    def _open(self, node: Any, trail: Trail, *, replaceable: bool = False) -> Level | None:
+        """None for a leaf, and for a `replaceable` object that could not be rebuilt."""
+        if _native.opens(self.registry, node):
+            if self._is_whole(node):
+                return None
+            registry, replaceable = self.registry, False
+        elif self._is_record(node):
+            registry = _opener()
+        else:
+            return None
         try:
-            return self._open_in(_opener(), node)
+            return open_level(registry, node, keyed=True)
         except (TypeError, ValueError) as error:
-            if not is_ordinary(error):
-                raise
-            if not replaceable:
-                raise
-        return None
+            if replaceable and is_ordinary(error):
+                return None
+            add_note(error, self._place(trail))
+            raise
+
+    def _place(self, trail: Trail) -> str:
+        return f"while applying update {self.tree_index} at {show_path(path_of(trail))}"
 
     def merge(self, base: Any, update: Any, trail: Trail) -> Step:
         if update is HOLE:
             return base
-        by_key = isinstance(update, Mapping) and not self._is_whole(update)
+        if not (_native.opens(self.registry, update) or _native.opens(_opener(), update) or is_config(update)):
+            return update
+        by_key = self._has_items(update)
         if by_key and type(base) in (dict, OrderedDict) and not self._is_whole(base):  # needs no object for each child
             changes, new = yield from self._merge_items(base, items := _copy(base), update, DictKey, trail)
             items.update(changes | new)
             return items
-        level = self._open_record(base, replaceable=not by_key) if by_key or type(update) is type(base) else None
+        if by_key and self._is_config(base):
+            return (yield from self._merge_config(base, update, trail))
+        is_alike = not by_key and type(update) is type(base)
+        # An update of the same class, with all that the base has, loses nothing if it is taken whole.
+        is_complete = is_alike and self._is_record(base) and _attributes(update).keys() >= _attributes(base).keys()
+        level = self._open(base, trail, replaceable=is_complete) if by_key or is_alike else None
         if level is not None and isinstance(base, Mapping):
             if by_key:
                 changes, new = yield from self._merge_items(base, items_of(base, level), update, DictKey, trail)
                 return with_items(base, level, changes | new)
         elif level is not None and (fields := fields_of(level)) is not None:
-            theirs = None if by_key else self._open_record(update, replaceable=True)
-            if (given := update if by_key else theirs and fields_of(theirs)) is not None:
-                changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
-                named = [name for name in (given_in(theirs) if theirs else changes) if given.get(name) is not HOLE]
-                # A custom node's aux data is the update's, as a static field would be.
-                source = theirs if theirs and given.keys() == fields.keys() else level
-                merged = with_fields(with_given(source, [*given_in(level), *named]), fields | changes)
-                if new and (refused := add_fields(merged, level, new)):
-                    raise self._refusal(base, fields, given, refused[0], trail)
-                return merged
-        elif by_key and update and self.strict and isinstance(base, list | tuple) and not self._is_whole(base):
-            raise self._refusal(base, None, update, next(iter(update)), trail)
-        return (yield self._fill(base, update)) if self._has_holes(update) else update
+            theirs = None if by_key else self._open(update, trail, replaceable=is_complete)
+            if (given := dict(update.items()) if by_key else theirs and fields_of(theirs)) is not None:
+                return (yield from self._merge_fields(base, level, fields, update, theirs, given, trail))
+        elif by_key and not self._is_whole(base):
+            self._check_replaceable(base, update, trail)
+            if has_keys(base):
+                return base
+        return (yield self._fill(base, update, trail)) if self._has_holes(update) else update
+
+    def _check_replaceable(self, base: Any, update: Any, trail: Trail) -> None:
+        """Keys that name parts of `base` are meant to change those, and must not take the place of it all."""
+        keys = list(update.keys())
+        if isinstance(base, list | tuple):
+            if keys and (self.strict or (base and all(map(_is_position, keys)))):
+                raise self._refusal(base, None, update, keys[0], trail)
+        elif named := keys if has_keys(base) else list(filter(_attributes(base).__contains__, keys)):
+            name, path = show_class(type(base)), path_of(trail)
+            raise TypeError(
+                f"update {self.tree_index} sets {show_path((*path, DictKey(named[0])))}, but the {name} at "
+                f"{show_path(path)} cannot be merged, and replacing it would lose the rest of it; give a whole {name}, "
+                "register its class with named keys, or pass is_leaf to replace it"
+            )
+
+    def _merge_fields(
+        self,
+        base: Any,
+        level: Level,
+        fields: dict[str, Any],
+        update: Any,
+        theirs: Level | None,
+        given: Any,
+        trail: Trail,
+    ) -> Step:
+        changes, new = yield from self._merge_items(base, fields, given, GetAttrKey, trail)
+        named = [name for name in (given_in(theirs) if theirs else changes) if given.get(name) is not HOLE]
+        # A custom node's aux data is the update's, as a static field would be.
+        source = theirs if theirs and given.keys() == fields.keys() else level
+        merged = with_fields(with_given(source, [*given_in(level), *named]), fields | changes)
+        if new and (refused := add_fields(merged, level, new)):
+            raise self._refusal(base, fields, given, refused[0], trail)
+        if level.treedef._registry is _opener():
+            for original in [update, base] if theirs else [base]:
+                copy_further_attributes(original, merged)
+        return merged
+
+    def _merge_config(self, base: Any, update: Any, trail: Trail) -> Step:
+        try:
+            if (library := omegaconf_of(base)) is None:
+                return (yield from self._assign(copy_config(base), update, trail))
+            changes = yield from self._changes(base, update, trail)
+            return library.merge(base, changes)
+        except Exception as error:
+            name = show_class(type(base))
+            add_note(error, f"{self._place(trail)}, to a copy of the {name}; to replace that whole, pass is_leaf")
+            raise
+
+    def _assign(self, config: Any, update: Any, trail: Trail) -> Step:
+        """Change a configuration that nothing else refers to."""
+        for key, value in self._given(config, update, trail):
+            below = trail, DictKey(key)
+            if key not in config:
+                config[key] = value
+            elif self._has_items(value) and self._is_config(config[key]):
+                yield from self._assign(config[key], value, below)
+            else:
+                config[key] = yield self.merge(config[key], value, below)
+        return config
+
+    def _changes(self, config: Any, update: Any, trail: Trail) -> Step:
+        """What OmegaConf is to merge. Its own kind of update is not read, since that would resolve it."""
+        changes, is_own = {}, omegaconf_of(update) is not None
+        if is_own and not self.strict:
+            return update
+        plain = omegaconf_of(update).to_container(update) if is_own else update
+        for key, value in self._given(config, plain, trail):
+            changes[key], below = value, (trail, DictKey(key))
+            if self._has_items(value) and omegaconf_of(held := config.get(key)):
+                changes[key] = yield from self._changes(held, value, below)
+            elif self._has_holes(value):
+                changes[key] = yield self._fill(omegaconf_of(config).to_container(config).get(key, HOLE), value, below)
+        return update if is_own else changes
+
+    def _given(self, config: Any, update: Any, trail: Trail) -> list[tuple[Any, Any]]:
+        known, pairs = dict.fromkeys(config.keys()), list(update.items())
+        for key, _ in pairs if self.strict else ():
+            if key not in known:
+                raise self._refusal(config, known, update, key, trail)
+        return [(key, value) for key, value in pairs if value is not HOLE]
 
     def _merge_items(self, base: Any, items: dict[Any, Any], update: Any, wrap: Any, trail: Trail) -> Step:
         changes, new = {}, {}
@@ -129,25 +238,43 @@ class _Overlay:
         return changes, new
 
     def _has_holes(self, tree: Any) -> bool:
-        if not _native.opens(self.registry, tree):
-            return False
-        records = _native.structure(self.registry, tree, self.is_leaf)._records()
-        return any(record.detail is HOLE_REGISTRATION for record in records)
+        """Also within leaves that have fields or items, which are only looked into here, and so never refused."""
+        _, (pending,), _ = _native.align(self.registry, tree, self.is_leaf, (), _native.KEEP_HOLES)
+        seen, opener = {}, _opener()
+        while pending:
+            if (part := pending.pop()) is HOLE:
+                return True
+            opens = _native.opens(opener, part) or _native.opens(self.registry, part)
+            if opens and id(part) not in seen and not self._is_whole(part):
+                seen[id(part)] = part
+                pending += gc.get_referents(part)
+        return False
 
-    def _fill(self, base: Any, update: Any) -> Step:
+    def _fill(self, base: Any, update: Any, trail: Trail) -> Step:
         """`update`, with each HOLE replaced by what `base` has at the same path, if anything."""
-        theirs = self._open(update)
-        if update is HOLE or theirs is None or (ours := self._open(base)) is None:
-            return base if update is HOLE else update
+        if update is HOLE:
+            return base
+        if not _native.opens(self.registry, update) and not self._has_holes(update):
+            return update
+        if (theirs := self._open(update, trail)) is None or (ours := self._open(base, trail)) is None:
+            return update
         places = {_identity(key): child for key, child in zip(ours.keys, ours.children, strict=True)}
-        children = []
-        for key, child in zip(theirs.keys, theirs.children, strict=True):
-            children.append((yield self._fill(places.get(_identity(key), HOLE), child)))
-        return theirs.close(children)
+        places |= fields_of(ours) or {}
+        fields = fields_of(theirs)  # with the static ones
+        filled = []
+        keys, children = (map(GetAttrKey, fields), fields.values()) if fields else (theirs.keys, theirs.children)
+        for key, child in zip(keys, children, strict=True):
+            filled.append((yield self._fill(places.get(_identity(key), HOLE), child, (trail, key))))
+        result = (
+            with_fields(theirs, dict(zip(fields, filled, strict=True))) if fields else theirs.treedef.unflatten(filled)
+        )
+        if fields and theirs.treedef._registry is _opener():
+            copy_further_attributes(update, result)
+        return result
 
     def _refusal(self, base: Any, items: dict[Any, Any] | None, update: Any, key: Any, trail: Trail) -> StructureError:
         """`items` is None for a sequence."""
-        path, keyed = path_of(trail), items is None or isinstance(base, Mapping)
+        path, keyed = path_of(trail), items is None or has_keys(base)
         step = DictKey(key) if keyed or not isinstance(key, str) else GetAttrKey(key)
         if items is None:
             lack = "keys; give a whole list, with HOLE for each item to keep"
@@ -161,7 +288,7 @@ class _Overlay:
             tree_index=self.tree_index,
             kind="keys",
             expected=tuple(items or ()),
-            got=tuple(update),
+            got=tuple(update.keys()),
         )
 
 
@@ -191,7 +318,7 @@ def tree_update(
 
 def _without_holes(node: Any, level: Level) -> tuple[Any, bool]:
     """A container rebuilt from `level`, less the HOLEs that it can drop; and whether that emptied it."""
-    copy = level.close(level.children)
+    copy = level.treedef.unflatten(level.children)
     if isinstance(node, Mapping):
         copy = with_items(copy, level, {}, [key for key, value in items_of(copy, level).items() if value is HOLE])
     elif type(node) is tuple:
@@ -218,7 +345,8 @@ def tree_prune(tree: T, *, is_leaf: IsLeaf = None, registry: Registry | None = N
     for position in reversed(range(len(values))):
         places = outline.children[position]
         if any(values[child] is HOLE or values[child] is not outline.objects[child] for child in places):
-            level = Level(registry, outline.records[position], [values[at] for at in places], outline.keys(position))
+            node = outline.records[position]
+            level = Level(treedef_of(registry, node), node, [values[at] for at in places], outline.keys(position))
             value, emptied = _without_holes(values[position], level)
             values[position] = HOLE if emptied and position else value
     return cast("T", values[0])

@@ -34,6 +34,7 @@ from freetree.classes._format import (
 from freetree.classes._hints import ANY, Hint, Option
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,4299}")
+_LONGEST_NAME = 200
 
 
 def _default_of(field: Field) -> Callable[[Any], Any] | None:
@@ -44,6 +45,25 @@ def _default_of(field: Field) -> Callable[[Any], Any] | None:
     if hasattr(default, "takes_self"):  # attrs' Factory
         return default.factory if default.takes_self else lambda _: default.factory()
     return None if default is dataclasses.MISSING or type(default).__name__ == "_Nothing" else lambda _: default
+
+
+def _misspelling(names: list[str], data: Mapping[Any, Any]) -> tuple[str, str] | None:
+    """An unknown key, and the absent field that it resembles: but for case and separators, or for a few letters."""
+    absent = {_letters(name): name for name in names if name not in data}
+    for key in data if absent else ():
+        if isinstance(key, str) and key not in names and len(key) <= _LONGEST_NAME:
+            allow_imports()
+            from difflib import get_close_matches
+
+            letters = _letters(key)
+            shuffled = [other for other in absent if sorted(other) == sorted(letters)]
+            if near := shuffled or get_close_matches(letters, absent, 1, cutoff=0.75):
+                return key, absent[near[0]]
+    return None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 class _Misfit(Exception):
@@ -240,8 +260,12 @@ class Decoder(Walk):
         return result
 
     def _by_fields(self, cls: type, data: Mapping[Any, Any], option: Option, place: Place) -> Any:
-        values, absent = {}, []
-        for field, hint in self.fields(cls, option):
+        values, absent, fields = {}, [], self.fields(cls, option)
+        if found := _misspelling([field.name for field, _ in fields], data):
+            key, name = found
+            problem = f"the key {show(key)} is unknown, and the field {name!r} is absent"
+            raise self._error(place, f"{problem}; correct the key, or remove it")
+        for field, hint in fields:
             if field.name in data:
                 values[field.name] = self._value(data[field.name], hint, place.field(field.name))
             elif field.source.default is ...:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from freetree._base.errors import is_ordinary
+from freetree._core.rules.fields import copy_further_attributes
 from freetree.classes._decode import Decoder
 from freetree.classes._encode import Encoder
 from freetree.classes._json_text import parse
@@ -49,7 +50,11 @@ class Members:
         >>> Run((2, 3)).replace(shape=(4,)).shape
         (4,)
         """
-        return dataclasses.replace(self, **changes) if changes else self  # type: ignore[type-var]
+        if not changes:
+            return self
+        copy = dataclasses.replace(self, **changes)  # type: ignore[type-var]
+        copy_further_attributes(self, copy)
+        return copy
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as dicts, lists and scalars that JSON can hold. What cannot be encoded raises TypeError.
@@ -64,7 +69,7 @@ class Members:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
-        """Undo `to_dict`. A missing or ill-typed field raises ValueError; unknown keys are ignored.
+        """Undo `to_dict`. A missing, misspelt or ill-typed field raises ValueError; other unknown keys are ignored.
 
         >>> from freetree import PyTree
         >>> class Run(PyTree):

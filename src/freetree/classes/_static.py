@@ -1,4 +1,4 @@
-"""Decides which fields of a class are static, and warns when a guess hides weights."""
+"""Decides which fields of a class are static, and refuses an object whose weights a guess would hide."""
 
 from collections.abc import Collection
 from contextvars import ContextVar
@@ -9,7 +9,7 @@ from freetree._core.registry import default_registry
 from freetree._core.rules.dataclasses import Field, marked_static
 from freetree._core.rules.fields import class_attribute
 from freetree._core.trees import tree_leaves
-from freetree._core.unbridged import has_foreign_leaves, is_foreign_node, warn_user
+from freetree._core.unbridged import has_foreign_leaves, is_foreign_node
 from freetree.classes._hints import Hint, Option, declaring_class
 
 
@@ -57,7 +57,7 @@ def _has_leaves(node: object) -> bool:
 
 
 class WeightWatch:
-    """A registration's `watch`: warns, once for each field, when one of `names` holds a node that has leaves."""
+    """A registration's `watch`: refuses an object if one of `names` holds a node that has leaves."""
 
     def __init__(self, cls: type, names: set[str]) -> None:
         self._cls, self._names = cls, names
@@ -68,10 +68,8 @@ class WeightWatch:
             return True
         if _is_looking.get() or not _has_leaves(value):
             return False
-        warn_user(
-            f"the field {name!r} of {show_class(self._cls)} is static, because it is hinted as a callable, so the "
-            f"leaves of the {show_class(kind)} in it are not seen. Declare it with field(pytree_node=True) to make "
-            "them leaves, or with field(pytree_node=False) to keep them static"
+        raise TypeError(
+            f"cannot flatten {show_class(self._cls)}: its field {name!r} is static, because it is hinted as a "
+            f"callable, so the leaves of the {show_class(kind)} in it would be passed over. Declare it with "
+            "field(pytree_node=True) to make them leaves, or with field(pytree_node=False) to keep them static"
         )
-        self._names.discard(name)  # not reached where warnings are errors, so a second try fails too
-        return True

@@ -14,7 +14,7 @@ import pytest
 
 import freetree
 from freetree.compat import optree
-from freetree.compat.optree import tree_leaves, tree_map, tree_structure
+from freetree.compat.optree import _namespaces, tree_leaves, tree_map, tree_structure
 from freetree.testing import check_node
 
 GLOBAL = vars(optree.registry)["__GLOBAL_NAMESPACE"]
@@ -303,3 +303,17 @@ def test_a_frozendict_is_a_node_wherever_python_has_one():
     assert treespec == optree.treespec_frozendict(w=optree.treespec_leaf(), b=optree.treespec_leaf())
     assert (treespec.kind, treespec.entries()) == (optree.PyTreeKind.FROZENDICT, ["b", "w"])
     assert repr(treespec.unflatten("xy")) == repr(builtins.frozendict(w="y", b="x"))
+
+
+def test_namespaces_that_are_only_named_are_not_kept():
+    name = next(names)
+    early, registry = tree_structure([Box(1)], namespace=name), optree.registry_for(next(names))
+    reference = weakref.ref(_namespaces.view(next(names), False))
+    for _ in range(200):
+        tree_leaves([1], namespace=next(names))
+    gc.collect()
+    assert reference() is None
+    for namespace in name, registry.namespace:
+        optree.register_pytree_node(Box, lambda box: (box.items, None), lambda _, xs: Box(*xs), namespace=namespace)
+    assert tree_leaves(Box(1), namespace=name) == freetree.tree_leaves(Box(1), registry=registry) == [1]
+    assert early == tree_structure([0], namespace=name)

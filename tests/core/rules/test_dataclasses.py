@@ -173,15 +173,29 @@ def test_attrs_post_init_counts_as_a_hook():
 @pytest.mark.parametrize(
     "define", [dataclass, dataclass(frozen=True), attrs.define(slots=False), attrs.frozen(slots=False)]
 )
-def test_generated_methods_are_not_hooks(define):
+def test_a_further_attribute_is_refused_unless_it_is_a_cache(define):
     @register_dataclass
     @define
     class Plain:
         v: int
 
     plain = Plain(1)
-    vars(plain)["note"] = "dropped"
+    vars(plain)["_shape_cache"] = ()
     assert vars(tree_map(same, plain)) == {"v": 1}
+    vars(plain)["run_dir"] = "x"
+    with pytest.raises(ValueError, match=r"(?s)'run_dir' is not a field, and would be lost\. .* at \['runs'\]\[0\]"):
+        tree_map(same, {"runs": [plain]})
+
+
+def test_a_further_attribute_of_a_namedtuple_or_in_a_slot_is_refused():
+    class Tagged(NamedTuple("Base", [("v", int)])): ...
+
+    slotted = register_dataclass(dataclasses.make_dataclass("Slotted", ["v"], namespace={"__slots__": ("v", "tag")}))
+    for node in Tagged(1), slotted(1):
+        assert tree_map(same, node) == node
+        node.tag = "x"
+        with pytest.raises(ValueError, match="'tag' is not a field"):
+            tree_map(same, node)
 
 
 @pytest.mark.parametrize("define", [dataclass, attrs.define(slots=False), attrs.define, attrs.frozen])

@@ -201,3 +201,25 @@ def test_resolving_imports_neither_library():
         print(freetree.resolve_models(int), {"pydantic", "msgspec", "argparse"} & set(sys.modules))
     """
     assert run_script(script) == "None set()"
+
+
+def test_a_root_model_keeps_its_private_attributes():
+    class Sizes(pydantic.RootModel[list[int]]):
+        _unit: str = "ms"
+
+    class Bare(pydantic.RootModel[int]): ...
+
+    sizes = Sizes([1, 2])
+    sizes._unit = "s"
+    negated = mapped(lambda x: -x, sizes)
+    assert (negated.root, negated._unit, mapped(abs, negated) == sizes) == ([-1, -2], "s", True)
+    assert vars(mapped(abs, Bare(-1))) == vars(Bare(1))
+
+
+def test_a_missing_field_has_no_leaves():
+    class Patch(pydantic.BaseModel):
+        rate: object = pydantic.MISSING
+        steps: int = 1
+
+    result = mapped(lambda x: x + 1, Patch())
+    assert (result.rate, result.model_dump()) == (pydantic.MISSING, {"steps": 2})

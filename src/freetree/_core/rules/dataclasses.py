@@ -120,6 +120,7 @@ def dataclass_registration(
     serialized_name: str | None = None,
     derived: bool = False,
     watch: Callable[[str, Any], bool] | None = None,
+    guarded: bool = True,
 ) -> Registration:
     if rebuild not in ("fields", "init"):
         raise ValueError(f'rebuild must be "fields" or "init", got {show(rebuild)}')
@@ -161,6 +162,7 @@ def dataclass_registration(
         serialized_name=serialized_name,
         derived=derived,
         watch=watch,
+        guarded=guarded,
     )
     return _resetting_hash(registration, derived) if caches_hash(cls) and not by_init else registration
 

@@ -11,6 +11,7 @@ from freetree._native import Registration
 
 _IMMUTABLE_TYPE, _BASE_TYPE, _NO_INSTANCES = 1 << 8, 1 << 10, 1 << 7  # bits of type.__flags__
 _HASH_CACHE = "_attrs_cached_hash"  # the attribute behind attrs' cache_hash=True, which its __hash__ expects to find
+_HASH_WORDS = frozenset({"hash", "hashcode", "cache", "cached", "code", "value"})
 
 
 def class_attribute(cls: type, name: str) -> Any:
@@ -46,6 +47,24 @@ def is_disposable(cls: type, name: object) -> bool:
     return any(name in getattr(f, "__globals__", {}).get("cached_properties", ()) for f in fillers if is_generated(f))
 
 
+def _words(name: str) -> list[str]:
+    return [word for word in name.strip("_").rpartition("__")[2].lower().split("_") if word]  # without a class's prefix
+
+
+def is_cached_hash(name: str, value: object) -> bool:
+    words = _words(name)
+    return type(value) is int and name.startswith("_") and "hash" in name and _HASH_WORDS.issuperset(words)
+
+
+def is_cache(cls: type, name: Any, value: object) -> bool:
+    """Whether an attribute says that it is a cache. A number such as `_cache_size` is a setting."""
+    if not isinstance(name, str):
+        return False
+    is_filled_later = name.startswith("_") and value is not None and not isinstance(value, str | int | float)
+    named_so = is_filled_later and not {"cache", "cached", "memo"}.isdisjoint(_words(name))
+    return named_so or is_cached_hash(name, value) or is_disposable(cls, name)
+
+
 def slots_of(cls: type) -> list[MemberDescriptorType]:
     """The slots that Python code declared, in the class or its bases."""
     bases = [base for base in cls.__mro__ if not base.__flags__ & _IMMUTABLE_TYPE]
@@ -71,6 +90,15 @@ def attributes_of(instance: object, slots: Iterable[MemberDescriptorType]) -> di
     return found
 
 
+def copy_further_attributes(source: object, copy: object) -> None:
+    """Give a new object the attributes that it lacks and `source` has, but for caches."""
+    cls, slots = type(source), slots_of(type(source))
+    present = attributes_of(copy, slots)
+    for name, value in attributes_of(source, slots).items():
+        if name not in present and not is_cache(cls, name, value):
+            object.__setattr__(copy, name, value)
+
+
 def _is_data_descriptor(attribute: object) -> bool:
     kind = type(attribute)
     return kind is not MemberDescriptorType and (hasattr(kind, "__set__") or hasattr(kind, "__delete__"))
@@ -91,16 +119,18 @@ def allocate(cls: type, values: Iterable[tuple[str, Any]]) -> Any:
 
 
 class Guard(NamedTuple):
-    """Refuses an instance with state that only its constructor could restore."""
+    """Refuses an instance with state besides its fields, which rebuilding would lose."""
 
     fields: tuple[str, ...]
     slots: tuple[MemberDescriptorType, ...]  # those that are not fields
-    hook: str
+    hook: str | None  # of the constructor, which the class may count on to make its caches
+    known: frozenset[str] = frozenset()  # the fields, and what the class says is disposable
 
     def objection(self, instance: object) -> str | None:
-        cls = type(instance)
-        held, fields = attributes_of(instance, self.slots), set(self.fields)
-        others = [name for name in held if name not in fields and not is_disposable(cls, name)]
+        cls, held = type(instance), attributes_of(instance, self.slots)
+        others = [name for name in held if name not in self.known]
+        if others and self.hook is None:
+            others = [name for name in others if not is_cache(cls, name, held[name])]
         if others and any(_is_data_descriptor(class_attribute(cls, name)) for name in self.fields):
             # A descriptor keeps its field under some other name, and does so again when the object is rebuilt.
             rebuilt = allocate(cls, [(name, getattr(instance, name)) for name in self.fields])
@@ -108,10 +138,11 @@ class Guard(NamedTuple):
             others = [name for name in others if name not in restored]
         if not others:
             return None
+        because = f", because rebuilding does not run {self.hook}" if self.hook else ""
+        otherwise = 'register the class with rebuild="init"' if self.hook else "keep it outside the object"
         return (
-            f"its attribute {others[0]!r} is not a field, and would be lost, because rebuilding does not run "
-            f"{self.hook}. Declare it as a field (init=False will do), make it a cached_property, or register the "
-            'class with rebuild="init"'
+            f"its attribute {others[0]!r} is not a field, and would be lost{because}. Declare it as a field "
+            f"(init=False will do), make it a cached_property, or {otherwise}"
         )
 
     def __call__(self, instance: object) -> None:
@@ -120,10 +151,11 @@ class Guard(NamedTuple):
 
 
 def state_guard(cls: type, fields: tuple[str, ...]) -> Guard | None:
-    """None if the class has no constructor hook of its own, or no room for anything but its fields."""
-    hook, names = constructor_hook(cls), set(fields)
-    slots = tuple(slot for slot in slots_of(cls) if slot.__name__ not in names)
-    return Guard(fields, slots, hook) if hook and (slots or cls.__dictoffset__) else None
+    """None if the class has no room for anything but its fields and its caches."""
+    defined = {"__orig_class__", _HASH_CACHE}.union(*(vars(base).copy() for base in cls.__mro__[:-1]))
+    known = frozenset(fields).union(name for name in defined if is_disposable(cls, name))
+    slots = tuple(slot for slot in slots_of(cls) if slot.__name__ not in known)
+    return Guard(fields, slots, constructor_hook(cls), known) if slots or cls.__dictoffset__ else None
 
 
 def fields_registration(
@@ -137,7 +169,7 @@ def fields_registration(
     derived: bool = False,
     watch: Callable[[str, Any], bool] | None = None,
     unflatten: Callable[..., Any] | None = None,  # only kept, for a dialect to find
-    guarded: bool = True,  # False if the caller restores what a constructor's hook adds
+    guarded: bool = True,  # False if the caller answers for attributes that are not fields
 ) -> Registration:
     """Registers `data` as children and `static` as aux data. With `init_names`, the constructor's keywords for
     the two, the class is rebuilt by calling it; otherwise the fields are set in the order `declared`."""

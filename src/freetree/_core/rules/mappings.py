@@ -10,8 +10,16 @@ from typing import Any
 from freetree import _native
 from freetree._base.errors import is_ordinary, show, show_class
 from freetree._core.key_order import order_keys
-from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, is_generated, slots_of
-from freetree._core.rules.sameness import is_cache, is_cached_hash, is_same, native_base, native_state
+from freetree._core.rules.fields import (
+    attributes_of,
+    class_attribute,
+    is_cache,
+    is_cached_hash,
+    is_disposable,
+    is_generated,
+    slots_of,
+)
+from freetree._core.rules.sameness import is_same, native_base, native_state
 from freetree._mappings import Layer, Shape
 from freetree._native import DictKey, Registration
 

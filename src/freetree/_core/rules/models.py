@@ -10,7 +10,7 @@ from freetree import _native
 from freetree._base.errors import show, show_class
 from freetree._base.shutdown import allow_imports
 from freetree._core.key_order import order_keys
-from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
+from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
 from freetree._core.rules.model_state import ModelState
 from freetree._native import GetAttrKey, Registration
 
@@ -39,7 +39,10 @@ class _Model:
         self._cls, self._new, self._sort = cls, new, sort
         self._is_open = declared is None
         self._declared = tuple(declared or ())
-        self._slots = {slot.__name__: slot for slot in slots_of(cls) if slot.__name__ != _CACHED_HASH}
+        # A class attribute may hide a slot, as RootModel's do. The value is then in the __dict__, if anywhere.
+        slots = {slot.__name__: slot for slot in slots_of(cls) if slot.__name__ != _CACHED_HASH}
+        self._slots = {name: slot for name, slot in slots.items() if class_attribute(cls, name) is slot}
+        self._hidden_slots = slots.keys() - self._slots.keys()
 
     def _arrange(self, names: Collection[Any]) -> tuple[Any, ...]:
         keys = tuple(names)
@@ -88,7 +91,7 @@ class _Model:
         for name, value in held.items():
             if name in self._slots:
                 self._slots[name].__set__(model, value)
-            else:
+            elif value is not None or name not in self._hidden_slots:
                 object.__getattribute__(model, "__dict__")[name] = value
         return model
 
@@ -104,6 +107,8 @@ def _resolve(cls: Any, sort: bool) -> Registration | None:
         model = _Model(cls, _new_struct, cls.__struct_fields__, sort)
     elif _extends(cls, "msgspec", "UnsetType"):  # like None, it holds no leaf
         return Registration(cls, _native.CUSTOM, lambda _: ((), None), lambda *_: cls(), derived=True)
+    elif cls.__name__.lower() == "sentinel" and cls.__module__ in ("builtins", "typing_extensions"):  # pydantic.MISSING
+        return Registration(cls, _native.CUSTOM, lambda value: ((), value), lambda value, _: value, derived=True)
     elif SimpleNamespace in cls.__mro__:
         model = _Model(cls, SimpleNamespace.__new__, None, sort)
     elif _extends(cls, "argparse", "Namespace") and not issubclass(cls, dict):

@@ -8,27 +8,9 @@ from typing import Any
 from freetree._arrays.equality import leaves_equal
 from freetree._arrays.facts import is_array
 from freetree._base.errors import is_ordinary
-from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
+from freetree._core.rules.fields import attributes_of, class_attribute, is_cache, slots_of
 
 Pair = tuple[Any, Any]
-
-_HASH_WORDS = frozenset({"hash", "hashcode", "cache", "cached", "code", "value"})
-
-
-def _words(name: str) -> list[str]:
-    return [word for word in name.strip("_").rpartition("__")[2].lower().split("_") if word]  # without a class's prefix
-
-
-def is_cached_hash(name: str, value: object) -> bool:
-    words = _words(name)
-    return type(value) is int and name.startswith("_") and "hash" in name and _HASH_WORDS.issuperset(words)
-
-
-def is_cache(cls: type, name: str, value: object) -> bool:
-    """Whether an attribute says that it is a cache. A number such as `_cache_size` is a setting."""
-    is_filled_later = name.startswith("_") and value is not None and not isinstance(value, str | int | float)
-    named_so = is_filled_later and not {"cache", "cached", "memo"}.isdisjoint(_words(name))
-    return named_so or is_cached_hash(name, value) or is_disposable(cls, name)
 
 
 def native_base(cls: type) -> type:

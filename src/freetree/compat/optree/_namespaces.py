@@ -1,6 +1,6 @@
 """Namespaces, and the registry that gives a namespace's types under a call's options.
 
-Nothing here is replaced once it is made, and the order of dicts is read afresh by each call, so no lock is needed.
+Nothing that has types is ever replaced, and each call reads the order of dicts afresh, so no lock is needed.
 """
 
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from freetree.compat.optree._treespec import PyTreeSpec
 from freetree.compat.optree.utils import total_order_sorted
 
 MAX_RECURSION_DEPTH = 100_000
+_MOST_UNUSED = 64
 
 
 class GlobalNamespace:
@@ -105,7 +106,7 @@ class _Block:
 
 
 class Namespace:
-    """One set of registered types. It sees the global namespace's too, and lasts as long as the process."""
+    """One set of registered types. It sees the global namespace's too."""
 
     def __init__(self, name: str, parent: View | None) -> None:
         self.name = name
@@ -113,8 +114,9 @@ class Namespace:
         self.views = {_Choice(): self.types}
         self.keeping_none = self.view(_Choice(none_is_leaf=True))
         self.blocks: list[_Block] = []
-        self.inner: dict[str, Namespace] = {}  # the global namespace lists them all here
-        unlock_after_fork(self, "views", "blocks", "inner")
+        self.inner: dict[str, Namespace] = {}  # the global namespace lists here those that are kept,
+        self.unused: dict[str, Namespace] = {}  # and here some that calls have only named
+        unlock_after_fork(self, "views", "blocks", "inner", "unused")
 
     def __str__(self) -> str:
         return f"the namespace {self.name!r}" if self.name else "the global namespace"
@@ -135,34 +137,39 @@ class Namespace:
 
 
 GLOBAL = Namespace("", None)
-_ALL = GLOBAL.inner
+_ALL, _UNUSED = GLOBAL.inner, GLOBAL.unused
 _ALL[""] = GLOBAL
 
 
-def find(name: object) -> Namespace:
-    """The namespace of this name, made on its first use. The global one's name is empty."""
+def find(name: object, *, keep: bool = False) -> Namespace:
+    """The namespace of this name; the global one's is empty. One that is not kept has no types, and may be remade."""
     if not isinstance(name, str):
         raise TypeError(f"namespace must be a str, got {show(name)}")
-    return _ALL.get(name) or _ALL.setdefault(name, Namespace(str.__str__(name), GLOBAL.types))
+    if found := _ALL.get(name):
+        return found
+    if len(_UNUSED) >= _MOST_UNUSED:
+        _UNUSED.clear()
+    found = _UNUSED.get(name) or _UNUSED.setdefault(name, Namespace(str.__str__(name), GLOBAL.types))
+    return _ALL.setdefault(name, found) if keep else found
 
 
 def find_to_change(name: object) -> Namespace:
     """As `find`, but the global namespace must be asked for by its sentinel, since changing it affects everyone."""
     if name is GLOBAL_NAMESPACE:
         return GLOBAL
-    if (found := find(name)) is GLOBAL:
+    if (found := find(name, keep=True)) is GLOBAL:
         raise ValueError("namespace cannot be empty here; choose a name, such as that of your package")
     return found
 
 
 def _find_view(namespace: str, *choice: bool) -> View:
     """Pickles name this function."""
-    return find(namespace).view(_Choice(*choice))
+    return find(namespace, keep=True).view(_Choice(*choice))
 
 
 def view(namespace: str, none_is_leaf: bool) -> View:
     """The registry for a call with these options."""
-    found = _ALL.get(namespace) or find(namespace)
+    found = _ALL.get(namespace) or _UNUSED.get(namespace) or find(namespace)
     if found.blocks or GLOBAL.blocks:
         own = found.keeps_order()
         in_order, named = own or GLOBAL.keeps_order(), own and found is not GLOBAL
@@ -179,7 +186,7 @@ def registry_for(namespace: str = "", *, none_is_leaf: bool = False) -> Registry
     >>> parallel_tree_map(str, [1, None], registry=registry_for("keras", none_is_leaf=True))
     ['1', 'None']
     """
-    return view(namespace, none_is_leaf)
+    return view(find(namespace, keep=True).name, none_is_leaf)
 
 
 @contextmanager
