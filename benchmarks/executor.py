@@ -21,9 +21,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from docs.examples import quantize_checkpoint
 from freetree import parallel_tree_map, tree_leaves, tree_load, tree_map, tree_structure
+from freetree.parallel._sharing import find_order
 
 WORKERS = 2
 MODEL = "distilbert/distilbert-base-uncased"
@@ -71,8 +73,15 @@ def race(contestants: dict[str, Callable[[], Any]], rounds: int = 31, calls: int
 def versus(work: str, timings: Timings, rival: str, target: float) -> Row:
     """The row for how many times as fast as `rival` freetree is."""
     ratio = statistics.median(a / b for a, b in zip(timings[rival], timings["freetree"], strict=True))
-    times = ", ".join(f"{name} {statistics.median(runs) * 1e3:.3g} ms" for name, runs in timings.items())
-    return Row(work, f"{target:g}x {rival}", f"{ratio:.2f}x", ratio >= target, times)
+    return Row(work, f"{target:g}x {rival}", f"{ratio:.2f}x", ratio >= target, medians(timings))
+
+
+def medians(timings: Timings) -> str:
+    return ", ".join(f"{name} {statistics.median(runs) * 1e3:.3g} ms" for name, runs in timings.items())
+
+
+def double(leaf: Any) -> Any:
+    return 2 * leaf
 
 
 def same(leaf: Any) -> Any:
@@ -170,6 +179,24 @@ def many_workers() -> Iterator[Row]:
         yield versus(f"{work}, 64 workers", race(contestants, calls=calls), "two workers", 0.8)
 
 
+def sharing() -> Iterator[Row]:
+    """The search for shared memory, as a share of the map that it is a part of."""
+    buffer = np.ones((10_000, 64))
+    shuffled = np.random.default_rng(0).permutation(10_000)
+    for work, leaves in [
+        ("10,000 small arrays", [row.copy() for row in buffer]),
+        ("10,000 rows of one buffer, shuffled", [buffer[row] for row in shuffled]),
+        ("10,000 columns of one buffer", list(buffer.reshape(64, -1).T)),
+    ]:
+        contestants = {
+            "the search": partial(find_order, [leaves], None),
+            "the map": lambda leaves=leaves: parallel(double, leaves) and None,
+        }
+        timings = race(contestants, calls=3)
+        share = statistics.median(a / b for a, b in zip(*timings.values(), strict=True))
+        yield Row(f"Doubling {work}", "5% to search at most", f"{share:.1%}", share <= 0.05, medians(timings))
+
+
 def quantize_once(name: str, path: Path) -> tuple[float, list[int]]:
     """One contestant's seconds for the example's map, and a checksum of each array that it made."""
     tree = tree_leaves(tree_load(path, lazy=True), where=quantize_checkpoint.is_matrix)
@@ -222,7 +249,15 @@ def main() -> None:
     print(f"The recipe is jax {jax.__version__}'s flatten and unflatten around a warm ThreadPoolExecutor.map.\n")
     print("| Work | Target | Measured | Met | Medians |\n|---|---|---|---|---|")
     with warm_pool() as pool:
-        for rows in (pure_python(pool), overhead(pool), uneven(pool), checkpoint(), memory(), many_workers()):
+        for rows in (
+            pure_python(pool),
+            overhead(pool),
+            uneven(pool),
+            sharing(),
+            checkpoint(),
+            memory(),
+            many_workers(),
+        ):
             for work, target, measured, met, times in rows:
                 print(f"| {work} | {target} | {measured} | {'yes' if met else 'NO'} | {times} |", flush=True)
 

@@ -6,6 +6,8 @@ from dataclasses import make_dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import freetree
 from freetree import Registry, TreeExecutor, _native
 from freetree._bridge._export import Statics
@@ -113,6 +115,9 @@ def fail(leaf: Any) -> Any:
 LOOP: list[Any] = [LEAF]
 LOOP.append(Box([{KEY: LOOP}]))
 
+MATRIX = np.zeros((4, 20))
+SHARERS = [np.zeros(1), *MATRIX.T, *MATRIX, *MATRIX.T, LEAF, (MATRIX, MATRIX[1:])]
+
 CASES: dict[str, Case] = {
     **{f"map {name}": cold(freetree.tree_map, lambda x, y: y, tree, tree) for name, tree in TREES.items()},
     **{f"paths {name}": cold(freetree.tree_flatten_with_path, TREES[name]) for name in ("dict", "custom", "deep")},
@@ -150,6 +155,8 @@ CASES: dict[str, Case] = {
     "parallel budget": parallel("map", max_bytes=2, weight=lambda leaf: 1),
     "parallel failures": cold(freetree.parallel_tree_map, fail, MIXED, workers=1, errors="collect"),
     "parallel stream": parallel("as_completed"),
+    "shared memory": cold(freetree.parallel_tree_map, same, SHARERS, workers=1, is_leaf=lambda x: type(x) is tuple),
+    "shared budget": cold(freetree.parallel_tree_map, same, SHARERS[:-1], workers=1, weight=lambda leaf: 1),
     "imap": streamed(),
     "imap budget": streamed(max_bytes=2, weight=lambda leaf: 1),
 }

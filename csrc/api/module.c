@@ -8,6 +8,7 @@
 #include "arrays/allocator.h"
 #include "arrays/blocks.h"
 #include "arrays/join.h"
+#include "arrays/sharing.h"
 #include "cache/store.h"
 #include "executor/job.h"
 #include "model/keys.h"
@@ -76,7 +77,8 @@ static int execute(PyObject *module)
                   ft_store_setup(module) < 0 || ft_iterator_setup(module) < 0 || ft_lazy_paths_setup(module) < 0 ||
                   ft_direct_setup(module) < 0 || ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
                   ft_allocator_setup() < 0 || PyModule_AddFunctions(module, ft_join_functions) < 0 ||
-                  PyModule_AddFunctions(module, ft_block_functions) < 0;
+                  PyModule_AddFunctions(module, ft_block_functions) < 0 ||
+                  PyModule_AddFunctions(module, ft_sharing_functions) < 0;
     return failed ? -1 : 0;
 }
 

@@ -2,15 +2,6 @@
 
 #include "arrays/allocator.h"
 
-enum { NUMPY_2 = 0x02000000 };
-
-/* NumPy's table of functions, or NULL if `api` is not the capsule of an ABI that ndarray.h describes. */
-static void **table_of(PyObject *api)
-{
-    void **table = PyCapsule_IsValid(api, NULL) ? PyCapsule_GetPointer(api, NULL) : NULL;
-    return table && ((unsigned (*)(void))table[FT_NUMPY_ABI_VERSION])() == NUMPY_2 ? table : NULL;
-}
-
 static bool is_large(const ft_ndarray *array, size_t elements, size_t bytes)
 {
     size_t size = (size_t)ft_ndarray_size(array);
@@ -24,7 +15,7 @@ static PyObject *large_arrays(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "OO!nn:large_arrays", &api, &PyList_Type, &column, &elements, &bytes)) {
         return NULL;
     }
-    void **table = table_of(api);
+    void **table = ft_numpy_table(api, FT_NUMPY_2);
     PyObject *found = PyList_New(0);
     for (Py_ssize_t i = 0; found && i < PyList_GET_SIZE(column); i++) {
         PyObject *item = PyList_GET_ITEM(column, i); /* borrowed: the column is private to a plan */
@@ -71,7 +62,7 @@ static PyObject *call_using(ft_numpy_handler *handler, PyObject *const *args, Py
     if (count < 2) {
         return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a function and its arguments");
     }
-    void **table = table_of(args[0]);
+    void **table = ft_numpy_table(args[0], FT_NUMPY_2);
     PyObject *previous = table ? begin_using(table, handler) : NULL;
     if (!previous && PyErr_Occurred()) {
         return NULL;
@@ -119,7 +110,7 @@ static PyObject *copy_block(PyObject *Py_UNUSED(module), PyObject *const *args, 
     if (count != 3) {
         return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a part of a result and a block");
     }
-    void **table = table_of(args[0]);
+    void **table = ft_numpy_table(args[0], FT_NUMPY_2);
     PyTypeObject *type = table ? table[FT_NUMPY_ARRAY_TYPE] : NULL;
     const ft_ndarray *place = (ft_ndarray *)args[1], *block = (ft_ndarray *)args[2];
     if (!Py_IS_TYPE(args[1], type) || !Py_IS_TYPE(args[2], type) || !lie_alike(place, block)) {

@@ -2,4 +2,5 @@ sources += files(
     'allocator.c',
     'blocks.c',
     'join.c',
+    'sharing.c',
 )

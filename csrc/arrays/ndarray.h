@@ -35,7 +35,8 @@ typedef struct {
 } ft_dtype;
 
 enum { FT_ARRAY_C_ORDER = 1, FT_ARRAY_FORTRAN_ORDER = 2 }; /* an array's flags: it is contiguous in that order */
-enum { FT_DTYPE_HAS_REFERENCES = 1 };                      /* to objects or to strings */
+enum { FT_ARRAY_OWNS_DATA = 4, FT_ARRAY_WRITABLE = 0x400 };
+enum { FT_DTYPE_HAS_REFERENCES = 1 }; /* to objects or to strings */
 
 /* PyDataMem_Handler, version 1: where arrays get their memory. */
 typedef struct {
@@ -56,5 +57,16 @@ enum {
     FT_NUMPY_GET_HANDLER = 305,
     FT_NUMPY_DEFAULT_HANDLER = 306,
 };
+
+/* Versions of the binary interface. In the first, only `ft_ndarray` is as described here. */
+enum { FT_NUMPY_1 = 0x01000009, FT_NUMPY_2 = 0x02000000 };
+
+/* NumPy's table of functions, or NULL unless `api` is the capsule of a version from `oldest` to FT_NUMPY_2. */
+static inline void **ft_numpy_table(PyObject *api, unsigned oldest)
+{
+    void **table = PyCapsule_IsValid(api, NULL) ? PyCapsule_GetPointer(api, NULL) : NULL;
+    unsigned version = table ? ((unsigned (*)(void))table[FT_NUMPY_ABI_VERSION])() : 0;
+    return version >= oldest && version <= FT_NUMPY_2 ? table : NULL;
+}
 
 #endif

@@ -18,18 +18,18 @@ static int heavier_first(const void *left, const void *right)
     return *a != *b ? (*a < *b) - (*a > *b) : (a > b) - (a < b);
 }
 
-ft_budget *ft_budget_new(const double *weights, uint32_t count, double limit)
+ft_budget *ft_budget_new(const double *weights, uint32_t count, double limit, const uint32_t *offered, uint32_t offers)
 {
-    ft_budget *budget = malloc(sizeof(ft_budget) + count * (sizeof(double) + sizeof(double *)));
+    ft_budget *budget = malloc(sizeof(ft_budget) + count * sizeof(double) + offers * sizeof(double *));
     if (!budget) {
         return NULL;
     }
-    *budget = (ft_budget){.limit = limit, .back = count, .order = (const double **)(budget->weights + count)};
+    *budget = (ft_budget){.limit = limit, .back = offers, .order = (const double **)(budget->weights + count)};
     memcpy(budget->weights, weights, count * sizeof(double));
-    for (uint32_t i = 0; i < count; i++) {
-        budget->order[i] = &budget->weights[i];
+    for (uint32_t i = 0; i < offers; i++) {
+        budget->order[i] = &budget->weights[offered ? offered[i] : i];
     }
-    qsort(budget->order, count, sizeof(double *), heavier_first);
+    qsort(budget->order, offers, sizeof(double *), heavier_first);
     return budget;
 }
 
@@ -38,9 +38,20 @@ void ft_budget_free(ft_budget *budget)
     free(budget);
 }
 
-static bool fits(const ft_budget *budget, uint32_t position)
+bool ft_budget_fits(const ft_budget *budget, uint32_t index)
 {
-    return budget->in_flight == 0 || budget->load + *budget->order[position] <= budget->limit;
+    return budget->in_flight == 0 || budget->load + budget->weights[index] <= budget->limit;
+}
+
+void ft_budget_admit(ft_budget *budget, uint32_t index)
+{
+    budget->load += budget->weights[index];
+    budget->in_flight++;
+}
+
+static uint32_t index_at(const ft_budget *budget, uint32_t position)
+{
+    return (uint32_t)(budget->order[position] - budget->weights);
 }
 
 bool ft_budget_empty(const ft_budget *budget)
@@ -50,7 +61,7 @@ bool ft_budget_empty(const ft_budget *budget)
 
 bool ft_budget_ready(const ft_budget *budget)
 {
-    return !ft_budget_empty(budget) && fits(budget, budget->back - 1);
+    return !ft_budget_empty(budget) && ft_budget_fits(budget, index_at(budget, budget->back - 1));
 }
 
 bool ft_budget_take(ft_budget *budget, uint32_t *index)
@@ -58,10 +69,9 @@ bool ft_budget_take(ft_budget *budget, uint32_t *index)
     if (!ft_budget_ready(budget)) {
         return false;
     }
-    const double *weight = budget->order[fits(budget, budget->front) ? budget->front++ : --budget->back];
-    budget->load += *weight;
-    budget->in_flight++;
-    *index = (uint32_t)(weight - budget->weights);
+    bool heaviest = ft_budget_fits(budget, index_at(budget, budget->front));
+    *index = index_at(budget, heaviest ? budget->front++ : --budget->back);
+    ft_budget_admit(budget, *index);
     return true;
 }
 

@@ -73,6 +73,7 @@ static void job_dealloc(PyObject *self)
     job_clear(self);
     ft_ranges_free(job->ranges);
     ft_budget_free(job->budget);
+    ft_stages_free(job->stages);
     if (job->feed) {
         ft_window_free(job->feed->window);
         PyMem_Free(job->feed->charges);

@@ -2,14 +2,28 @@
 #include "executor/scheduler.h"
 
 /* With SLOTS, the rows are not in the columns but come from a Stream, and ORDERED and WEIGH apply. */
-enum { CONTEXT, PROGRESS, WEIGHTS, MAX_BYTES, TIMEOUT, COLLECT, CONFINED, STREAM, SLOTS, ORDERED, WEIGH, OPTIONS };
+enum {
+    CONTEXT,
+    PROGRESS,
+    WEIGHTS,
+    STAGES,
+    MAX_BYTES,
+    TIMEOUT,
+    COLLECT,
+    CONFINED,
+    STREAM,
+    SLOTS,
+    ORDERED,
+    WEIGH,
+    OPTIONS
+};
 
 static PyObject *option_names[OPTIONS]; /* interned, as the keywords in source code are */
 
 int ft_job_options_setup(void)
 {
-    static const char *const names[OPTIONS] = {"context",  "progress", "weights", "max_bytes", "timeout", "collect",
-                                               "confined", "stream",   "slots",   "ordered",   "weigh"};
+    static const char *const names[OPTIONS] = {"context", "progress", "weights", "stages", "max_bytes", "timeout",
+                                               "collect", "confined", "stream",  "slots",  "ordered",   "weigh"};
     for (int option = 0; option < OPTIONS; option++) {
         if (!(option_names[option] = PyUnicode_InternFromString(names[option]))) {
             return -1;
@@ -52,19 +66,48 @@ static int read_columns(ft_job *job, PyObject *columns)
     return PyList_SetSlice(columns, 0, width, NULL);
 }
 
-static int read_weights(ft_job *job, PyObject *weights, double limit)
+/* Gets a buffer with an item of this size for each leaf. */
+static int view_each(ft_job *job, PyObject *numbers, size_t size, Py_buffer *view)
 {
-    Py_buffer view;
-    if (PyObject_GetBuffer(weights, &view, PyBUF_SIMPLE) < 0) {
+    if (PyObject_GetBuffer(numbers, view, PyBUF_SIMPLE) < 0) {
         return -1;
     }
-    if ((size_t)view.len != job->count * sizeof(double)) {
-        PyErr_SetString(PyExc_ValueError, "a job takes one double for each leaf as its weights");
-    } else if (!(job->budget = ft_budget_new(view.buf, job->count, limit))) {
+    if (job->feed || (size_t)view->len != job->count * size) {
+        PyBuffer_Release(view);
+        PyErr_SetString(PyExc_ValueError, "weights take one double for each leaf, and stages one uint32");
+        return -1;
+    }
+    return 0;
+}
+
+/* Sets up whatever hands out the leaves. */
+static int read_order(ft_job *job, PyObject *stages, PyObject *weights, double limit)
+{
+    Py_buffer view;
+    uint32_t unheld = job->count;
+    bool made = true;
+    if (stages && stages != Py_None) {
+        if (view_each(job, stages, sizeof(uint32_t), &view) < 0) {
+            return -1;
+        }
+        if ((made = (job->stages = ft_stages_new(view.buf, job->count)))) {
+            job->unheld = ft_stages_unheld(job->stages, &unheld);
+        }
+        PyBuffer_Release(&view);
+    }
+    if (made && weights && weights != Py_None) {
+        if (view_each(job, weights, sizeof(double), &view) < 0) {
+            return -1;
+        }
+        made = (job->budget = ft_budget_new(view.buf, job->count, limit, job->unheld, unheld));
+        PyBuffer_Release(&view);
+    } else if (made && !job->feed) {
+        made = (job->ranges = ft_ranges_new(unheld, job->seats));
+    }
+    if (!made) {
         PyErr_NoMemory();
     }
-    PyBuffer_Release(&view);
-    return job->budget ? 0 : -1;
+    return made ? 0 : -1;
 }
 
 static int allocate(ft_job *job, bool stream)
@@ -73,8 +116,7 @@ static int allocate(ft_job *job, bool stream)
     job->seats = Py_MIN(job->pool->workers, most);
     if (!(job->results = PyMem_Calloc(job->count, sizeof(PyObject *))) ||
         !(job->seat = PyMem_Malloc(job->seats * sizeof(ft_seat))) ||
-        (stream && !(job->finished = PyMem_Calloc(job->count, sizeof(uint32_t)))) ||
-        (!job->budget && !job->feed && !(job->ranges = ft_ranges_new(job->count, job->seats)))) {
+        (stream && !(job->finished = PyMem_Calloc(job->count, sizeof(uint32_t))))) {
         PyErr_NoMemory();
         return -1;
     }
@@ -160,10 +202,10 @@ PyObject *ft_job_new(PyObject *type, PyObject *const *args, size_t flagged_count
     job->deadline = timeout == FT_NEVER ? FT_NEVER : ft_now() + timeout;
     job->collect = options[COLLECT] == Py_True;
     job->confined = options[CONFINED] == Py_True;
-    bool weighed = options[WEIGHTS] && options[WEIGHTS] != Py_None;
     if (!(job->variables = PyContext_CopyCurrent()) ||
         (options[SLOTS] ? make_feed(job, PyList_GET_SIZE(args[2]), options, limit) : read_columns(job, args[2])) < 0 ||
-        (weighed && read_weights(job, options[WEIGHTS], limit) < 0) || allocate(job, options[STREAM] == Py_True) < 0) {
+        allocate(job, options[STREAM] == Py_True) < 0 ||
+        read_order(job, options[STAGES], options[WEIGHTS], limit) < 0) {
         Py_CLEAR(job);
     }
     return (PyObject *)job;

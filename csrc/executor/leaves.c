@@ -1,5 +1,5 @@
-/* The leaf loops. Without weights, progress or `as_completed`, a leaf takes no lock, and writes only to its seat's
- * range and to its own place among the results. */
+/* The leaf loops. Without weights, progress or `as_completed`, a leaf that shares no memory takes no lock, and writes
+ * only to its seat's range and to its own place among the results. */
 #include "executor/scheduler.h"
 
 /* An endless stream would keep its workers for ever, so they look this often for a job that has none. */
@@ -8,15 +8,38 @@ static const double TURN = 0.02;
 /* How long a worker that has run out of items looks for the next. That is about what a sleep and a wake-up cost. */
 static const double LINGER = 30e-6;
 
-static bool claim(ft_job *job, uint32_t seat, uint32_t *index)
+static bool claim_from_ranges(ft_job *job, uint32_t seat, uint32_t *index)
 {
-    if (FT_LIKELY(job->ranges)) {
-        return ft_ranges_take(job->ranges, seat, index);
+    bool taken = job->ranges && ft_ranges_take(job->ranges, seat, index);
+    if (FT_UNLIKELY(job->unheld) && taken) {
+        *index = job->unheld[*index];
     }
+    return taken;
+}
+
+/* A leaf that has waited for others goes first, since more may be waiting for it. */
+static bool claim_under_lock(ft_job *job, uint32_t *index)
+{
     ft_lock();
-    bool taken = ft_budget_take(job->budget, index);
+    bool taken = ft_job_has_released(job, index);
+    if (taken) {
+        ft_stages_pop(job->stages);
+        if (job->budget) {
+            ft_budget_admit(job->budget, *index);
+        }
+    }
+    taken = taken || (job->budget && ft_budget_take(job->budget, index));
     ft_job_changed(job); /* there may be room for another thread; with a seat taken, this cannot fail */
     return taken;
+}
+
+/* `chained` says that this thread's last leaf may have let others go. */
+static bool claim(ft_job *job, uint32_t seat, bool chained, uint32_t *index)
+{
+    if (FT_UNLIKELY(chained)) {
+        return claim_under_lock(job, index) || claim_from_ranges(job, seat, index);
+    }
+    return claim_from_ranges(job, seat, index) || ((job->budget || job->stages) && claim_under_lock(job, index));
 }
 
 /* Turns the raised exception into a leaf's result. */
@@ -64,6 +87,9 @@ static int report(ft_job *job)
 static void deliver(ft_job *job, uint32_t index, bool failed)
 {
     ft_lock();
+    if (job->stages) {
+        ft_stages_finish(job->stages, index);
+    }
     if (job->finished && !failed) {
         job->finished[job->delivered++] = index;
     } else if (job->budget) {
@@ -80,14 +106,17 @@ static int loop_over_rows(ft_job *job, uint32_t seat, double until)
 {
     /* A Python function passes through the eval loop by itself. */
     bool needs_check = !PyFunction_Check(job->function);
+    bool chained = false;
     uint32_t index;
-    while (!ft_job_inherited(job) && claim(job, seat, &index) && !ft_job_expired(job) && !ft_job_stopped(job)) {
+    while (!ft_job_inherited(job) && claim(job, seat, chained, &index) && !ft_job_expired(job) &&
+           !ft_job_stopped(job)) {
         PyObject *result = PyObject_Vectorcall(job->function, job->rows + index * job->width, job->width, NULL);
         job->results[index] = FT_LIKELY(result) ? result : fail(job);
         if (FT_UNLIKELY(ft_job_inherited(job))) {
             break;
         }
-        if (job->budget || job->finished) {
+        chained = job->stages && ft_stages_chained(job->stages, index);
+        if (chained || job->budget || job->finished) {
             deliver(job, index, !result);
         }
         if ((job->progress && report(job) < 0) || (needs_check && ft_check_signals() < 0)) {

@@ -14,13 +14,26 @@ bool ft_job_has_leaves(ft_job *job)
     if (job->feed) {
         return !job->feed->shut && ft_window_unclaimed(job->feed->window);
     }
-    return !(job->budget ? ft_budget_empty(job->budget) : ft_ranges_empty(job->ranges));
+    return (job->stages && !ft_stages_empty(job->stages)) ||
+           !(job->budget ? ft_budget_empty(job->budget) : ft_ranges_empty(job->ranges));
+}
+
+bool ft_job_has_released(ft_job *job, uint32_t *index)
+{
+    return job->stages && ft_stages_peek(job->stages, index) && (!job->budget || ft_budget_fits(job->budget, *index));
 }
 
 bool ft_job_has_room(ft_job *job)
 {
-    return job->vacant && ft_job_has_leaves(job) && (!job->budget || ft_budget_ready(job->budget)) &&
-           (!job->feed || ft_feed_within_budget(job->feed));
+    if (!job->vacant || ft_job_stopped(job)) {
+        return false;
+    }
+    if (job->feed) {
+        return ft_job_has_leaves(job) && ft_feed_within_budget(job->feed);
+    }
+    uint32_t index;
+    return ft_job_has_released(job, &index) ||
+           (job->budget ? ft_budget_ready(job->budget) : !ft_ranges_empty(job->ranges));
 }
 
 bool ft_job_is_over(ft_job *job)

@@ -14,6 +14,7 @@
 
 #include "core/budget.h"
 #include "core/ranges.h"
+#include "core/stages.h"
 #include "core/window.h"
 
 #include <math.h>
@@ -115,7 +116,8 @@ struct ft_job {
     bool attended;   /* one call starts it and waits for it, and nobody else can */
     unsigned generation;
     ft_seat *seat;
-    ft_ranges *ranges; /* the leaves not yet started, unless they are in `budget` or come by `feed` */
+    ft_ranges *ranges; /* the leaves not yet started, unless they are in `budget`, held in `stages` or come by `feed` */
+    const uint32_t *unheld; /* with `stages`, the leaf that each index of the ranges stands for; otherwise NULL */
     ft_feed *feed;
 
     /* An ft_stop. Relaxed: it publishes no data, and the lock orders it before the job's end. */
@@ -128,6 +130,7 @@ struct ft_job {
     /* Guarded by the lock. */
     ft_phase phase;
     ft_budget *budget;
+    ft_stages *stages; /* or NULL, if no leaf waits for another */
     ft_seat *vacant;
     uint32_t *finished;        /* for `as_completed`, the successes in order of arrival; otherwise NULL */
     uint32_t taken, delivered; /* finished[taken..delivered) have not been taken */
@@ -250,6 +253,9 @@ ft_job *ft_current_job(void);
 bool ft_job_has_leaves(ft_job *job);
 bool ft_job_has_room(ft_job *job);
 bool ft_job_is_over(ft_job *job);
+
+/* Locked. Whether a leaf that waited for others can start now, and which. */
+bool ft_job_has_released(ft_job *job, uint32_t *index);
 
 /* Locked. The first job from this one on, in its pool's list, that has room for a worker. Accepts NULL. */
 ft_job *ft_first_to_want_help(ft_job *job);

@@ -46,8 +46,8 @@ void drive_budget(void)
         shared.weights[i] = 1 + i * 7 % (LIMIT + 3);
     }
     fail_after(0);
-    CHECK(!ft_budget_new(shared.weights, COUNT, LIMIT) && failure_came());
-    CHECK((shared.budget = ft_budget_new(shared.weights, COUNT, LIMIT)));
+    CHECK(!ft_budget_new(shared.weights, COUNT, LIMIT, NULL, COUNT) && failure_came());
+    CHECK((shared.budget = ft_budget_new(shared.weights, COUNT, LIMIT, NULL, COUNT)));
     race(spend, &shared);
     for (unsigned i = 0; i < COUNT; i++) {
         CHECK(shared.taken[i] == 1);

@@ -66,6 +66,8 @@ int main(void)
     drive_table();
     drive_ranges();
     drive_budget();
+    drive_stages();
+    drive_overlaps();
     drive_window();
     drive_pages();
     puts("csrc/core: ok");

@@ -24,6 +24,8 @@ bool failure_came(void);
 void drive_table(void);
 void drive_ranges(void);
 void drive_budget(void);
+void drive_stages(void);
+void drive_overlaps(void);
 void drive_pages(void);
 void drive_window(void);
 

@@ -13,6 +13,7 @@ SCENARIOS = {
         "greenlets": ["greenlets"],
         "handlers": ["signals"],
         "arrays": ["blocks", "block-interrupts", "results"],
+        "sharing": ["shared-memory"],
         "formats": ["classes", "loaders", "checkpoints"],
         "processes": ["fork", "daemons"],
     }.items()

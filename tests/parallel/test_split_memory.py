@@ -12,7 +12,7 @@ from freetree import parallel_tree_map
 from freetree.parallel._split import blocks as _blocks
 from freetree.parallel._split import cuts as _split
 from freetree.parallel._split import memory as _memory
-from freetree.parallel._split import results as _joining
+from freetree.parallel._split import outputs as _joining
 from freetree.parallel._split.blocks import BLOCK_BYTES
 
 BLOCK = BLOCK_BYTES // 8  # doubles

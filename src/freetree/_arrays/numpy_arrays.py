@@ -54,6 +54,18 @@ class NumPyAdapter(Adapter):
             raise ValueError(f"ml_dtypes {ml_dtypes.__version__} has no {name}; upgrade it")
         return numpy.dtype(getattr(ml_dtypes, name))
 
+    @property
+    def array_class(self) -> Any:
+        """For `issubclass`. It is `()` until NumPy has been imported."""
+        return imported("numpy", "ndarray")
+
+    @property
+    def c_api(self) -> object:
+        """The capsule with NumPy's table of functions."""
+        return imported("numpy._core._multiarray_umath", "_ARRAY_API") or imported(
+            "numpy.core._multiarray_umath", "_ARRAY_API"
+        )
+
     def memory(self, array: Any) -> Memory | None:
         if not array.size:
             return None

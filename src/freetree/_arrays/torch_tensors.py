@@ -32,6 +32,33 @@ class TorchAdapter(Adapter):
             raise ValueError(f"torch {torch.__version__} has no {name}; upgrade it")
         return dtype
 
+    @property
+    def array_class(self) -> Any:
+        """For `issubclass`. It is `()` until torch has been imported."""
+        return imported("torch", "Tensor")
+
+    def is_dense(self, tensor: Any) -> bool:
+        return _is_strided(tensor) and not tensor.is_quantized
+
+    def dlpack_exchange(self, cls: type) -> object:
+        """The capsule through which C finds the memory of this class's tensors. Old releases and subclasses lack it."""
+        is_own = cls is self.array_class or cls is imported("torch.nn", "Parameter")
+        return getattr(cls, "__dlpack_c_exchange_api__", None) if is_own else None
+
+    def wrapped(self, tensor: Any) -> list[Any]:
+        """The tensors in which a subclass such as DTensor keeps its data."""
+        names = tensor.__tensor_flatten__()[0] if hasattr(type(tensor), "__tensor_flatten__") else ()
+        return [getattr(tensor, name) for name in names]
+
+    def dressed_as(self, tensor: Any, model: Any) -> Any:
+        """A new tensor, as the same kind of variable as another: a Parameter, a leaf that wants gradients, a buffer."""
+        if type(tensor) is not type(model):
+            tensor = self.array_class._make_subclass(type(model), tensor, model.requires_grad)
+        elif model.requires_grad and model.is_leaf:
+            tensor.requires_grad_()
+        vars(tensor).update(vars(model))
+        return tensor
+
     def memory(self, array: Any) -> Memory | None:
         if not _is_strided(array):
             return None

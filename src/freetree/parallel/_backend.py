@@ -17,7 +17,7 @@ from functools import partial
 from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
 
-from freetree._base.signals import ignoring, reraise_from_handler
+from freetree._base.errors import is_ordinary
 from freetree._native import UNFINISHED, Job, job_stopped, reraise
 from freetree.parallel._batch import Batch, Failure, Halt
 from freetree.parallel._failures import Fatal
@@ -42,12 +42,13 @@ class BackendJob:
         *,
         progress: Progress | None,
         weights: array[float] | None,
+        stages: array[int] | None,
         timeout: float,
         collect: bool,
         stream: bool,
     ) -> None:
         self._count = len(columns[0])
-        self._groups = _group(self._count, weights, settings)
+        self._groups = _group(self._count, weights, stages, settings)
         batches = [[tuple(column[row] for column in columns) for row in rows] for rows in self._groups]
         tally = None if progress is None else _Tally(progress, self._count)
         loads = None if weights is None else array("d", (sum(weights[i] for i in g) for g in self._groups))
@@ -58,6 +59,7 @@ class BackendJob:
             [batches],
             progress=tally,
             weights=loads,
+            stages=None if stages is None else array("I", (stages[rows[0]] for rows in self._groups)),
             max_bytes=settings.max_bytes,
             timeout=timeout,
             collect=collect,
@@ -101,18 +103,18 @@ class BackendJob:
         return values, sorted(failed), error, stop
 
 
-def _group(count: int, weights: array[float] | None, settings: Settings) -> list[list[int]]:
-    """Divide the rows among enough batches to balance the load, each light enough to share the budget."""
+def _group(count: int, weights: array[float] | None, stages: array[int] | None, settings: Settings) -> list[list[int]]:
+    """Divide the rows among enough batches to balance the load, each of one stage and light enough for the budget."""
     wanted = settings.workers * _BATCHES_PER_WORKER
     size = max(min(math.ceil(count / wanted), _MAX_BATCH), 1)
     limit = 0 if weights is None else min(sum(weights) / wanted, settings.max_bytes / settings.workers)
     groups: list[list[int]] = []
-    load = 0.0
-    for row in range(count):
+    load, stage = 0.0, 0
+    for row in range(count) if stages is None else sorted(range(count), key=stages.__getitem__):
         weight = 0 if weights is None else weights[row]
-        if not groups or len(groups[-1]) == size or load + weight > limit:
+        if not groups or len(groups[-1]) == size or load + weight > limit or (stages and stages[row] != stage):
             groups.append([])
-            load = 0
+            load, stage = 0, stages[row] if stages else 0
         groups[-1].append(row)
         load += weight
     return groups
@@ -143,8 +145,11 @@ def _started(settings: Settings) -> Executor:
     backend, processes = settings.backend, sys.modules.get("concurrent.futures.process")
     assert backend is not None
     if not settings.backend_started and isinstance(backend, getattr(processes, "ProcessPoolExecutor", ())):
-        with ignoring(RuntimeError, OSError):  # A pool that is broken or shut down refuses each batch too.
+        try:
             backend.submit(int)
+        except (RuntimeError, OSError) as error:  # A pool that is broken or shut down refuses each batch too.
+            if not isinstance(error, BrokenExecutor) and not is_ordinary(error) and not getattr(error, "errno", None):
+                raise
         settings.backend_started = True
     return backend
 
@@ -154,7 +159,6 @@ def _send(backend: Executor, pack: Callable[[Any], Batch], tally: _Tally | None,
     try:
         entries = _wait_for(backend.submit(batch))
     except Exception as error:
-        reraise_from_handler(error)
         entries = [Failure(_lost(error, len(rows))) for _ in range(len(rows) if batch.collect else 1)]
     try:
         last = entries[-1] if entries else None
@@ -179,7 +183,6 @@ def _send_item(backend: Executor, pack: Callable[[Any], Batch], *row: Any) -> An
             future = backend.submit(pack([row]))
             entries = _wait_for(future)
         except Exception as error:
-            reraise_from_handler(error)
             # A backend that is broken or shut down would fail every item, and collecting those might never end.
             refused = future is None and not isinstance(error, TypeError | PicklingError)
             kind = Halt if refused or isinstance(error, BrokenExecutor) else Failure

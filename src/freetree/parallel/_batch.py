@@ -7,10 +7,9 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
-from freetree._base.signals import ignoring
 from freetree._native import current_job
 
 if TYPE_CHECKING:
@@ -98,12 +97,13 @@ def _frames_of_latest_raise(error: BaseException) -> int | None:
 
 
 def _dump(error: BaseException) -> bytes | None:
-    with ignoring(Exception):
+    """None if it cannot be pickled, which `_load` then reports as the leaf's failure."""
+    with suppress(Exception):
         return pickle.dumps(error)
     # A backend that sends classes by value has imported cloudpickle, or its own copy of it.
     for name, module in sys.modules.copy().items():
         if name.rpartition(".")[2] == "cloudpickle":
-            with ignoring(Exception):
+            with suppress(Exception):
                 return bytes(module.dumps(error))
     return None
 
@@ -112,7 +112,7 @@ def _load(kind: type[Failure], pickled: bytes | None, summary: str, remote_trace
     who = "context" if kind is Halt else "a leaf"
     error: BaseException = RuntimeError(f"{who} raised an exception that cannot be pickled: {summary}")
     if pickled is not None:
-        with ignoring(Exception):
+        with suppress(Exception):
             error = pickle.loads(pickled)
     BaseException.__setattr__(error, "__cause__", RemoteTraceback("\n" + remote_traceback))
     return kind(error)

@@ -52,6 +52,7 @@ class Call:
             plan.columns,
             progress=report,
             weights=plan.weights,
+            stages=plan.stages,
             timeout=plan.timeout,
             collect=plan.collect,
             confined=self.confined,

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from inspect import isawaitable
 from operator import index
@@ -67,8 +67,14 @@ class _Run:
         self._plan, self._limit, self._budget, self._progress = plan, limit, budget, progress
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
-        rows, weights = range(len(plan.columns[0])), plan.weights
+        rows, weights, stages = range(len(plan.columns[0])), plan.weights, plan.stages
         self._waiting = deque(rows if weights is None else sorted(rows, key=weights.__getitem__, reverse=True))
+        self._unfinished = Counter(filter(None, stages or ()))  # by stage
+        self._held: dict[int, list[int]] = {}  # by the stage that they wait for
+        if stages is not None:
+            for row in self._waiting:
+                self._held.setdefault(stages[row] - 1 if stages[row] - 1 in self._unfinished else 0, []).append(row)
+            self._waiting = deque(self._held.pop(0))
         self._running: dict[asyncio.Task[None], int] = {}
         self._load = 0.0
         self._idle = asyncio.Event()
@@ -145,6 +151,10 @@ class _Run:
             self._fail(row, escaped)
         if self._plan.weights is not None:
             self._load = self._load - self._plan.weights[row] if self._running else 0
+        if self._plan.stages is not None and (stage := self._plan.stages[row]) and not self._stopped:
+            self._unfinished[stage] -= 1
+            if not self._unfinished[stage]:
+                self._waiting.extendleft(reversed(self._held.pop(stage, [])))
         try:
             if self._progress is not None and not self._stopped:
                 self._reported += 1

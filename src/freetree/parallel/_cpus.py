@@ -4,10 +4,10 @@ import math
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 from freetree._base.shutdown import allow_imports
-from freetree._base.signals import ignoring
 
 
 def usable_cpus() -> int:
@@ -34,7 +34,7 @@ def cgroup_quota(memberships: str, mount: str) -> int | None:
     """Return the least quota of the process's cgroups and their ancestors, in CPUs, rounded up."""
     quotas = []
     for folder, files in _cgroups(memberships, mount):
-        with ignoring(OSError, ValueError):  # The quota is "max", or the group is outside this container.
+        with suppress(ValueError):  # The quota is "max", or the group is outside this container.
             quota, period = map(int, " ".join(_read(f"{folder}/{name}") for name in files).split())
             if quota > 0 and period > 0:
                 quotas.append(math.ceil(quota / period))
@@ -42,10 +42,7 @@ def cgroup_quota(memberships: str, mount: str) -> int | None:
 
 
 def _cgroups(memberships: str, mount: str) -> Iterator[tuple[str, list[str]]]:
-    lines = []
-    with ignoring(OSError):
-        lines = _read(memberships).splitlines()
-    for line in lines:
+    for line in _read(memberships).splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers:
             root, files = mount, ["cpu.max"]
@@ -59,6 +56,12 @@ def _cgroups(memberships: str, mount: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _read(path: str) -> str:
+    """A file that cannot be read is empty."""
     allow_imports()  # which also brings `open` back
-    with open(path, "rb") as file:
-        return os.fsdecode(file.read())
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError as error:
+        if error.errno is None:  # not the system's, but such as the TimeoutError of an alarm
+            raise
+        return ""

@@ -1,16 +1,17 @@
 """Which exception a job that went wrong ends with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from freetree import _public
 from freetree._base.errors import note_leaf
-from freetree._base.signals import reraise_from_handler
 from freetree._native import TIMED_OUT, UNFINISHED
 
 if TYPE_CHECKING:
     from freetree.parallel._plan import Plan
+
+P = TypeVar("P")
 
 
 class LeafErrors(ExceptionGroup[Exception]):
@@ -44,17 +45,27 @@ class Fatal(BaseException):
         self.error = error
 
 
-def foremost(values: list[Any], failed: list[int], error: BaseException | None, collect: bool) -> int | None:
-    """Return the row whose exception the call must raise, if that is any row's.
+def foremost(failures: Mapping[int, BaseException], error: BaseException | None, collect: bool) -> int | None:
+    """Return the number of the failure that a map or a stream must raise, if it is one of these, which ascend.
 
     `error` is the job's own, from a hook or a signal handler. Exits and interrupts outrank all else.
     """
     if error is not None and not isinstance(error, Exception):
         return None
-    for row in failed:
-        if not isinstance(values[row], Exception):
-            return row
-    return failed[0] if failed and not collect else None
+    for number, failure in failures.items():
+        if not isinstance(failure, Exception):
+            return number
+    return None if collect else next(iter(failures), None)
+
+
+def distinct(failures: Iterable[tuple[P, Any]], note: Callable[[Exception, P], None]) -> list[Exception]:
+    """Take places with their exceptions. Return each exception once, with a note of its first place."""
+    found: dict[int, Exception] = {}
+    for place, failure in failures:
+        if id(failure) not in found:
+            found[id(failure)] = failure
+            note(failure, place)
+    return list(found.values())
 
 
 def stop_error(error: BaseException | None, stop: int, timeout: float) -> BaseException:
@@ -76,7 +87,7 @@ def explain(
     `values` has each row's result, exception or `UNFINISHED`, and `failed` the rows that raised, in ascending order.
     `error` is an exception of no row's, and `stop` is 0 or why the rows were stopped.
     """
-    row = foremost(values, failed, error, plan.collect)
+    row = foremost({row: values[row] for row in failed}, error, plan.collect)
     if row is not None:
         failure: BaseException = values[row]
         note_leaf(failure, plan.path_of(row))
@@ -88,32 +99,30 @@ def explain(
 
 def _collect(plan: "Plan", values: list[Any], failed: list[int], stop: int) -> BaseException:
     """Return the exception that carries each leaf's value: the group of failures, or else the timeout."""
-    distinct: dict[int, Exception] = {}
     paths = plan.paths_of(failed)
-    for leaf, path in zip(failed, paths, strict=True):
-        failure = values[leaf]
-        if id(failure) not in distinct:
-            distinct[id(failure)] = failure
-            note_leaf(failure, path)
+    exceptions = distinct(zip(paths, map(values.__getitem__, failed), strict=True), note_leaf)
     carrier: Any
     if stop:
         carrier = stop_error(None, stop, plan.timeout)
         late = TimeoutError("this leaf did not finish in time")  # not the carrier, which would then hold itself
         values = [late if value is UNFINISHED else value for value in values]
     else:
-        carrier = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", list(distinct.values()))
+        carrier = LeafErrors(f"{len(failed)} of {len(values)} leaves failed", exceptions)
     carrier.failures = _by_path(plan, values, failed, paths)
     try:
         carrier.partial = plan.treedef.unflatten(values)
     except Exception as refusal:
-        reraise_from_handler(refusal)
+        carrier.__cause__ = refusal
         leaves = list(range(len(values)))
         carrier.partial = _by_path(plan, values, leaves, plan.paths_of(leaves))
         carrier.add_note(
             f"a node raised {type(refusal).__name__} when it was rebuilt with an exception as a leaf, "
             "so .partial is a dict of results by path"
         )
-    return carrier  # type: ignore[no-any-return]
+    try:
+        return carrier  # type: ignore[no-any-return]
+    finally:
+        del carrier  # The traceback of its cause holds this frame.
 
 
 def _by_path(plan: "Plan", values: list[Any], leaves: list[int], paths: list[Any]) -> dict[Any, Any]:

@@ -10,7 +10,6 @@ from operator import attrgetter
 from threading import TIMEOUT_MAX, Condition, current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
-from freetree._base.signals import reraise_from_handler
 from freetree.parallel._call import Call
 
 if TYPE_CHECKING:
@@ -61,14 +60,15 @@ class TreeFuture(Future[Any]):
         """If a signal handler raises in here, this is called again, and goes on from where it had got to."""
         try:
             if self._outcome is None:
+                values = None
                 try:
                     values, error = call.outcome()
                     self._outcome = (call.plan.tree(values), None) if error is None else (None, error)
                 except BaseException as raised:
                     self._outcome = None, raised
-                    if isinstance(raised, KeyboardInterrupt) and current_thread() is main_thread():
+                    # Only a node that is being rebuilt fails by itself. All else has interrupted this thread.
+                    if (values is None or isinstance(raised, KeyboardInterrupt)) and current_thread() is main_thread():
                         raise
-                    reraise_from_handler(raised)
             if self._job.cancelled():
                 super().cancel()
             if self._state in ("PENDING", "CANCELLED"):
@@ -81,7 +81,7 @@ class TreeFuture(Future[Any]):
                     self.set_exception(error)
             self._outcome = None, None
         finally:
-            error = None
+            error = values = None
             del self  # An exception from unflatten holds this frame.
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from freetree._base.errors import add_note
 from freetree._native import Job, Stream
 from freetree.parallel._ambient import capture
-from freetree.parallel._failures import Fatal, LeafErrors
+from freetree.parallel._failures import Fatal, LeafErrors, distinct, foremost
 from freetree.parallel._settings import UNLIMITED, Settings, check_count, check_errors, check_function
 
 R = TypeVar("R", covariant=True)
@@ -18,6 +18,7 @@ R = TypeVar("R", covariant=True)
 # The default `ahead`, for each worker. It grows from the least to the most while items are quick.
 _LEAST_AHEAD, _MOST_AHEAD = 4, 512
 _AHEAD_LIMIT = 1 << 20
+_MAPPING = "while mapping the item at index {}"
 
 
 class ItemStream(Stream, Generic[R]):
@@ -40,26 +41,26 @@ class ItemStream(Stream, Generic[R]):
     ) -> BaseException | None:
         """Return what the stream ends with. `own` is an exception of neither an item nor the source."""
         failures.sort(key=operator.itemgetter(0))
+        of_items = {index: error for index, error in failures if not isinstance(error, Fatal)}
+        if (index := foremost(of_items, own, collect)) is not None:
+            failure = _blame(of_items[index], _MAPPING.format(index))
+            return failure if of_source is None else _choose(failure, of_source)
         if own is not None and not isinstance(own, Exception):
             return own
         for index, error in failures:
-            if isinstance(error, Fatal):
-                own = _blame(error.error, f"while mapping the item at index {index}") if own is None else own
-            elif not isinstance(error, Exception):
-                return _blame(error, f"while mapping the item at index {index}")
-        ordinary = {index: error for index, error in failures if isinstance(error, Exception)}
-        if ordinary and not collect:
-            index = min(ordinary)
-            return _blame(ordinary[index], f"while mapping the item at index {index}")
+            if own is None and isinstance(error, Fatal):
+                own = _blame(error.error, _MAPPING.format(index))
         if own is None and cancelled:
             from concurrent.futures import CancelledError
 
             own = CancelledError("the TreeExecutor was closed with cancel=True before this stream had ended")
         if own is None and of_source is not None:
             own = _blame(of_source, f"while taking the item at index {fed} from the source")
-        if not ordinary:
+        if not of_items:
             return own
-        group = _collect(ordinary, fed)
+        exceptions = distinct(of_items.items(), lambda error, index: add_note(error, _MAPPING.format(index)))
+        group = LeafErrors(f"{len(of_items)} of {fed} items failed", exceptions)
+        group.partial, group.failures = None, cast("dict[int, Exception]", of_items)
         if own is None:
             return group
         # Alone, the group would say that the stream had run to its end.
@@ -76,15 +77,13 @@ def _blame(error: BaseException, note: str) -> BaseException:
     return error
 
 
-def _collect(failures: dict[int, Exception], fed: int) -> LeafErrors:
-    distinct: dict[int, Exception] = {}
-    for index, error in failures.items():
-        if id(error) not in distinct:
-            distinct[id(error)] = error
-            add_note(error, f"while mapping the item at index {index}")
-    group = LeafErrors(f"{len(failures)} of {fed} items failed", list(distinct.values()))
-    group.partial, group.failures = None, failures
-    return group
+def _choose(of_item: BaseException, of_source: Exception) -> BaseException:
+    """The item came first. But a timeout, as an alarm's handler raises in the source, is meant for the whole loop."""
+    timed_out = isinstance(of_source, TimeoutError) and isinstance(of_item, Exception)
+    chosen, other = (of_source, of_item) if timed_out else (of_item, of_source)
+    if chosen.__context__ is None and chosen is not other:
+        chosen.__context__ = other
+    return chosen
 
 
 def imap(

@@ -23,6 +23,7 @@ def make_job(
     *,
     progress: Progress | None = None,
     weights: array[float] | None = None,
+    stages: array[int] | None = None,
     timeout: float = UNLIMITED,
     collect: bool = False,
     confined: bool = False,
@@ -37,7 +38,15 @@ def make_job(
         from freetree.parallel import _backend
 
         return _backend.BackendJob(
-            settings, f, columns, progress=progress, weights=weights, timeout=timeout, collect=collect, stream=stream
+            settings,
+            f,
+            columns,
+            progress=progress,
+            weights=weights,
+            stages=stages,
+            timeout=timeout,
+            collect=collect,
+            stream=stream,
         )
     return Job(
         settings.pool,
@@ -46,6 +55,7 @@ def make_job(
         context=settings.context if context is None else context,
         progress=progress,
         weights=weights,
+        stages=stages,
         max_bytes=settings.max_bytes,
         timeout=timeout,
         collect=collect,

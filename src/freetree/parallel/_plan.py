@@ -1,7 +1,8 @@
 """The plan of one map: it turns trees into rows of work, and finished rows back into a tree.
 
-A plan runs nothing. Whoever has one calls `function` on each row of `columns`, anywhere and in any order, and hands
-the results to `tree`, or what went wrong to `_failures.explain`. Only the plan knows how rows relate to leaves.
+A plan runs nothing. Whoever has one calls `function` on each row of `columns`, anywhere and in any order that
+`stages` allows, and hands the results to `tree`, or what went wrong to `_failures.explain`. Only the plan knows how
+rows relate to leaves.
 
 Leaves become calls of `f`: one each, unless `where` passes some by or `dedupe` lets several share one.
 Calls become rows: one each, unless `split` cuts one into several.
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING
 from freetree._core.trees import alignment
 from freetree._native import LAZY_PATHS, align
 from freetree.parallel._settings import UNLIMITED, check_amount, check_errors, check_function
+from freetree.parallel._sharing import find_order
 
 if TYPE_CHECKING:
     from array import array
@@ -37,6 +39,7 @@ class Plan:
         function: What to call on each row.
         columns: One list for each argument of `function`. A job empties them.
         weights: Each row's weight, or None if there is neither a `weight` nor a budget.
+        stages: Each row's stage, as `_sharing` numbers them, or None if no call waits for another.
         total: How many calls of `f` there are, as progress counts them.
         progress, timeout, collect: The options that whoever runs the rows must honour.
 
@@ -44,6 +47,7 @@ class Plan:
     """
 
     __slots__ = (
+        "_order",
         "_passed",
         "_paths",
         "_rows",
@@ -53,6 +57,7 @@ class Plan:
         "columns",
         "function",
         "progress",
+        "stages",
         "timeout",
         "total",
         "treedef",
@@ -116,6 +121,8 @@ class Plan:
         if dedupe:
             self._dedupe()
         self.total = len(self.columns[0])
+        self._order = order = find_order(self.columns, registry)
+        self.stages: array[int] | None = None if order is None else order.stages
         paths = self._path_column() if with_path else None
         if weight is not None or max_bytes != UNLIMITED:
             from freetree.parallel._weights import weigh
@@ -154,6 +161,8 @@ class Plan:
             self.function, self.columns = operator.call, rows.columns(self.function, self.columns, cuts)
             if self.weights is not None:
                 self.weights = rows.weights(self.weights)
+            if self.stages is not None:
+                self.stages = rows.stages(self.stages)
 
     def reporting(self, report: Progress) -> tuple[Callable[..., Any], Progress]:
         """Return what to use as `function`, and what to tell after each row, for `report` to count calls."""
@@ -172,6 +181,13 @@ class Plan:
         """Return the leaves, in ascending order, whose result a row works on."""
         call = row if self._rows is None else self._rows.call_of(row)
         return [call] if self._sharers is None else self._sharers[call]
+
+    def awaited_leaf(self, row: int) -> int | None:
+        """Return the earlier leaf that a row waits for, since they share memory, if there is one."""
+        call = row if self._rows is None else self._rows.call_of(row)
+        if self._order is None or (earlier := self._order.awaited[call]) < 0:
+            return None
+        return earlier if self._sharers is None else self._sharers[earlier][0]
 
     def paths_of(self, leaves: Iterable[int]) -> list[KeyPath]:
         """Return the paths of some leaves, given in ascending order."""

@@ -13,9 +13,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from freetree._base.errors import add_note
-from freetree._base.signals import ignoring
-from freetree._core.paths import keystr
+from freetree._base.errors import add_note, is_ordinary, show_path
 from freetree._core.registry import Registry
 from freetree._native import PLAIN, Job, align, job_stopped
 from freetree.parallel._ambient import capture
@@ -23,6 +21,7 @@ from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import foremost, stop_error
 from freetree.parallel._jobs import make_job
 from freetree.parallel._settings import UNLIMITED, Settings, check_amount, check_function, warn_of_iterator
+from freetree.parallel._sharing import find_order
 
 if TYPE_CHECKING:
     from freetree.parallel._backend import BackendJob
@@ -59,17 +58,22 @@ def reduce(
     # Apart from run_level, whose frame a traceback can hold, so that an exception is in no cycle.
     def outcome(job: Job | BackendJob, bounds: list[int]) -> tuple[list[Any], BaseException | None]:
         values, failed, error, stop = job.outcome()
-        row = foremost(values, failed, error, collect=False)
+        row = foremost({row: values[row] for row in failed}, error, collect=False)
         if row is None:
             return (values, None) if not stop and error is None else ([], stop_error(error, stop, limit))
         if bounds:
-            with ignoring(Exception):  # The exception matters more than its note.
-                first, last = map(keystr, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
+            try:
+                first, last = map(show_path, treedef._leaf_paths([bounds[row], bounds[row + 1] - 1], tree))
                 add_note(values[row], f"while combining leaves among those from {first} to {last}")
+            except Exception as refusal:  # from a node's keys. The exception matters more than its note.
+                if not is_ordinary(refusal):
+                    raise
         return [], values[row]
 
     def run_levels() -> Any:
-        bounds = _halve(len(leaves), settings.workers * _PARTS_PER_WORKER)
+        # An `op` that works in place hands a leaf's memory up the levels, where only one thread can keep the order.
+        shares = find_order(columns, registry) is not None
+        bounds = _halve(len(leaves), 1 if shares else settings.workers * _PARTS_PER_WORKER)
         parts = [leaves[start:end] for start, end in pairwise(bounds)] if leaves else [[*identity]]
         while len(values := values_or_raise(*outcome(run_level(parts), bounds))) > 1:
             parts = [values[i : i + 2] for i in range(0, len(values), 2)]

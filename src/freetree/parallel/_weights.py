@@ -7,12 +7,11 @@ from array import array
 from collections.abc import Callable
 from typing import Any
 
-from freetree import _native
 from freetree._arrays.facts import count_bytes
 from freetree._base.errors import add_note, note_leaf
-from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree.parallel._settings import UNLIMITED, check_amount
+from freetree.parallel._sharing import leaves_within
 
 
 def weigh(
@@ -55,11 +54,7 @@ def size_of_tree(tree: Any, registry: Registry | None) -> float | None:
     size = count_bytes(tree)
     if size is not None:
         return size
-    try:
-        leaves = _native.leaves(registry, tree, None)
-    except (RecursionError, TypeError, ValueError) as error:  # is_leaf may be there because this cannot be flattened
-        reraise_from_handler(error)
-        return None
+    leaves = leaves_within(registry, tree)
     sizes = [size for leaf in leaves if leaf is not tree and (size := count_bytes(leaf)) is not None]
     return sum(sizes) if sizes else None
 
@@ -68,12 +63,7 @@ def weigh_trees(weight: Callable[..., float] | None, *trees: Any) -> float:
     """Return the weight of a stream's item, or of its result. Text and bytes are as common there as arrays."""
     total = 0.0
     for tree in trees:
-        try:
-            leaves = _native.leaves(None, tree, None)
-        except (RecursionError, TypeError, ValueError) as error:  # An item need not be a valid tree.
-            reraise_from_handler(error)
-            leaves = [tree]
-        for leaf in leaves:
+        for leaf in leaves_within(None, tree):
             if weight is not None:
                 total += _ask(weight, leaf)
             else:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from freetree._base.signals import reraise_from_handler
 from freetree._core.unbridged import version_of, warn_user
 from freetree.parallel._ambient.settings import Setting, enter
 
@@ -15,7 +14,6 @@ def _read(library: str, read: Callable[..., list[Setting] | None], *args: Any) -
     try:
         return read(*args)
     except (AttributeError, LookupError, TypeError) as error:
-        reraise_from_handler(error)
         warn_user(
             f"freetree cannot read this thread's settings from {library} {'.'.join(map(str, version_of(library)))} "
             f"({error!r}), so parallel maps run on the caller's thread; upgrade whichever of the two is the older",

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
-from freetree._base.signals import reraise_from_handler
 from freetree.parallel._ambient.settings import Setting, switch
 
 # Functions of torch._C and of its `_autograd`, with what each returns on a new thread. A release that lacks one lacks
@@ -72,8 +71,7 @@ def _has_saved_tensor_hooks(autograd: Any) -> bool:
         return autograd._top_saved_tensors_default_hooks(True) is not None
     try:  # Older releases do not show the hooks, but refuse to disable them while there are any.
         autograd._saved_tensors_hooks_disable("")
-    except RuntimeError as error:
-        reraise_from_handler(error)
+    except RuntimeError:
         return True
     finally:
         autograd._saved_tensors_hooks_enable()  # as they were, or the job would have stayed already

@@ -11,8 +11,8 @@ import numpy as np
 
 from freetree import _native
 from freetree._arrays.facts import is_array, view_key
-from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
+from freetree.parallel._sharing import leaves_within
 from freetree.parallel._split.memory import NUMPY_API
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -58,6 +58,19 @@ class Blocks:
             index[axis] = slice(position, position + 1)
         return tuple(index)
 
+    def corner(self) -> Index:
+        """Return a small part that is more than one index thick wherever the array is."""
+        cut = [self._axis, *(axis for axis, _ in self._outer)]
+        return tuple(slice(2) if axis in cut else whole for axis, whole in enumerate(self._whole))
+
+
+def axis_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """Return the axes as they lie in memory, the outermost first. Those of a broadcast array count as in C's order."""
+    order = list(range(len(shape)))
+    if all(stride or length == 1 for stride, length in zip(strides, shape, strict=True)):
+        order.sort(key=lambda axis: -abs(strides[axis]))
+    return order
+
 
 def _divide_up(a: int, b: int) -> int:
     return -(-a // b)
@@ -88,9 +101,7 @@ def by_elements(arrays: list[Array], in_memory_order: bool) -> Blocks | None:
     shape, strides = arrays[0].shape, arrays[0].strides
     if any(array.shape != shape for array in arrays):
         return None
-    order = list(range(len(shape)))
-    if in_memory_order and all(stride or length == 1 for stride, length in zip(strides, shape, strict=True)):
-        order.sort(key=lambda axis: -abs(strides[axis]))
+    order = axis_order(shape, strides) if in_memory_order else list(range(len(shape)))
     most, depth = min(map(_elements_in_block, arrays)), len(shape) - 1
     while depth > 0 and shape[order[depth]] <= most:
         most //= shape[order[depth]]
@@ -146,14 +157,9 @@ def arrays_among(arguments: Sequence[Any], registry: Registry | None) -> dict[in
 
 
 def _holds_array(argument: Any, registry: Registry | None) -> bool:
-    try:
-        leaves = _native.leaves(registry, argument, None)
-    except (RecursionError, TypeError, ValueError) as error:  # is_leaf may be there since this cannot be flattened
-        reraise_from_handler(error)
-        return True
     return any(
         not isinstance(leaf, _SCALARS) and (is_array(leaf) or hasattr(type(leaf), "__array__"))
-        for leaf in (argument, *leaves)
+        for leaf in (argument, *leaves_within(registry, argument))
     )
 
 

@@ -16,7 +16,6 @@ from itertools import repeat
 from typing import Any
 
 from freetree._base.errors import KeyPath
-from freetree._base.signals import reraise_from_handler
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
 from freetree.parallel._split.blocks import (
@@ -65,13 +64,12 @@ class Cut:
         try:
             value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
             return value if value is UNFINISHED else self._rise(row, value)
-        except Exception as error:
+        except Exception:
             self._failures.append(this := object())
             self._joiner = None  # which frees the half-filled result
             self._waiting.clear()
             if self._failures[0] is this:
                 raise
-            reraise_from_handler(error)
             return UNFINISHED
 
     def _run_blocks(self, start: int) -> Any:
@@ -150,6 +148,9 @@ class Rows:
         """Share each cut call's weight between its rows."""
         return array("d", self._per_row(weights.tolist(), lambda call, n: repeat(weights[call] / n, n)))
 
+    def stages(self, stages: array[int]) -> array[int]:
+        return array("I", self._per_row(stages.tolist(), lambda call, n: repeat(stages[call], n)))
+
     def is_result(self, value: Any) -> bool:
         return value is not UNFINISHED
 
@@ -186,7 +187,7 @@ def find_cuts(
     row_length = 1 << (sum(blocks.count for *_, blocks in found) // MOST_ROWS).bit_length()
     cuts = {}
     for (call, arguments, arrays, blocks), path in zip(found, paths_of([call for call, *_ in found]), strict=True):
-        finish = Joiner(arrays, blocks, split, path, registry) if combine is None else combine
+        finish = Joiner(f, arguments, arrays, blocks, split, path, registry) if combine is None else combine
         cuts[call] = Cut(f, arguments, arrays, blocks, row_length, finish)
     return cuts
 

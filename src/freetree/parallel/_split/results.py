@@ -2,46 +2,43 @@
 
 from __future__ import annotations
 
-import sys
-from _thread import allocate_lock
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from freetree import _native
-from freetree._arrays.facts import dtype_name, has_elements, is_array
-from freetree._base.errors import KeyPath, clip, show_class, show_path
+from freetree._arrays.facts import is_array
+from freetree._base.errors import KeyPath, clip, is_ordinary, show_class, show_path
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree.parallel._split.blocks import Array, Blocks, Index
-from freetree.parallel._split.memory import NUMPY_API, empty_result
+from freetree.parallel._split.layout import hides_order, miniature, order_of, seems_contiguous
+from freetree.parallel._split.outputs import Output, PartType, can_be_joined
 
 _ONE_LEAF: TreeDef = _native.structure(None, 0, None)
 _SCALAR_ADVICE = "; to fold the blocks' results into one, pass combine="
-
-
-class _Kind(NamedTuple):
-    """What one array of the result has in common over all blocks."""
-
-    cls: type
-    dtype: Any
-    row_shape: tuple[int, ...]  # empty when cutting by elements
-
-    def __str__(self) -> str:
-        rows = f" with rows of shape {self.row_shape}" if self.row_shape else ""
-        return f"{show_class(self.cls)} of {dtype_name(self)}{rows}"
 
 
 class Joiner:
     """Fills one leaf's result. Any number of threads may `add` blocks, and one calls `result` after them all."""
 
     def __init__(
-        self, arrays: dict[int, Array], blocks: Blocks, split: str, path: KeyPath, registry: Registry | None
+        self,
+        f: Callable[..., Any],
+        arguments: list[Any],
+        arrays: dict[int, Array],
+        blocks: Blocks,
+        split: str,
+        path: KeyPath,
+        registry: Registry | None,
     ) -> None:
         """`arrays` are the arguments that are cut, by position."""
-        self._arrays, self._blocks, self._split, self._path, self._registry = arrays, blocks, split, path, registry
-        self._by_rows = split == "rows"
-        self._first: dict[None, tuple[TreeDef, list[_Output]]] = {}  # whichever block finishes first sets the form
+        self._f, self._arguments, self._arrays, self._blocks = f, arguments, arrays, blocks
+        self._split, self._path, self._registry = split, path, registry
+        self._by_rows, self._position = split == "rows", min(arrays)
+        self._first: dict[None, tuple[TreeDef, list[Output]]] = {}  # whichever block finishes first sets the form
+        self._trial: tuple[list[Any], list[Any]] | None = None
 
     def add(self, number: int, index: Index, arguments: list[Any], result: Any) -> None:
         """Take what `f` returned for a block, which lies at `index`."""
@@ -49,130 +46,84 @@ class Joiner:
             parts, treedef = [result], _ONE_LEAF
         else:
             parts, treedef = _native.flatten(self._registry, result, None)
+        shape = arguments[self._position].shape
         form, outputs = self._first.get(None) or self._first.setdefault(
-            None, (treedef, [self._output(self._kind_of(part, arguments)) for part in parts])
+            None, (treedef, [self._output(self._type_of(part, shape)) for part in parts])
         )
         if treedef is not form and treedef != form:
             raise self._misfit(f"{clip(repr(form), 200)} for one block and {clip(repr(treedef), 200)} for another")
         for place, part in enumerate(parts):
-            if not outputs[place].write_if_plain(index, part):
-                self._add_part(outputs[place], number, index, arguments, part)
-
-    def _add_part(self, output: _Output, number: int, index: Index, arguments: list[Any], part: Any) -> None:
-        if (kind := self._kind_of(part, arguments)) != output.kind:
-            raise self._misfit(f"{output.kind} for one block and {kind} for another")
-        if type(part) is np.memmap:
-            output.maps.append(None)
-        for position in self._arrays:
-            if part is arguments[position]:
-                output.unchanged[number] = position
-                return
-        output.write(index, part)
+            output = outputs[place]
+            if (part_type := self._type_of(part, shape)) != output.part_type:
+                raise self._misfit(f"{output.part_type} for one block and {PartType(*part_type)} for another")
+            for position in self._arrays:
+                if part is arguments[position]:
+                    output.unchanged[number] = position
+                    break
+            else:
+                if output.array is None:
+                    hidden = hides_order(part, output.shape, list(self._arrays.values()))
+                    output.allocate(part, order_of(self._tried(place, part) if hidden else part))
+                output.write(index, part)
 
     def result(self) -> Any:
         treedef, outputs = self._first[None]
-        return treedef.unflatten([output.finish(self._arrays, self._blocks) for output in outputs])
+        return treedef.unflatten([self._finish(place, output) for place, output in enumerate(outputs)])
 
-    def _kind_of(self, part: Any, arguments: list[Any]) -> _Kind:
-        shape = arguments[min(self._arrays)].shape
-        if type(part) is not np.ndarray and not _can_be_joined(part):
-            advice = "" if is_array(part) and part.shape else _SCALAR_ADVICE
-            raise self._misfit(
-                f"an object of type {show_class(type(part))}, which cannot be joined with others", advice
-            )
+    def _finish(self, place: int, output: Output) -> Any:
+        first, index_of = output.unchanged[0], self._blocks.index
+        if first is not None and output.array is None:
+            model = whole = self._arrays[first]
+            if seems_contiguous(whole[index_of(0)], whole):
+                model = self._tried(place, whole)
+            if model is whole and output.unchanged.count(first) == self._blocks.count:
+                return whole  # as `f` would have, given it whole
+            output.allocate(model, order_of(model))
+        for number, position in enumerate(output.unchanged):
+            if position is not None:
+                output.write(index_of(number), self._arrays[position][index_of(number)])
+        return output.finish()
+
+    def _tried(self, place: int, part: Any) -> Any:
+        """Return what `f` gives in the place of `part` for miniatures of the arrays, which are laid out like them.
+
+        If that is one of the miniatures, its array is returned. They are copies, since `f` may write to them.
+        """
+        if self._trial is None:
+            arguments = self._arguments.copy()
+            for position, whole in self._arrays.items():
+                arguments[position] = miniature(whole, self._blocks.corner())
+            try:
+                self._trial = arguments, _native.leaves(self._registry, self._f(*arguments), None)
+            except Exception as error:  # It may refuse values that it has already changed.
+                if not is_ordinary(error):
+                    raise
+                return part
+        arguments, parts = self._trial
+        if place >= len(parts) or not can_be_joined(parts[place]) or parts[place].ndim != part.ndim:
+            return part
+        return next((whole for at, whole in self._arrays.items() if parts[place] is arguments[at]), parts[place])
+
+    def _type_of(self, part: Any, shape: tuple[int, ...]) -> tuple[type, Any, tuple[int, ...]]:
+        """Return the fields of its `PartType`. `shape` is the block's."""
         # A view or a copy of a memory map has its class, but what is computed from one does not.
         cls = np.ndarray if type(part) is np.memmap else type(part)
+        if cls is not np.ndarray and not can_be_joined(part):
+            advice = "" if is_array(part) and part.shape else _SCALAR_ADVICE
+            raise self._misfit(f"an object of type {show_class(cls)}, which cannot be joined with others", advice)
         if self._by_rows:
             if part.shape[:1] == shape[:1]:
-                return _Kind(cls, part.dtype, tuple(part.shape[1:]))
+                return cls, part.dtype, tuple(part.shape[1:])
         elif part.shape == shape:
-            return _Kind(cls, part.dtype, ())
+            return cls, part.dtype, ()
         raise self._misfit(f"shape {tuple(part.shape)} for a block of shape {shape}", _SCALAR_ADVICE)
 
-    def _output(self, kind: _Kind) -> _Output:
-        first = self._arrays[min(self._arrays)]
-        if self._by_rows:
-            return _Output(kind, (len(first), *kind.row_shape), None, self._blocks.count)
-        return _Output(kind, first.shape, first, self._blocks.count)
+    def _output(self, fields: tuple[type, Any, tuple[int, ...]]) -> Output:
+        part_type, shape = PartType(*fields), self._arrays[self._position].shape
+        return Output(part_type, (shape[0], *part_type.row_shape) if self._by_rows else shape, self._blocks.count)
 
     def _misfit(self, returned: str, advice: str = "") -> ValueError:
         return ValueError(
             f"f is not what split={self._split!r} promised: at {show_path(self._path)} it returned {returned}"
             f"{advice or '; map this leaf without split'}"
         )
-
-
-class _Output:
-    """One array of the result. It is allocated when a block first needs it."""
-
-    def __init__(self, kind: _Kind, shape: tuple[int, ...], layout: Array | None, blocks: int) -> None:
-        self.kind, self._shape, self._layout = kind, shape, layout
-        self.unchanged: list[int | None] = [None] * blocks  # for each, the argument that f returned, if it did
-        self.maps: list[None] = []  # one for each block that was a numpy.memmap; appending is atomic
-        self._array: Any = None
-        self._namespace: tuple[Any, Any] | None = None  # and the device, for a library whose arrays are immutable
-        self._harden = False
-        self._allocating = allocate_lock()
-
-    def write_if_plain(self, index: Index, part: Any) -> bool:
-        """The usual case, quickly: a new NumPy array that fits, in a result that is already allocated."""
-        array = self._array
-        if array is not None and type(part) is np.ndarray is self.kind.cls and part.base is None:
-            place = array[index]
-            if _native.copy_block(NUMPY_API, place, part):
-                return True
-            if place.shape == part.shape and place.dtype == part.dtype:
-                place[...] = part
-                return True
-        return False
-
-    def write(self, index: Index, part: Any) -> None:
-        if self._array is None:
-            with self._allocating:
-                if self._array is None:
-                    self._array = self._allocate(part)
-        if self.kind.cls is not np.ndarray or not _native.copy_block(NUMPY_API, self._array[index], part):
-            self._array[index] = part
-
-    def _allocate(self, part: Any) -> Any:
-        shape = self._shape
-        if self.kind.cls is np.ndarray:
-            # A block that is one index thick does not show in which order its axes lie.
-            thin = self._layout is not None and part.shape.count(1) > shape.count(1)
-            return empty_result(self._layout if thin else part, part.dtype, shape)
-        if _is_masked(part):
-            self._harden = part.hardmask  # at the end, or what lies under the mask would not be written
-            return type(part)(np.empty(shape, part.dtype), mask=False, fill_value=part.fill_value)
-        if isinstance(part, np.ndarray):
-            return np.empty_like(part, shape=shape)
-        if hasattr(part, "new_empty"):
-            return part.new_empty(shape)
-        self._namespace = part.__array_namespace__(), part.device
-        return np.empty(shape, part.dtype)
-
-    def finish(self, arrays: dict[int, Array], blocks: Blocks) -> Any:
-        first = self.unchanged[0]
-        if first is not None and self.unchanged.count(first) == blocks.count:
-            return arrays[first]  # as `f` would have, given it whole
-        for number, position in enumerate(self.unchanged):
-            if position is not None:
-                index = blocks.index(number)
-                self.write(index, arrays[position][index])
-        if len(self.maps) == blocks.count:
-            return self._array.view(np.memmap)
-        if self._namespace is None:
-            return self._array.harden_mask() if self._harden else self._array
-        library, device = self._namespace
-        return library.asarray(self._array, device=device)
-
-
-def _is_masked(part: Any) -> bool:
-    return "numpy.ma" in sys.modules and isinstance(part, np.ma.MaskedArray)
-
-
-def _can_be_joined(part: Any) -> bool:
-    if isinstance(part, np.generic) or not (is_array(part) and has_elements(part)):
-        return False
-    if isinstance(part, np.ndarray) or hasattr(part, "new_empty"):
-        return True
-    return hasattr(part, "__array_namespace__") and isinstance(part.dtype, np.dtype)
