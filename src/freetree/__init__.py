@@ -34,7 +34,8 @@ from freetree._native import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 
 if TYPE_CHECKING:
     from freetree._bridge import bridge
-    from freetree._checkpoints.functions import tree_load, tree_save
+    from freetree._checkpoints.load import tree_load
+    from freetree._checkpoints.save import tree_save
     from freetree._core.rules.mappings import resolve_mappings
     from freetree._core.rules.models import resolve_models
     from freetree._toolkit.access import tree_get, tree_set

@@ -1,10 +1,13 @@
-"""safetensors files put together by hand."""
+"""safetensors files put together by hand, and checkpoints that show whether they are whole."""
 
 import json
 
+import numpy as np
 import pytest
 
-from freetree import tree_load
+from freetree import tree_load, tree_save
+
+INDEX = "model.safetensors.index.json"
 
 
 def entry(shape=(1,), start=0, end=4, dtype="F32"):
@@ -29,3 +32,23 @@ def refusal(path, **options):
     assert start == "cannot load "
     assert len(cause) < 1500
     return cause
+
+
+def tree_of(step, shards):
+    return {"step": step, "w": [np.full(200, step) for _ in range(max(shards, 1))]}
+
+
+def save_step(path, step, shards):
+    """With no shards, a file; with any, a folder."""
+    tree_save(path, tree_of(step, shards), max_shard_size=1600 if shards else None)
+
+
+def step_in(path, **options):
+    tree = tree_load(path, **options)
+    assert {number for w in tree["w"] for number in w.tolist()} == {tree["step"]}
+    return tree["step"]
+
+
+def files_of(shards):
+    names = [f"model-{number:05}-of-{shards:05}.safetensors" for number in range(1, shards + 1)]
+    return [*names, INDEX] if shards > 1 else ["model.safetensors"]

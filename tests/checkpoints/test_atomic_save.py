@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import safetensors
 
 from freetree import tree_load, tree_save
-from freetree._checkpoints import disk, safetensors_file
+from freetree._checkpoints import disk
 from tests.checkpoints.files import refusal
 from tests.support import race, run_script
 
@@ -93,14 +94,14 @@ def test_writers_and_readers_at_once_see_only_whole_files(path):
 
 def test_a_file_that_is_replaced_as_it_is_opened_is_not_mixed_with_the_next(path, monkeypatch):
     tree_save(path, {"old": np.zeros(100)})
-    real = safetensors_file.safe_open
+    real = safetensors.safe_open
 
     def replace_then_open(*args, **options):
         monkeypatch.undo()
         tree_save(path, {"new": np.ones(2)})
         return real(*args, **options)
 
-    monkeypatch.setattr(safetensors_file, "safe_open", replace_then_open)
+    monkeypatch.setattr(safetensors, "safe_open", replace_then_open)
     assert tree_load(path)["new"].tolist() == [1, 1]
 
 
@@ -168,9 +169,8 @@ def test_a_place_where_no_file_can_go_is_named(path):
         tree_save(path / "inner", 0)
     assert caught.value.filename == str(path / "inner")
     os.mkfifo(path)
-    for place in path, path.parent:
-        with pytest.raises(ValueError, match="not a regular file"):
-            tree_save(place, 0)
+    with pytest.raises(ValueError, match="not a regular file"):
+        tree_save(path, 0)
 
 
 def test_any_name_that_the_system_takes_will_do(tmp_path):

@@ -1,18 +1,22 @@
-"""tree_save and tree_load on sound files. tests/formats has damage, shards and atomic writes."""
+"""tree_save and tree_load on sound files. Damage, shards, templates and atomic writes have files of their own."""
 
 import enum
+import gc
 import os
 import re
 import sched
 import sys
 import tracemalloc
-from collections import OrderedDict, defaultdict, deque, namedtuple
+import weakref
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, time, timedelta, timezone
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -40,6 +44,11 @@ class Unregistered:
     weight: np.ndarray
 
 
+class Scale:
+    def __call__(self, x):
+        return 2 * x
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "tree.safetensors"
@@ -60,8 +69,13 @@ def again(path, tree, **options):
         [Layer(A), Moments(B, 3), deque([A], 2), OrderedDict(z=1, a=B), defaultdict(list, {(0, Phase.WARM): A})],
         [1, 2**70, -0.0, float("nan"), True, "é\ud800", b"\0", 1j, ..., Phase.WARM, {1, 2}, frozenset({(3,)})],
         [Path("runs"), timedelta(1), np.float32(0.5), np.float64(2), np.str_("a"), np.dtype("i2"), np.int8, range(3)],
+        [
+            Counter({30: 1, 10: 2}),
+            datetime(2025, 11, 2, 1, fold=1),
+            time(1, tzinfo=timezone(timedelta(hours=1), "CET")),
+        ],
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_tree_comes_back_without_a_template(path, tree):
     assert repr(again(path, tree)) == repr(tree)
@@ -139,12 +153,14 @@ def test_tied_arrays_are_stored_once_and_come_back_tied(path, options):
     [
         (object(), "it holds the object"),
         (Unregistered(B), "register its class"),
-        (lambda: 0, "has no name"),
+        (Scale(), "more to it than a function; register its class"),
+        (partial(np.add, A), "more to it than a function"),
+        (np.str_("a\0"), "would drop the NULs"),
+        (np.zeros(3, ml_dtypes.float4_e2m1fn), "4-bit floats in pairs"),
         (np.array(["a"]), "the dtype str32 is not one that safetensors has"),
         (np.array([None]), "the dtype object"),
         (A.astype("c16"), "the dtype complex128"),
         (np.ma.array([1], mask=[True]), "MaskedArray is not a plain array.*its data and its mask"),
-        (namedtuple("Nowhere", "x")(1), r"has no name.*tree_to_flat"),
         pytest.param("x" * 2**25, "longer than the limit", id="long"),
     ],
 )
@@ -157,7 +173,7 @@ def test_what_cannot_be_stored_is_named_by_its_path_and_the_old_file_stays(path,
 
 @pytest.mark.parametrize("large", [[{"loss": 0.1}] * 100, b"x" * 1500])
 def test_a_record_that_is_too_long_names_what_takes_the_most(path, monkeypatch, large):
-    monkeypatch.setattr("freetree._checkpoints.record.RecordCodec.max_length", 3000)
+    monkeypatch.setattr("freetree._checkpoints.values.RecordCodec.max_length", 3000)
     with pytest.raises(TypeError, match=r"longer than the limit of 3,000 .* in arrays\. 'run\.log' takes [\d,]+ char"):
         tree_save(path, {"run": {"log": large, "name": "x" * 500}, "w": A})
 
@@ -215,8 +231,7 @@ def test_names_must_match_unless_strict_is_off(path):
     loaded = tree_load(path, like=like, strict=False, rename={"model.**": "**"})
     assert loaded["head"] is B
     assert loaded["w"].tolist() == A.tolist()
-    with pytest.warns(UserWarning, match="nothing is loaded"):
-        tree_load(path, like=like, strict=False)
+    assert refusal(path, like=like, strict=False).startswith("no tensor matches the template's")
 
 
 def test_renaming_without_a_template_gives_nested_dicts(path):
@@ -287,3 +302,60 @@ def test_without_ml_dtypes_the_error_names_the_leaf_and_what_to_install(path, mo
     tree_save(path, {"w": leaf})
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     assert re.fullmatch("the .* 'w' cannot be .*: NumPy has no bfloat16 .*; pip install ml_dtypes", refusal(path))
+
+
+def test_the_format_is_pt_unless_it_is_given(path):
+    for given, found in (None, "pt"), ({"note": ""}, "pt"), ({"format": "flax"}, "flax"):
+        tree_save(path, A, metadata=given)
+        assert safe_open(path, "numpy").metadata()["format"] == found
+
+
+def test_a_tie_is_stored_under_the_name_that_was_inserted_first(path):
+    tree_save(path, {"wte": A, "h": [{"z": B, "a": B}], "lm_head": A})
+    assert sorted(load_file(path)) == ["h.0.z", "wte"]
+
+
+def test_every_tensor_is_aligned(path):
+    tree_save(path, [np.ones(3, dtype) for dtype in ("u1", "f2", "f8", "?", "f4")])
+    assert all(array.flags.aligned for array in tree_load(path, lazy=True))
+
+
+def test_an_array_that_is_not_contiguous_is_not_copied_whole(path):
+    array = np.arange(2**22, dtype="f8").reshape(2**11, -1).T
+    tracemalloc.start()
+    try:
+        tree_save(path, array)
+        assert tracemalloc.get_traced_memory()[1] < array.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(tree_load(path), array)
+
+
+def test_4_bit_floats_are_packed_with_the_first_in_the_low_bits(path):
+    array = np.array([[0.5, 6], [-1, 0]], ml_dtypes.float4_e2m1fn)
+    assert repr(again(path, array)) == repr(array)
+    assert path.read_bytes().endswith(b"\x71\x0a")
+    assert "only torch can map" in refusal(path, lazy=True)
+
+
+def test_an_unknown_library_is_refused(path):
+    tree_save(path, A)
+    assert refusal(path, library="pt") == "library must be 'numpy', 'torch', 'jax' or 'saved', not 'pt'"
+
+
+@pytest.mark.parametrize("shard_size", [None, 1])
+def test_without_the_collector_nothing_outlives_its_last_array(path, shard_size):
+    process, tree = psutil.Process(), {"w": A.copy(), "b": B, "step": 1}
+    count = getattr(process, "num_fds", None) or process.num_handles
+    gc.collect()
+    gc.disable()
+    try:
+        before, saved = count(), weakref.ref(tree["w"])
+        tree_save(path, tree, max_shard_size=shard_size)
+        kept = tree_load(path, lazy=True)["w"]
+        loaded = weakref.ref(tree_load(path, like=tree)["w"])
+        assert count() == before + 1
+        del kept, tree
+        assert (count(), saved(), loaded()) == (before, None, None)
+    finally:
+        gc.enable()

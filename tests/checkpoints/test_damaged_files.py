@@ -5,13 +5,17 @@ import json
 import os
 import pickle
 import re
+import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 from freetree import tree_load, tree_save
 from tests.checkpoints.files import entry, join, refusal, split
@@ -49,12 +53,12 @@ DAMAGE = [
     (join(b'{"w":' + b"[" * 10**6), "header is damaged: .*recursion"),
     (join({"w": entry([0, 2**62, 2**62], 0, 0)}), "the tensor 'w' cannot be read"),
     (join({"w": entry([1] * 1000)}, b"1234"), "the tensor 'w' cannot be read"),
-    (join({"w": entry([8], dtype="F4")}, b"1234"), "F4 is packed"),
+    (join({"w": entry([4], 0, 3, "F6_E2M3")}, b"123"), "F6_E2M3 is packed"),
     (join({"a." * 10**5: entry()}, b"1234"), "too many to nest"),
     (join({f"{n}" + ".a" * 98: entry([0], 0, 0) for n in range(21_000)}), "too many to nest"),
     (join({"__metadata__": {"freetree": "mine"}}), "metadata 'freetree' cannot be read: it is not valid JSON"),
     (join({"__metadata__": {"freetree": "[" * 10**6}}), "nested too deeply"),
-    (with_record(version=2), "format version is 2, .* upgrade"),
+    (with_record(version=3), "format version is 3, .* upgrade"),
     (with_record(format="other"), "not written by tree_save"),
     (with_record(leaves=[]), "structure has 1 leaves, but its metadata has 0"),
     (with_record(leaves=[["a", 0], ["a", 1]]), "repeated leaf"),
@@ -64,6 +68,8 @@ DAMAGE = [
     (with_record([{"kind": "custom", "name": "subprocess.Popen", "children": 1}, None]), "nothing is named"),
     (with_record([{"kind": "defaultdict", "keys": [], "aux": {"named": "os.abort"}}], []), "nothing is named"),
     (with_leaf({"named": "pathlib.Path"}), "nothing is named"),
+    (with_leaf({"tensor": "w", "library": "os"}), "is not a form"),
+    (with_leaf({"$moment": {"$list": []}, "fold": True, "zone": None}), "expected a time"),
     (with_leaf({"tensor": "w"}), "'w' has been removed"),
     (with_leaf({"$set": [{"int": f"{n * sys.hash_info.modulus:x}"} for n in range(300)]}), "the same hash"),
     (with_leaf({"$array": {"dtype": "<f8", "shape": [2**40], "data": ""}}), "do not fit the shape"),
@@ -92,10 +98,16 @@ def test_a_header_past_the_librarys_limit_is_neither_read_nor_written(tmp_path):
         tree_save(path, 0, metadata={"notes": "x" * 10**8})
 
 
-def test_a_tensor_that_another_tool_added_is_not_passed_over(tmp_path):
-    header, _ = split(with_record())
-    (path := tmp_path / "model.safetensors").write_bytes(join({**header, "w": entry()}, b"1234"))
-    assert "'w' has been added" in refusal(path)
+@pytest.mark.parametrize("change", ["added", "removed"])
+def test_a_file_that_another_tool_changed_loads_as_anyones(tmp_path, change):
+    w = np.ones(1)
+    tree_save(path := tmp_path / "model.safetensors", {"w": w, "tied": w, "x": w + 1, "step": 3})
+    tensors = {"w": w, "x": w + 1, "y": w + 2} if change == "added" else {"w": w}
+    save_file(tensors, path, safe_open(path, "numpy").metadata())
+    assert re.search(f"'[xy]' has been {change}.*pass like= or rename=", refusal(path))
+    assert repr(tree_load(path, rename={})) == repr(tree_load(path, like=dict.fromkeys(tensors, 0))) == repr(tensors)
+    fuller = tree_load(path, like=dict.fromkeys([*tensors, "tied", "step"], 0))
+    assert (fuller["tied"] is fuller["w"], fuller["step"]) == (True, 3)
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "model.index.json"])
@@ -104,7 +116,7 @@ def test_what_is_not_a_file_is_refused_without_waiting(tmp_path, name):
         tree_load(tmp_path / name)
     os.mkfifo(tmp_path / name)
     assert refusal(tmp_path / name) == "it is not a regular file"
-    assert refusal(tmp_path).startswith("it is a folder")
+    assert refusal(tmp_path).startswith("it is not a regular file" if "index" not in name else "it is a folder with")
 
 
 def test_a_file_that_is_cut_short_while_it_is_read_is_an_error(tmp_path):
@@ -119,7 +131,7 @@ def scratch(tmp_path_factory):
 
 def check_loads_or_is_refused(path, content):
     path.write_bytes(content)
-    for options in {}, {"like": TREE, "lazy": True}, {"rename": str}:
+    for options in {}, {"like": TREE, "lazy": True}, {"rename": str}, {"library": "saved"}:
         try:
             tree_load(path, **options)
         except ValueError as error:
@@ -133,7 +145,7 @@ def places(data):
         yield from places(data[key])
 
 
-SAMPLE = (Path(__file__).parent.parent / "stored/checkpoint.v1.safetensors").read_bytes()
+SAMPLE = (Path(__file__).parent.parent / "stored/checkpoint.v2.safetensors").read_bytes()
 HEADER, DATA = split(SAMPLE)
 RECORD = HEADER["__metadata__"]["freetree"]
 PARTS = [container[key] for container, key in places(json.loads(RECORD))]
@@ -157,3 +169,21 @@ def test_a_record_with_any_parts_swapped_or_dropped_loads_or_is_refused(scratch,
 @given(st.integers(0, len(SAMPLE)), st.binary(max_size=3) | st.text("0123456789", max_size=3).map(str.encode))
 def test_a_file_with_any_bytes_changed_loads_or_is_refused(scratch, start, noise):
     check_loads_or_is_refused(scratch, SAMPLE[:start] + noise + SAMPLE[start + len(noise) :])
+
+
+SHARDED = Path(__file__).parent.parent / "stored/checkpoint.v2"
+INDEX = (SHARDED / "model.safetensors.index.json").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    return shutil.copytree(SHARDED, tmp_path_factory.mktemp("fuzz") / "model")
+
+
+@settings(max_examples=max(200, settings().max_examples))
+@given(st.integers(0, 600) | st.integers(0, len(INDEX)), st.text('0123"{}[]:,/.\\', max_size=3).map(str.encode))
+def test_an_index_with_any_bytes_changed_loads_or_is_refused(shards, start, noise):
+    with suppress(FileNotFoundError, NotADirectoryError):  # it names a shard that is not there
+        check_loads_or_is_refused(
+            shards / "model.safetensors.index.json", INDEX[:start] + noise + INDEX[start + len(noise) :]
+        )

@@ -124,3 +124,32 @@ def test_a_shard_that_is_cut_short_or_missing_is_named(folder):
     (folder / "two.safetensors").unlink()
     with pytest.raises(FileNotFoundError, match=r"two\.safetensors"):
         tree_load(folder / INDEX)
+
+
+@pytest.mark.parametrize("shared", [[INDEX], [INDEX, "one.safetensors"], ["two.safetensors"]])
+def test_any_file_may_be_in_the_caches_shared_store(folder, tmp_path, shared):
+    index(folder)
+    blobs, snapshot = tmp_path / "hub/models--a--b/blobs", tmp_path / "hub/models--a--b/snapshots/abc"
+    for number, name in enumerate([INDEX, *SHARDS.values()]):
+        for made in blobs, snapshot, (store := tmp_path / f"hub/blobs/0{number}"):
+            made.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename((store if name in shared else blobs) / str(number))
+        if name in shared:
+            (blobs / str(number)).symlink_to(f"../../blobs/0{number}/{number}")
+        (snapshot / name).symlink_to(f"../../blobs/{number}")
+    assert load(snapshot / INDEX) == load(snapshot) == EXPECTED
+
+
+def test_a_folder_stands_for_its_one_checkpoint(folder):
+    assert (
+        refusal(folder) == "it is a folder with several checkpoints, ['one.safetensors', 'two.safetensors']; name one"
+    )
+    index(folder).rename(folder / "diffusion_pytorch_model.safetensors.index.json")
+    assert load(folder) == EXPECTED
+    save_file({"w": np.array([5])}, folder / "model.safetensors")
+    assert load(folder) == {"w": [5]}
+
+
+def test_a_shard_without_its_index_is_not_taken_for_the_whole(tmp_path):
+    save_file({"w": np.ones(1)}, tmp_path / "model-00001-of-00002.safetensors")
+    assert refusal(tmp_path).startswith("it is a folder with neither")

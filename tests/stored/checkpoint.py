@@ -1,7 +1,7 @@
-"""What checkpoint.v1.safetensors holds. The file names classes in this module, so only add to it."""
+"""What the stored checkpoints hold. They name classes in this module, so only add to it."""
 
-from collections import OrderedDict, defaultdict, deque, namedtuple
-from datetime import timedelta
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from datetime import datetime, timedelta, timezone
 from enum import Enum, Flag
 from pathlib import Path
 
@@ -31,4 +31,8 @@ TREE = {
         *(2**70, float("inf"), "\ud800", b"\0", 1j, ..., {1}, frozenset({2}), Phase.WARM, Access(3), int),
         *(np.float16(2), np.dtype("f4"), Path("runs/a"), timedelta(minutes=90)),
     ],
+}
+# Version 2 adds these values.
+TREE_2 = TREE | {
+    "more": [Counter({3: 1}), datetime(2025, 11, 2, 1, fold=1, tzinfo=timezone(timedelta(hours=-5), "EST"))]
 }

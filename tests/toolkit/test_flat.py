@@ -43,9 +43,9 @@ def test_without_a_template_names_become_nested_dicts():
 
 
 @pytest.mark.parametrize("flat", [{"a": {}, "a.b.c": 2}, {"a.b.c": 2, "a": {}}])
-def test_a_name_cannot_be_both_a_leaf_and_a_container(flat):
-    with pytest.raises(ValueError, match=r"'a' is a leaf, so it cannot also hold 'a\.b\.c'"):
-        tree_from_flat(flat)
+def test_a_name_that_continues_a_leafs_stays_one_key(flat):
+    assert tree_from_flat(flat) == {"a": {}, "a.b.c": 2}
+    assert tree_from_flat({f"x.{name}": leaf for name, leaf in flat.items()}) == {"x": {"a": {}, "a.b.c": 2}}
     assert flat["a"] == {}
 
 

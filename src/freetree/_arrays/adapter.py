@@ -29,6 +29,17 @@ class Memory(NamedTuple):
     writable: bool
 
 
+class Traits(NamedTuple):
+    """What an array is besides its dtype, shape and elements."""
+
+    library: str = "numpy"
+    parameter: bool = False  # torch's
+    requires_grad: bool = False
+    weak: bool = False  # JAX's weak type
+    key: str | None = None  # the algorithm, if the elements are those of JAX's typed random keys
+    place: Any = None  # a device or a sharding
+
+
 class Joining:
     """How a library joins arrays. This is the array API standard's way, which is all that is known of most."""
 
@@ -102,3 +113,19 @@ class Adapter(Joining, ABC):
     @abstractmethod
     def from_bits(self, bits: Any, dtype: str) -> Any:
         """The inverse of `bits`, on the CPU or JAX's default device. It shares their memory where it can."""
+
+    def describes(self, value: object) -> bool:
+        """Whether it is an array of this library, or the library's description of one."""
+        return self.owns(value)
+
+    def take_apart(self, array: Any) -> tuple[Any, Traits]:
+        """An array that has `bits`, and what else makes it this one. Raises ValueError if more would be needed."""
+        return array, Traits(self.name)
+
+    def traits_like(self, template: Any, saved: Traits) -> Traits:
+        """The traits with which a stored array takes the place of one that this adapter `describes`."""
+        return Traits(self.name)
+
+    def restore(self, bits: Any, dtype: str, traits: Traits) -> Any:
+        """`from_bits`, with these traits. Raises ValueError if the library would change a value."""
+        return self.from_bits(bits, dtype)

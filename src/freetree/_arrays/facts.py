@@ -89,8 +89,10 @@ def view_key(value: Any) -> Hashable:
     memory does, such as a masked array. A key means something only while its value is alive.
     """
     adapter = adapter_of(value)
-    if adapter is None or not adapter.is_plain(value) or (memory := adapter.memory(value)) is None:
+    if adapter is None or not adapter.is_plain(value):
         return id(value)
+    if (memory := adapter.memory(value)) is None:
+        return TORCH.meta_key(value) if adapter is TORCH and value.is_meta and value.numel() else id(value)
     # An axis of length 1 may have any stride.
     steps = tuple(stride for length, stride in zip(memory.shape, memory.strides, strict=True) if length > 1)
     return adapter.name, memory.device, memory.address, value.dtype, memory.shape, steps

@@ -8,6 +8,11 @@ from freetree._arrays.torch_tensors import TORCH
 ADAPTERS: dict[str, Adapter] = {adapter.name: adapter for adapter in (NUMPY, TORCH, JAX)}
 
 
+def adapter_for(template: object) -> Adapter | None:
+    """`adapter_of`, which also takes a library's description of an array."""
+    return next((adapter for adapter in ADAPTERS.values() if adapter.describes(template)), None)
+
+
 def adapter_of(value: object) -> Adapter | None:
     """The adapter that owns it. None for anything else, such as a NumPy scalar or a pandas column."""
     return NUMPY if NUMPY.owns(value) else TORCH if TORCH.owns(value) else JAX if JAX.owns(value) else None

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from freetree._arrays.adapter import Adapter, Memory, imported
+from freetree._arrays.adapter import Adapter, Memory, Traits, imported
+from freetree._base.errors import show_class
 
 ADDED_DTYPE = re.compile(r"bfloat16|float[468]_\w{1,20}|u?int[124]")  # NumPy knows these through ml_dtypes
 
@@ -81,6 +82,13 @@ class NumPyAdapter(Adapter):
 
     def from_bits(self, bits: Any, dtype: str) -> Any:
         return bits.view(self.dtype(dtype))
+
+    def take_apart(self, array: Any) -> tuple[Any, Traits]:
+        if not self.is_plain(array):
+            masked = self.is_masked(array)
+            advice = "save its data and its mask as two arrays" if masked else "convert it with numpy.asarray"
+            raise ValueError(f"the {show_class(type(array))} is not a plain array; {advice}")
+        return super().take_apart(array)
 
     def namespace(self, arrays: Sequence[Any]) -> Any:
         masked = any(map(self.is_masked, one_of_each_class(arrays)))

@@ -1,9 +1,9 @@
 """torch's adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from freetree._arrays.adapter import Adapter, Memory, imported
+from freetree._arrays.adapter import Adapter, Memory, Traits, imported
 from freetree._base.errors import clip
 
 
@@ -86,6 +86,25 @@ class TorchAdapter(Adapter):
 
     def from_bits(self, bits: Any, dtype: str) -> Any:
         return self.module.from_numpy(bits.view(f"i{bits.itemsize}")).view(self.dtype(dtype))
+
+    def take_apart(self, array: Any) -> tuple[Any, Traits]:
+        if array.numel() and self.memory(array) is None and array.device.type in ("cpu", "meta"):
+            raise ValueError("it is not a dense array with its data at hand; make it dense, or save its parts")
+        return array, Traits(self.name, self.is_parameter(array), array.requires_grad)
+
+    def traits_like(self, template: Any, saved: Traits) -> Traits:
+        place = None if template.is_meta or template.is_cpu else template.device
+        return Traits(self.name, self.is_parameter(template), template.requires_grad, place=place)
+
+    def restore(self, bits: Any, dtype: str, traits: Traits) -> Any:
+        tensor = self.from_bits(bits, dtype)
+        tensor = tensor if traits.place is None else tensor.to(traits.place)
+        grad = traits.requires_grad and (tensor.is_floating_point() or tensor.is_complex())
+        return self.module.nn.Parameter(tensor, grad) if traits.parameter else tensor.requires_grad_(grad)
+
+    def meta_key(self, tensor: Any) -> Hashable:
+        """Equal for tensors on the meta device that would be the same view of one memory."""
+        return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.dtype, tensor.shape, tensor.stride()
 
     def namespace(self, arrays: Sequence[Any]) -> Any:
         return self.module

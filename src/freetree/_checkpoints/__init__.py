@@ -1,1 +1,1 @@
-"""Checkpoint files: reading and writing them, their shards, and the record of the tree that they hold."""
+"""Checkpoint files. `save.py`, `save_map.py` and `load.py` are the ways in, and docs/formats.md specifies the files."""

@@ -1,136 +1,124 @@
-"""A tree's named leaves into a checkpoint file, and out of one."""
+"""An open checkpoint: its leaves by flat name, and how they become arrays and values."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from freetree._arrays.facts import is_array, view_key
-from freetree._base.errors import show, show_path
-from freetree._checkpoints import record as checkpoint_record
-from freetree._checkpoints import safetensors_file
-from freetree._checkpoints.record import KEY, CheckpointRecord, RecordCodec, Value
-from freetree._checkpoints.safetensors_file import File, Tensor
-from freetree._checkpoints.shards import open_shards
-from freetree._checkpoints.tensors import Kind, is_scalar, kind_of, to_memory
-from freetree._core.treedef import TreeDef
+from freetree._arrays.adapter import Traits
+from freetree._arrays.jax_arrays import JAX
+from freetree._arrays.libraries import ADAPTERS
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.torch_tensors import TORCH
+from freetree._base.errors import show
+from freetree._checkpoints.dtypes import as_bits
+from freetree._checkpoints.reader import Tensor
+from freetree._checkpoints.record import KEY, Record, Value
+from freetree._checkpoints.shards import open_any
+from freetree.parallel import parallel_tree_map
 
 Stored: TypeAlias = Tensor | Value
-Runner: TypeAlias = Callable[[Sequence[Callable[[], None]]], object]  # calls them all, on any threads
 
 _PIECE = 2**23
 _BATCH = 2**28  # bytes that are read ahead, so that a checkpoint that is bound for a GPU need not fit in the host
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """Names that a file can hold: the second of two that are equal gets "#2", and a lone surrogate its escape."""
-    wanted = [name if name.isascii() else name.encode("utf-8", "backslashreplace").decode() for name in names]
-    taken, counts, result = set(wanted), {"__metadata__": 1}, []
-    for name in wanted:
-        if counts.setdefault(name, 0):
-            while (suffixed := f"{name}#{counts[name] + 1}") in taken:
-                counts[name] += 1
-            taken.add(suffixed)
-        result.append(suffixed if counts[name] else name)
-        counts[name] += 1
-    return result
+class Checkpoint:
+    """A file, an index or a folder, open until `stack` closes. Only the headers have been read.
 
+    Attributes:
+        leaves: What it holds, by flat name.
+        aliases: More names, which count only where a template asks for them.
+        record: The record that `leaves` follow, if there is one.
+        mismatch: How its tensors differ from its record's, if another tool has changed them.
+    """
 
-def save(
-    path: str, tree: Any, treedef: TreeDef, names: Sequence[str], leaves: Sequence[Any], metadata: Mapping[str, str]
-) -> None:
-    if KEY in metadata:
-        raise ValueError(f"the metadata key {KEY!r} is tree_save's own; leave it out")
-    for key, text in metadata.items():
-        try:
-            (key + text).encode()
-        except UnicodeEncodeError:
-            raise ValueError(
-                f"the metadata {show(key)} has a lone surrogate, which UTF-8 lacks; put it in the tree"
-            ) from None
-    codec, arrays = RecordCodec(), [i for i, leaf in enumerate(leaves) if is_array(leaf) and not is_scalar(leaf)]
-    tensor_names = dict(zip(arrays, distinct(names[index] for index in arrays), strict=True))
-    tensors: dict[str, tuple[str, Any]] = {}
-    tied: dict[Any, str] = {}
-    written = []
-    for index, leaf in enumerate(leaves):
-        try:
-            if index in tensor_names:
-                if (name := tied.setdefault(view_key(leaf), tensor_names[index])) not in tensors:
-                    tensors[name] = to_memory(leaf)
-                written.append({"tensor": name})
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        tensors, self.metadata, notes, text = open_any(path, stack)
+        self.leaves: dict[str, Stored] = dict(sorted(tensors.items()))
+        self.record = self._values = None if text is None else Record(text)
+        self.mismatch: str | None = None
+        recorded: dict[str, Stored] = {}
+        if self.record is None:
+            # The writers of safetensors and huggingface_hub note in this way each tied name that they leave out.
+            recorded = {name: tensors[at] for name, at in notes.items() if at in tensors}
+        else:
+            for name, leaf in self.record.leaves.items():
+                if isinstance(leaf, Value):
+                    recorded[name] = leaf
+                elif leaf[0] in tensors:
+                    recorded[name] = tensors[leaf[0]]._replace(traits=leaf[1])
+            named = {leaf[0] for leaf in self.record.leaves.values() if not isinstance(leaf, Value)}
+            if (odd := min(named.symmetric_difference(tensors), default=None)) is not None:
+                self.record, self.mismatch = None, f"{show(odd)} has been {'added' if odd in tensors else 'removed'}"
             else:
-                written.append(codec.write(leaf))
-        except ValueError as error:
-            raise TypeError(f"at {show_path(treedef._leaf_paths([index], tree)[0])}, {error}") from None
-    record = checkpoint_record.dump(codec, treedef, distinct(names), written)
-    safetensors_file.write(path, tensors, {**metadata, KEY: record})
+                self.leaves = recorded
+        self.aliases = {name: leaf for name, leaf in recorded.items() if name not in self.leaves}
+
+    def check_unchanged(self) -> None:
+        if self.mismatch is not None:
+            raise ValueError(
+                f"its tensors are not those that tree_save wrote: {self.mismatch}. To load them as anyone's, pass "
+                f"like= or rename={{}}; or have the tool that changed the file drop the metadata {KEY!r}"
+            )
+
+    def value(self, leaf: Value) -> Any:
+        assert self._values is not None
+        return self._values.value(leaf)
+
+    def load(self, wanted: Sequence[Stored], lazy: bool) -> list[Any]:
+        """Each leaf, with the traits that it has here. A tensor that is asked for twice in one way is one object."""
+        tensors = list(dict.fromkeys(leaf for leaf in wanted if isinstance(leaf, Tensor)))
+        made: dict[Stored, Any] = {leaf: self.value(leaf) for leaf in wanted if isinstance(leaf, Value)}
+        for tensor, data in zip(tensors, _map(tensors) if lazy else _read(tensors), strict=True):
+            try:
+                made[tensor] = _make(tensor, data, lazy)
+            except ValueError as error:
+                raise ValueError(f"the tensor {show(tensor.name)} cannot be read: {error}") from None
+        return [made[leaf] for leaf in wanted]
 
 
-def _read(tensors: Collection[Tensor], run: Runner) -> Iterator[Any]:
+def in_library(leaf: Stored, library: str) -> Stored:
+    """What `library=` makes of a leaf. Only JAX has random keys, so those stay as they were."""
+    if isinstance(leaf, Value) or library == "saved" or leaf.traits.key is not None:
+        return leaf
+    return leaf._replace(traits=Traits(library, weak=leaf.traits.weak))
+
+
+def _make(tensor: Tensor, data: Any, lazy: bool) -> Any:
+    library = tensor.traits.library
+    if lazy and library != TORCH.name and tensor.traits.key is None:
+        if library == JAX.name:
+            raise ValueError("JAX cannot map a file; leave out lazy=True, or load it as a NumPy array")
+        if tensor.code == "F4":
+            raise ValueError("its dtype F4 is packed, which only torch can map; leave out lazy=True")
+        data.flags.writeable = False
+    bits, dtype = as_bits(data, tensor.code, tensor.shape, pairs=library == TORCH.name)
+    try:
+        return ADAPTERS[library].restore(bits, dtype, tensor.traits)
+    except ImportError as error:
+        error.add_note(f"while loading the tensor {show(tensor.name)}")
+        raise
+
+
+def _map(tensors: Collection[Tensor]) -> Iterator[Any]:
+    private = any(tensor.traits.library == TORCH.name for tensor in tensors)
+    return (tensor.view(private) for tensor in tensors)
+
+
+def _read(tensors: Collection[Tensor]) -> Iterator[Any]:
     """Each tensor's bytes, in an array of their own. Most of the cost is page faults, which threads can share."""
     batch, pieces, size = [], [], 0
     for count, tensor in enumerate(tensors, 1):
-        batch.append(data := np.empty(tensor.size, np.uint8))
-        starts = range(0, tensor.size, _PIECE)
-        pieces += [partial(tensor.file.read, tensor, start, data.data[start : start + _PIECE]) for start in starts]
+        batch.append(data := NUMPY.module.empty(tensor.size, "u1"))
+        pieces += [partial(tensor.read, at, data.data[at : at + _PIECE]) for at in range(0, tensor.size, _PIECE)]
         size += tensor.size
         if size >= _BATCH or count == len(tensors):
             if size > _PIECE:
-                run(pieces)
+                parallel_tree_map(operator.call, pieces)
             else:
                 for piece in pieces:
                     piece()
             yield from batch
             batch, pieces, size = [], [], 0
-
-
-class Checkpoint:
-    """A file, or an index and its shards, open until `stack` closes. Only the headers have been read."""
-
-    def __init__(self, path: str, stack: ExitStack, lazy: bool) -> None:
-        self._lazy = lazy
-        file = None if path.lower().endswith(".json") else File(path, stack)
-        tensors, metadata = (file.tensors, file.metadata) if file else open_shards(path, stack)
-        self._record = CheckpointRecord(metadata[KEY], tensors) if file and KEY in metadata else None
-        self.leaves: dict[str, Stored] = dict(sorted(tensors.items()))
-        if self._record:
-            self.leaves = {name: tensors[at] if isinstance(at, str) else at for name, at in self._record.leaves.items()}
-        # The writers of safetensors and huggingface_hub note in this way each tied name that they leave out.
-        self.aliases = {name: tensors[at] for name, at in metadata.items() if at in tensors and name not in self.leaves}
-
-    def builder(self) -> Callable[[list[Any]], Any] | None:
-        """What makes the saved tree from `leaves`, if the file has a structure."""
-        return self._record.builder() if self._record else None
-
-    def check(self, stored: Stored, like: Any) -> None:
-        """Raises ValueError if `like` is an array that `stored` does not fit."""
-        if not is_array(like):
-            return
-        if isinstance(stored, Value):
-            if like.shape:
-                raise ValueError(f"like has an array of shape {tuple(like.shape)}, but {show(stored.name)} is no array")
-        elif tuple(like.shape) != stored.shape:
-            raise ValueError(
-                f"like has the shape {tuple(like.shape)}, but the file's {show(stored.name)} has {show(stored.shape)}"
-            )
-
-    def load(self, wanted: Sequence[tuple[Stored, Any]], run: Runner) -> list[Any]:
-        """Each leaf, as the kind of array that its partner is. A tensor that is asked for twice is one object."""
-        keys = [(id(stored), Kind() if self._lazy else kind_of(like)) for stored, like in wanted]
-        made: dict[tuple[int, Kind], Any] = {}
-        tensors = {}
-        for key, (stored, _) in zip(keys, wanted, strict=True):
-            if isinstance(stored, Tensor):
-                tensors[key] = stored
-            elif self._record:
-                made[key] = self._record.value(stored)
-        contents = (t.file.view(t) for t in tensors.values()) if self._lazy else _read(tensors.values(), run)
-        for (key, tensor), data in zip(tensors.items(), contents, strict=True):
-            try:
-                made[key] = key[1].make(data, tensor.dtype, tensor.shape)
-            except ValueError as error:
-                raise ValueError(f"the tensor {show(tensor.name)} cannot be read: {error}") from None
-        return [made[key] for key in keys]

@@ -1,7 +1,6 @@
 """Opening a file that another may replace, and replacing one that another may have open."""
 
 import os
-import shutil
 import stat
 import threading
 import time
@@ -47,6 +46,27 @@ class Reader(FileIO):
             return self.readinto(into)
 
 
+@contextmanager
+def about(path: str) -> Iterator[None]:
+    """Puts the file's name into the system's errors, which lack it when they come from a descriptor."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is not None and error.filename is None:
+            error.filename = path
+        raise
+
+
+@contextmanager
+def if_possible() -> Iterator[None]:
+    """Passes over the system's refusals, but not over the TimeoutError of a signal handler."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+
+
 def _sync(path: str, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
@@ -55,44 +75,65 @@ def _sync(path: str, flags: int) -> None:
         os.close(descriptor)
 
 
-def _unless_the_systems(error: BaseException) -> None:
-    if getattr(error, "errno", None) is None:  # such as a signal handler's TimeoutError
-        raise error
+def sync_file(path: str) -> None:
+    with about(path):
+        _sync(path, os.O_RDWR)  # Windows syncs only what is open for writing
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[str]:
-    """Gives a name to write to. If the block succeeds, that file is synced and takes the place of `path`."""
-    old = None
-    with suppress(FileNotFoundError):
-        old = os.stat(path)
-    if old and not stat.S_ISREG(old.st_mode):
-        raise ValueError("it is not a regular file; give the name of the file to write")
-    folder, name = os.path.split(os.path.join(os.curdir, path))
-    # A folder, so that the writer's own temporary file is inside it too. Not mkdtemp's: on Windows, what is made in
-    # that stays private wherever it is moved.
-    scratch = os.path.join(folder, f".{name[:40]}.{os.urandom(8).hex()}.partial")
-    draft = os.path.join(scratch, "draft")
+def sync_folder(path: str) -> None:
+    with if_possible():  # not every system can
+        _sync(path, os.O_RDONLY)
+
+
+def replace(draft: str, path: str) -> None:
     try:
-        os.mkdir(scratch)
-        with open(draft, "xb") as probe:  # the writer may make its file private, whatever the umask
-            mode = stat.S_IMODE((old or os.fstat(probe.fileno())).st_mode)
-        os.unlink(draft)
-        yield draft
-        _sync(draft, os.O_RDWR)  # Windows syncs only what is open for writing
-        with suppress(PermissionError):  # a file system without modes
-            os.chmod(draft, mode)
         _patiently(lambda: os.replace(draft, path))
-    except OSError as error:
-        if error.errno is None:  # not the system's, but perhaps a signal handler's
-            raise
-        reason = error.strerror
-        if _WINDOWS and old and isinstance(error, PermissionError):
-            reason = f"{reason} (if a program has the file open, or a tree from lazy=True maps it, close or drop that)"
-        raise OSError(error.errno, reason, path) from None
-    finally:
-        shutil.rmtree(scratch, onerror=lambda _call, _path, failure: _unless_the_systems(failure[1]))
+    except PermissionError as error:
+        if _WINDOWS:
+            advice = "if a program has the file open, or a tree from lazy=True maps it, close or drop that"
+            error.strerror = f"{error.strerror} ({advice})"
+            error.filename = draft
+        raise
+
+
+def unlink(path: str) -> None:
+    with suppress(FileNotFoundError):
+        _patiently(lambda: os.unlink(path))
+
+
+def stat_of(path: str) -> os.stat_result | None:
+    """None if nothing is there. `os.path.exists` would also pass over a signal handler's TimeoutError."""
     try:
-        _sync(folder, os.O_RDONLY)
-    except OSError as error:  # not every system can sync a folder, and the file is already in place
-        _unless_the_systems(error)
+        return os.stat(path)
+    except FileNotFoundError:
+        return None
+
+
+def is_folder(path: str) -> bool:
+    return (found := stat_of(path)) is not None and stat.S_ISDIR(found.st_mode)
+
+
+def is_at(file: FileIO, path: str) -> bool:
+    """Whether an open file is still the one with this name."""
+    return (found := stat_of(path)) is not None and os.path.samestat(os.fstat(file.fileno()), found)
+
+
+def remove_folder(folder: str) -> None:
+    """Remove a folder of files, as far as that is possible. A worker that was given up for lost may still add one."""
+    with if_possible():
+        for name in os.listdir(folder):
+            with if_possible():
+                os.unlink(os.path.join(folder, name))
+        os.rmdir(folder)
+
+
+def thoroughly(work: Callable[[], object], finish: Callable[[], object]) -> None:
+    """Call `work`, and then `finish` whatever happens. That is called again if Ctrl-C may have cut it short."""
+    try:
+        try:
+            work()
+        finally:
+            finish()
+    except BaseException:
+        finish()
+        raise

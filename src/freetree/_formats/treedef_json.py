@@ -160,7 +160,9 @@ def _refuse_constant(word: str) -> NoReturn:
     raise ValueError(f"{word} is not JSON")
 
 
-def load_document(text: str | bytes | bytearray, codec: TreeDefCodec, name: str, *fields: str) -> list[list[Any]]:
+def load_document(
+    text: str | bytes | bytearray, codec: TreeDefCodec, name: str, *fields: str, newest: int = VERSION
+) -> list[list[Any]]:
     """The lists that a document of the format `name` has under these fields."""
     codec.check_length(len(text))
     try:
@@ -172,10 +174,9 @@ def load_document(text: str | bytes | bytearray, codec: TreeDefCodec, name: str,
     if type(document) is not dict or document.pop("format", None) != name:
         writer = "TreeDef.to_json" if name == FORMAT else "tree_save"
         raise ValueError(f'it was not written by {writer}, whose objects have "format": "{name}"')
-    if (version := _take(document, "version", int)) != VERSION:
+    if not 1 <= (version := _take(document, "version", int)) <= newest:
         raise ValueError(
-            f"its format version is {show(version)}, and this freetree reads {VERSION}; if it is newer, upgrade "
-            "freetree"
+            f"its format version is {show(version)}, and this freetree reads {newest}; if it is newer, upgrade freetree"
         )
     lists = [_take(document, field, list) for field in fields]
     if document:

@@ -49,34 +49,23 @@ def tree_to_flat(
 def _nest(flat: Mapping[str, Any], sources: dict[str, str], separator: str, lists: bool) -> Any:
     top: dict[str, Any] = {"": {}}
     places = [(top, "")]  # of each dict made here, parents first
-    made_for: dict[int, str] = {}  # each dict made here, as opposed to a leaf that is one, and a name inside it
-    for name, source in sources.items():
+    for name in sources:
         check_name(name)
-        *parents, last = name.split(separator)
-        node = top[""]
-        for depth, part in enumerate(parents, 1):
-            if part not in node:
+    lengths = set(map(len, sources))
+    for name, source in sources.items():
+        node, start = top[""], 0
+        # A name that continues a leaf's, as "w.scale" does "w", keeps the rest of itself as one key.
+        while (end := name.find(separator, start)) >= 0 and not (end in lengths and name[:end] in sources):
+            if (part := name[start:end]) not in node:
                 node[part] = {}
-                made_for[id(node[part])] = name
                 places.append((node, part))
-            node = node[part]
-            if id(node) not in made_for:
-                raise _clash(separator.join(parents[:depth]), name)
-        if last in node:
-            raise _clash(name, made_for[id(node[last])])
-        node[last] = flat[source]
+            node, start = node[part], end + len(separator)
+        node[name[start:]] = flat[source]
     for parent, key in reversed(places) if lists else ():
         node = parent[key]
         if "0" in node and all(str(index) in node for index in range(len(node))):
             parent[key] = [node[str(index)] for index in range(len(node))]
     return top[""]
-
-
-def _clash(leaf: str, inside: str) -> ValueError:
-    return ValueError(
-        f"{show(leaf)} is a leaf, so it cannot also hold {show(inside)}; pass like= a tree of the right structure, "
-        "or another separator"
-    )
 
 
 def _some(names: Sequence[object]) -> str:
@@ -109,7 +98,7 @@ def _prefix_advice(missing: Sequence[str], extra: Sequence[Any], separator: str)
     return ""
 
 
-def _describe_mismatch(wanted: Collection[str], given: Collection[str], separator: str) -> str:
+def describe_mismatch(wanted: Collection[str], given: Collection[str], separator: str) -> str:
     missing, extra = [name for name in wanted if name not in given], [name for name in given if name not in wanted]
     lines = [f"\n  {word}: {_some(names)}" for word, names in [("missing", missing), ("extra", extra)] if names]
     return "".join(lines) + _prefix_advice(missing, extra, separator)
@@ -132,12 +121,12 @@ def _fill(
     if strict and sources.keys() != template.keys():
         raise ValueError(
             "the names do not match the template's; pass strict=False to keep its leaves for the missing ones and "
-            f"to ignore the extra ones{_describe_mismatch(template, sources, separator)}"
+            f"to ignore the extra ones{describe_mismatch(template, sources, separator)}"
         )
     if template and sources and template.keys().isdisjoint(sources):
         warn_user(
             "no name matches the template's, so all of its leaves are kept and nothing is loaded"
-            + _describe_mismatch(template, sources, separator)
+            + describe_mismatch(template, sources, separator)
         )
     return [flat[sources[name]] if name in sources else leaf for name, leaf in template.items()]
 
@@ -157,6 +146,7 @@ def tree_from_flat(
 
     `rename` comes first: a function of the name, or a mapping from patterns to new names whose first matching rule
     wins. None as the new name drops the leaf. With `lists`, a dict of the keys "0" to "n-1" becomes a list.
+    A name that continues another, as "w.scale" does "w", stays one key beside it.
 
     With `like`, the names must be those of `tree_to_flat(like)`, or ValueError says which are missing or extra. With
     `strict=False`, a missing name keeps the leaf of `like`, and an extra one is ignored.

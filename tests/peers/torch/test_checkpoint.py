@@ -5,7 +5,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from freetree import tree_load, tree_map, tree_save
+from freetree import tree_diff, tree_load, tree_map, tree_save
+from tests.support import ROOT
 
 
 def network():
@@ -66,3 +67,83 @@ def test_each_leaf_of_the_template_decides_its_own_kind(tmp_path):
 def test_a_tensor_without_dense_data_is_refused_by_its_path(tmp_path, make):
     with pytest.raises(TypeError, match=r"at \['w'\], it is not a dense array"):
         tree_save(tmp_path / "m", {"w": make()})
+
+
+def test_saved_restores_what_each_tensor_was(tmp_path):
+    weight = torch.nn.Parameter(torch.ones(2))
+    tree = [
+        weight,
+        weight.data,
+        torch.nn.Parameter(torch.ones(1), False),
+        torch.ones(1, requires_grad=True),
+        np.ones(1),
+    ]
+    tree_save(tmp_path / "m", tree)
+    assert repr(tree_load(tmp_path / "m", library="saved")) == repr(tree)
+    assert {type(leaf) for leaf in tree_load(tmp_path / "m", library="torch")} == {torch.Tensor}
+    assert {type(leaf) for leaf in tree_load(tmp_path / "m")} == {np.ndarray}
+
+
+def test_the_stored_sample_of_tensors_opens_whole():
+    loaded = tree_load(ROOT / "tests/stored/checkpoint-torch.v2.safetensors", library="saved")
+    assert repr(loaded) == repr({"w": torch.nn.Parameter(torch.ones(2).bfloat16()), "step": torch.tensor(3)})
+
+
+def test_lazy_tensors_map_the_file_and_never_write_to_it(tmp_path):
+    tree_save(tmp_path / "m", [torch.ones(2).bfloat16(), np.ones(2)])
+    tensor, array = tree_load(tmp_path / "m", lazy=True, library="saved")
+    tensor += 1
+    assert (tensor.tolist(), array.flags.writeable) == ([2, 2], False)
+    assert tree_load(tmp_path / "m")[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("options", [{"library": "saved"}, {"library": "torch", "lazy": True}, {"like": True}])
+def test_pairs_of_4_bit_floats_come_back(tmp_path, options):
+    packed = torch.tensor([[0x71, 0x0A, 3]], dtype=torch.uint8)
+    tree = {"w": packed.view(torch.float4_e2m1fn_x2)}
+    tree_save(tmp_path / "m", tree)
+    ours = tree_load(tmp_path / "m", **({"like": tree} if "like" in options else options))
+    for loaded in ours, safetensors.torch.load_file(tmp_path / "m"):
+        assert (loaded["w"].dtype, loaded["w"].view(torch.uint8).tolist()) == (tree["w"].dtype, packed.tolist())
+    assert tree_load(tmp_path / "m")["w"].tolist() == [[0.5, 6, -1, 0, 1.5, 0]]
+
+
+def start_training(seed):
+    torch.manual_seed(seed)
+    model = torch.nn.Sequential(
+        torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.BatchNorm1d(8), torch.nn.Linear(8, 1)
+    )
+    optimizer = torch.optim.AdamW(model.parameters(), 0.1)
+    return model, optimizer, torch.optim.lr_scheduler.MultiStepLR(optimizer, [2, 4])
+
+
+def train(model, optimizer, scheduler):
+    for _ in range(3):
+        optimizer.zero_grad()
+        model(torch.randn(16, 4)).square().mean().backward()
+        optimizer.step()
+        scheduler.step()
+    return model.state_dict()
+
+
+@pytest.mark.parametrize("shard_size", [None, 200])
+def test_training_resumes_bit_for_bit(tmp_path, shard_size):
+    train(*(run := start_training(0)))
+    tree_save(tmp_path / "m", ([part.state_dict() for part in run], torch.get_rng_state()), max_shard_size=shard_size)
+    expected = train(*run)
+
+    resumed = start_training(1)
+    states, random_state = tree_load(tmp_path / "m", library="saved")
+    for part, state in zip(resumed, states, strict=True):
+        part.load_state_dict(state)
+    torch.set_rng_state(random_state)
+    assert tree_diff(train(*resumed), expected) == []
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_a_fresh_optimisers_state_is_no_template(tmp_path, strict):
+    train(*(run := start_training(0)))
+    tree_save(tmp_path / "m", run[1].state_dict())
+    with pytest.raises(ValueError, match=r"like is empty at \['state'\].*library=.saved.") as caught:
+        tree_load(tmp_path / "m", like=start_training(0)[1].state_dict(), strict=strict)
+    assert "strict=False" not in str(caught.value)

@@ -1,0 +1,71 @@
+"""What is to become a tensor in a file."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from freetree._arrays.adapter import Traits
+from freetree._arrays.facts import has_elements, is_array, view_key
+from freetree._arrays.libraries import adapter_of
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._base.errors import show_class
+from freetree._checkpoints import dtypes
+from freetree._checkpoints.dtypes import Shape
+
+CHUNK = 2**22  # bytes that are written at a time
+
+
+class Source:
+    """A tensor's entry in a header. Each subclass has the bytes somewhere, or knows how to get them."""
+
+    def __init__(self, code: str, shape: Shape, traits: Traits) -> None:
+        self.code, self.shape, self.traits = code, shape, traits
+        self.size = dtypes.count_bytes(code, shape)
+
+    def tie(self) -> Hashable:
+        """Sources for which this is equal are stored once."""
+        return id(self)
+
+    def chunks(self) -> Iterator[Any]:
+        """The bytes in order, as buffers, each of which is good only until the next."""
+        raise NotImplementedError
+
+
+class InMemory(Source):
+    def __init__(self, array: Any, code: str, shape: Shape, traits: Traits, tie: Hashable) -> None:
+        super().__init__(code, shape, traits)
+        self.array, self._tie = array, tie
+
+    def tie(self) -> Hashable:
+        return self._tie
+
+    def chunks(self) -> Iterator[Any]:
+        adapter = adapter_of(self.array)
+        assert adapter is not None
+        bits = adapter.bits(self.array)
+        if bits.nbytes > self.size:  # 4-bit floats, with a byte each
+            bits = dtypes.pack(bits)
+        if not bits.flags.c_contiguous:
+            flags = ["external_loop", "buffered", "zerosize_ok"]
+            yield from NUMPY.module.nditer(bits, flags, [["readonly", "contig"]], order="C", buffersize=CHUNK // 8)
+            return
+        flat, step = bits.reshape(-1), CHUNK // bits.itemsize
+        yield from (flat[start : start + step] for start in range(0, flat.size, step))
+
+
+def is_stored_as_tensor(leaf: Any) -> bool:
+    """NumPy's scalars have a shape and a dtype too, but are stored as other values are."""
+    return adapter_of(leaf) is not None or (is_array(leaf) and not NUMPY.is_scalar(leaf))
+
+
+def source_of(array: Any) -> InMemory:
+    """Raises ValueError for an array that a tensor cannot stand for."""
+    if (adapter := adapter_of(array)) is None:
+        if hasattr(type(array), "todense"):
+            advice = "make it dense, or save its values and indices as arrays"
+        else:
+            readable = has_elements(array) or hasattr(array, "__array__")
+            advice = "convert it with numpy.asarray" if readable else "it has no data"
+        raise ValueError(f"the {show_class(type(array))} is not a plain array of NumPy, torch or JAX; {advice}")
+    plain, traits = adapter.take_apart(array)
+    code, shape = dtypes.in_header(adapter.dtype_name(plain.dtype), tuple(plain.shape))
+    return InMemory(plain, code, shape, traits, view_key(array))
