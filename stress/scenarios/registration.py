@@ -8,7 +8,6 @@ from typing import Any
 
 from freetree import Registry, _native, register_dataclass, tree_leaves, tree_map, tree_structure
 from freetree._bridge._export import Statics
-from freetree._dialect.bridged import follow
 from stress.linearizability import Call, first_violation
 from stress.trees import Box, new_registry
 from stress.trial import Step, Trial
@@ -80,7 +79,7 @@ def foreign_types(trial: Trial) -> None:
     registry = Registry()
 
     def resolve(cls: type) -> Any:
-        follow(registry, _FOREIGN)
+        registry._follow(_FOREIGN)
         return None if (version := _FOREIGN.get(cls)) is None else (partial(_flatten, version), _unflatten)
 
     registry.add_resolver(resolve)
