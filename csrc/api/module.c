@@ -10,7 +10,7 @@
 #include "arrays/join.h"
 #include "arrays/sharing.h"
 #include "cache/store.h"
-#include "executor/job.h"
+#include "executor/setup.h"
 #include "model/keys.h"
 #include "runtime/fast_paths.h"
 

@@ -3,35 +3,17 @@
  * A job's own threads, and whoever waits for it through freetree, look at its clock. A future can also be watched by
  * callbacks or `concurrent.futures.wait`, while every worker is busy. So a pool has one more thread, the watcher, for
  * as long as such a job has a deadline and leaves to start. */
+#include "executor/deadlines.h"
+
+#include "executor/parking.h"
+#include "executor/queue.h"
 #include "executor/scheduler.h"
+#include "executor/seats.h"
 
 static const double LONGEST_NAP = 1.0;
 
 /* The watcher walks the whole queue under the lock, and then rests this many times as long. */
 static const double REST = 20;
-
-bool ft_pool_set_alarm(ft_pool *pool, double deadline)
-{
-    struct ft_pool_state *state = &pool->state;
-    if (deadline < state->alarm) {
-        state->alarm = deadline;
-        ft_wake_all(&state->watcher);
-    }
-    bool hires = !state->watched;
-    state->watched = true;
-    return hires;
-}
-
-/* Without one, a queued job still times out when a thread comes to it or waits for it. */
-void ft_pool_hire_watcher(ft_pool *pool)
-{
-    if (ft_pool_launch(pool, "watch") < 0) {
-        PyErr_Clear();
-        ft_lock();
-        pool->state.watched = false;
-        ft_unlock();
-    }
-}
 
 /* Locked. Stops the jobs whose time is up and returns them, owned, as a list. Sets the alarm for the others. */
 static ft_job *stop_expired(ft_pool *pool, double now)

@@ -2,7 +2,13 @@
  *
  * Each step that must not be cut short by KeyboardInterrupt, such as starting a job and waiting for it, is
  * one method here, so that no bytecode runs in the middle of it. */
+#include "executor/job.h"
+
+#include "executor/leaves.h"
+#include "executor/parking.h"
 #include "executor/scheduler.h"
+#include "executor/seats.h"
+#include "executor/waiting.h"
 
 static void free_entries(PyObject **entries, size_t count)
 {
@@ -93,7 +99,10 @@ static PyObject *none_unless(int status)
 static PyObject *run(ft_job *job, bool background)
 {
     job->attended = true;
-    return none_unless(ft_job_start(job, background, NULL) < 0 ? -1 : ft_job_see_through(job, false));
+    if (ft_job_open(job, background, NULL) < 0 || (background ? ft_job_changed(job) : ft_job_join(job, FT_NEVER)) < 0) {
+        return NULL;
+    }
+    return none_unless(ft_job_see_through(job, false));
 }
 
 static PyObject *job_run(PyObject *self, PyObject *Py_UNUSED(ignored))
@@ -108,7 +117,7 @@ static PyObject *job_run_on_pool(PyObject *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *job_start(PyObject *self, PyObject *on_end)
 {
-    return none_unless(ft_job_start((ft_job *)self, true, on_end == Py_None ? NULL : on_end));
+    return none_unless(ft_job_start((ft_job *)self, on_end == Py_None ? NULL : on_end));
 }
 
 static PyObject *job_cancel(PyObject *self, PyObject *Py_UNUSED(ignored))

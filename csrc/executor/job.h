@@ -1,10 +1,12 @@
-/* The executor's native half: the types Pool and Job. */
+/* The type Job. */
 #ifndef FT_JOB_H
 #define FT_JOB_H
 
-#include "runtime/platform.h"
+#include "executor/types.h"
 
-/* Adds the executor's types and functions to the module. */
-int ft_job_setup(PyObject *module);
+extern PyType_Spec ft_job_spec;
+
+/* Lets go of all that a job which has ended was given. */
+void ft_job_drop_inputs(ft_job *job);
 
 #endif

@@ -1,5 +1,5 @@
 /* Making a job from Python's arguments. */
-#include "executor/scheduler.h"
+#include "executor/job_new.h"
 
 /* With SLOTS, the rows are not in the columns but come from a Stream, and ORDERED and WEIGH apply. */
 enum {

@@ -1,5 +1,9 @@
 /* The leaf loops. Without weights, progress or `as_completed`, a leaf that shares no memory takes no lock, and writes
  * only to its seat's range and to its own place among the results. */
+#include "executor/leaves.h"
+
+#include "executor/parking.h"
+#include "executor/queue.h"
 #include "executor/scheduler.h"
 
 /* An endless stream would keep its workers for ever, so they look this often for a job that has none. */
@@ -137,13 +141,6 @@ double ft_feed_weigh(ft_feed *feed, PyObject *const *trees, size_t count)
     return weight;
 }
 
-/* Results that turn out heavier than expected put the load over the limit. Items then run one at a time. */
-bool ft_feed_within_budget(ft_feed *feed)
-{
-    return !feed->weigh || feed->load <= feed->limit ||
-           ft_window_in_flight(feed->window) == ft_window_unclaimed(feed->window);
-}
-
 static bool claim_item(ft_feed *feed, ft_item *item)
 {
     if (FT_LIKELY(!feed->weigh)) {
@@ -279,7 +276,7 @@ static int loop_in_hook(ft_job *job, ft_seat *seat, double until)
     return exited ? 0 : -1;
 }
 
-void ft_run_leaves(ft_job *job, ft_seat *seat, double until)
+static void run_leaves(ft_job *job, ft_seat *seat, double until)
 {
     if (job->count == 0) {
         return;
@@ -297,4 +294,17 @@ void ft_run_leaves(ft_job *job, ft_seat *seat, double until)
     }
     seat->variables = NULL;
     Py_XDECREF(variables);
+}
+
+int ft_job_take_part(ft_job *job, ft_seat *seat, double until)
+{
+    run_leaves(job, seat, until);
+    return ft_job_stand_up(job, seat);
+}
+
+int ft_job_join(ft_job *job, double until)
+{
+    ft_seat *seat = ft_job_sit(job);
+    ft_job_changed(job); /* cannot end the job, so cannot fail */
+    return ft_job_take_part(job, seat, until);
 }

@@ -1,14 +1,17 @@
 sources += files(
     'deadlines.c',
+    'hiring.c',
     'job.c',
     'job_new.c',
     'leaves.c',
     'parking.c',
     'pool.c',
+    'queue.c',
     'scheduler.c',
     'seats.c',
     'setup.c',
     'stream.c',
+    'types.c',
     'waiting.c',
     'workers.c',
 )

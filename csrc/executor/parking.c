@@ -2,7 +2,7 @@
  *
  * A thread joins a list of sleepers under the same hold of the lock in which it found nothing to do, and its
  * gate remembers being opened, so no wake-up is lost. */
-#include "executor/scheduler.h"
+#include "executor/parking.h"
 
 /* Lives on the sleeping thread's stack, which no greenlet can take away, as no Python code runs meanwhile.
  * A list is a ring, known by its first sleeper. */
@@ -16,8 +16,6 @@ static ft_mutex lock = FT_MUTEX_INIT;
 
 /* Each thread's gate, made when it first has to sleep. */
 static ft_thread_key gates;
-
-unsigned ft_generation;
 
 void ft_lock(void)
 {

@@ -1,5 +1,10 @@
 /* The type Pool: worker threads, and the jobs that they may join. */
-#include "executor/scheduler.h"
+#include "executor/pool.h"
+
+#include "executor/deadlines.h"
+#include "executor/hiring.h"
+#include "executor/waiting.h"
+#include "executor/workers.h"
 
 static PyObject *pool_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {

@@ -6,94 +6,10 @@
  * one thread at most, and the rest come only if the job lasts. */
 #include "executor/scheduler.h"
 
-bool ft_job_has_leaves(ft_job *job)
-{
-    if (ft_job_stopped(job)) {
-        return false;
-    }
-    if (job->feed) {
-        return !job->feed->shut && ft_window_unclaimed(job->feed->window);
-    }
-    return (job->stages && !ft_stages_empty(job->stages)) ||
-           !(job->budget ? ft_budget_empty(job->budget) : ft_ranges_empty(job->ranges));
-}
-
-bool ft_job_has_released(ft_job *job, uint32_t *index)
-{
-    return job->stages && ft_stages_peek(job->stages, index) && (!job->budget || ft_budget_fits(job->budget, *index));
-}
-
-bool ft_job_has_room(ft_job *job)
-{
-    if (!job->vacant || ft_job_stopped(job)) {
-        return false;
-    }
-    if (job->feed) {
-        return ft_job_has_leaves(job) && ft_feed_within_budget(job->feed);
-    }
-    uint32_t index;
-    return ft_job_has_released(job, &index) ||
-           (job->budget ? ft_budget_ready(job->budget) : !ft_ranges_empty(job->ranges));
-}
-
-bool ft_job_is_over(ft_job *job)
-{
-    /* The seal is read before the leaves, because it is set after the last one has been fed. */
-    bool more_to_come = job->feed && !job->feed->sealed && !job->feed->shut && !ft_job_stopped(job);
-    return !job->seated && !more_to_come && !ft_job_has_leaves(job);
-}
-
-static bool wants_help(ft_job *job)
-{
-    return !job->confined && ft_job_has_room(job);
-}
-
-ft_job *ft_first_to_want_help(ft_job *job)
-{
-    while (job && !wants_help(job)) {
-        job = job->next;
-    }
-    return job;
-}
-
-/* The caller's reference passes to the pool. */
-static void link_job(ft_job *job)
-{
-    struct ft_pool_state *state = &job->pool->state;
-    job->linked = true;
-    job->previous = state->last;
-    job->next = NULL;
-    *(state->last ? &state->last->next : &state->first) = job;
-    state->last = job;
-}
-
-/* The pool's reference passes to the caller. */
-static void unlink_job(ft_job *job)
-{
-    struct ft_pool_state *state = &job->pool->state;
-    job->linked = false;
-    *(job->previous ? &job->previous->next : &state->first) = job->next;
-    *(job->next ? &job->next->previous : &state->last) = job->previous;
-    if (!state->first && job->pool->closed) {
-        ft_wake_all(&state->watcher);
-    }
-}
-
-bool ft_job_gives_way(ft_job *job)
-{
-    ft_lock();
-    ft_job *other = ft_first_to_want_help(job->pool->state.first);
-    while (other && other->seated) {
-        other = ft_first_to_want_help(other->next);
-    }
-    bool gives_way = other && !job->pool->state.searching;
-    if (gives_way) {
-        unlink_job(job);
-        link_job(job);
-    }
-    ft_unlock();
-    return gives_way;
-}
+#include "executor/hiring.h"
+#include "executor/parking.h"
+#include "executor/queue.h"
+#include "executor/seats.h"
 
 /* A signal handler can raise anywhere in `on_end`, even before its first line, and someone may be waiting for what it
  * does. So it gets a second turn. Steals the reference. */
@@ -125,12 +41,12 @@ int ft_job_changed(ft_job *job)
         job->on_end = NULL;
     }
     /* The pool lets go of a stream that only its consumer can move, so that it can be collected. */
-    bool wanting = wants_help(job), active = wanting || job->seated, unlinks = job->linked && !active;
+    bool wanting = ft_job_wants_help(job), active = wanting || job->seated, unlinks = job->linked && !active;
     bool hires_watcher = false;
     if (unlinks) {
-        unlink_job(job);
+        ft_job_unlink(job);
     } else if (active && !job->linked) {
-        link_job((ft_job *)Py_NewRef(job));
+        ft_job_link((ft_job *)Py_NewRef(job));
         hires_watcher = job->on_end && job->deadline != FT_NEVER && ft_pool_set_alarm(pool, job->deadline);
     }
     bool hires = wanting && !pool->state.searching && ft_pool_summon(pool);
@@ -149,6 +65,35 @@ int ft_job_changed(ft_job *job)
     return on_end ? announce_end(on_end) : 0;
 }
 
+/* If the system refuses, jobs make do with the threads they have, and those that have none fail. At shutdown, a stream
+ * is left to its consumer. */
+void ft_pool_hire(ft_pool *pool)
+{
+    if (ft_pool_start_worker(pool) == 0) {
+        return;
+    }
+    PyObject *error = PyErr_GetRaisedException();
+    ft_lock();
+    ft_job *job = pool->state.first;
+    while (!pool->state.threads && (job = ft_first_to_want_help(job))) {
+        if (!job->background || job->seated || (!job->on_end && Py_IsFinalizing())) {
+            job = job->next;
+            continue;
+        }
+        ft_job_stop(job, FT_FAILED);
+        job->error = Py_NewRef(error);
+        Py_INCREF(job);
+        if (ft_job_changed(job) < 0) {
+            PyErr_WriteUnraisable((PyObject *)job);
+        }
+        Py_DECREF(job);
+        ft_lock_pool(pool);
+        job = pool->state.first;
+    }
+    ft_unlock();
+    Py_DECREF(error);
+}
+
 ft_seat *ft_job_sit(ft_job *job)
 {
     if (job->pool->cancelled) {
@@ -161,9 +106,8 @@ ft_seat *ft_job_sit(ft_job *job)
     return seat;
 }
 
-int ft_job_take_part(ft_job *job, ft_seat *seat, double until)
+int ft_job_stand_up(ft_job *job, ft_seat *seat)
 {
-    ft_run_leaves(job, seat, until);
     ft_lock();
     ft_seat_leave(seat, job->generation);
     if (ft_job_inherited(job)) {
@@ -174,13 +118,6 @@ int ft_job_take_part(ft_job *job, ft_seat *seat, double until)
     job->vacant = seat;
     job->seated--;
     return ft_job_changed(job);
-}
-
-int ft_job_join(ft_job *job, double until)
-{
-    ft_seat *seat = ft_job_sit(job);
-    ft_job_changed(job); /* cannot end the job, so cannot fail */
-    return ft_job_take_part(job, seat, until);
 }
 
 /* Jobs that a closing pool is waiting for may still start nested ones. */
@@ -197,7 +134,7 @@ int ft_refuse(const char *reason)
     return -1;
 }
 
-int ft_job_start(ft_job *job, bool background, PyObject *on_end)
+int ft_job_open(ft_job *job, bool background, PyObject *on_end)
 {
     ft_pool *pool = job->pool;
     ft_lock_pool(pool);
@@ -210,7 +147,12 @@ int ft_job_start(ft_job *job, bool background, PyObject *on_end)
     job->on_end = Py_XNewRef(on_end);
     job->background = background && !job->confined;
     pool->state.background |= job->background;
-    return background ? ft_job_changed(job) : ft_job_join(job, FT_NEVER);
+    return 0;
+}
+
+int ft_job_start(ft_job *job, PyObject *on_end)
+{
+    return ft_job_open(job, true, on_end) < 0 ? -1 : ft_job_changed(job);
 }
 
 void ft_job_fail(ft_job *job)

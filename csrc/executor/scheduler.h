@@ -1,264 +1,8 @@
-/* What the executor's files share: pools, jobs, and the rules by which threads meet jobs.
- *
- * One lock guards the scheduling state of every pool and job. Only plain C runs under it: no Python code,
- * no decref, no attaching or detaching. So a signal handler, a finalizer or the collector never finds it
- * held by its own thread, and no thread is paused or ended while it holds it.
- *
- * A thread runs a job's leaves from one of the job's seats, and gives the seat up as soon as it has no leaf
- * to start. A job ends when its seats are empty and it has been stopped or has no leaf left or to come.
- */
+/* A job's life. */
 #ifndef FT_SCHEDULER_H
 #define FT_SCHEDULER_H
 
-#include "runtime/state.h"
-
-#include "core/budget.h"
-#include "core/ranges.h"
-#include "core/stages.h"
-#include "core/window.h"
-
-#include <math.h>
-
-#define FT_NEVER ((double)INFINITY)
-
-/* An object's last release can be queued to the thread that made it, so waiting threads wake this often. */
-#define FT_TICK 0.04
-
-typedef struct ft_job ft_job;
-typedef struct ft_pool ft_pool;
-typedef struct ft_seat ft_seat;
-typedef struct ft_sleeper ft_sleeper;
-
-/* A thread's place in a job or a pool, which cannot finish until the thread has left it. It is never on the stack,
- * which a greenlet takes away when it switches. Guarded by the lock, but a thread may read its own. */
-struct ft_seat {
-    ft_pool *pool;
-    ft_job *job;              /* or NULL */
-    PyObject *variables;      /* the Context in which its leaves run, for comparing only */
-    ft_seat *outer, *inner;   /* the same thread's, in the order of sitting down */
-    ft_seat *previous, *next; /* the same pool's; `next` also links a job's vacant seats */
-    ft_pool *awaited_pool;    /* while the thread sleeps, on its innermost seat: whose closing, or */
-    ft_job *awaited_job;      /* if this is given, which of that pool's jobs, it waits for */
-    uint64_t searched;
-    ft_seat *next_to_search;
-};
-
-struct ft_pool {
-    PyObject_HEAD
-    PyObject *launch; /* launch((function,)) starts a thread that calls it; it runs no bytecode */
-    PyObject *owner;  /* a weak reference whose callback dismisses the pool, or NULL */
-    uint32_t workers;
-    bool shared; /* it lives for ever, and trades idle threads with the others that do */
-
-    /* Written under the lock. A stream peeks at `closed` without it, and then looks again with it. */
-    atomic_bool closed;
-    bool cancelled;
-    bool dismissed; /* its owner has gone, so no new job is likely */
-    ft_pool *next_shared;
-
-    /* Guarded by the lock, and forgotten in the child of a fork. */
-    struct ft_pool_state {
-        unsigned generation;
-        bool background;    /* it has had a job with no caller, and so may have one more thread */
-        uint32_t threads;   /* workers that are alive or being started */
-        uint32_t searching; /* of those, how many will look at the jobs before doing anything else */
-        uint32_t starting;  /* of those, how many have not begun to serve */
-        double last_hired;
-        bool watched; /* a thread minds the jobs' deadlines, and will next look at the time `alarm` */
-        double alarm;
-        ft_seat *seats;       /* the occupied ones, callers' included */
-        ft_job *first, *last; /* the jobs that have or want a thread; owned, and hidden from the collector */
-        ft_sleeper *idle;     /* the most recently busy comes first */
-        ft_sleeper *closers, *watcher;
-    } state;
-};
-
-typedef enum { FT_GOING, FT_FAILED, FT_TIMED_OUT, FT_CANCELLED } ft_stop;
-
-typedef enum { FT_NEW, FT_STARTED, FT_ENDED } ft_phase;
-
-/* What a job has whose rows arrive one by one, for `imap`. Its rows and results are the window's slots.
- * The atomics are sequentially consistent, as the window's steps are: each side writes, and then reads the other's. */
-typedef struct {
-    ft_window *window;
-    atomic_bool sealed; /* no more items will be fed */
-    atomic_bool shut;   /* an item has failed, so no more start; those that are running still count */
-
-    /* Unless 0, the consumer sleeps, and wants a result once fewer items than this are left to start. */
-    atomic_uint wake_below;
-
-    /* With a budget. */
-    PyObject *weigh; /* gives the weight of its arguments together */
-    double limit;
-    double *charges;     /* by slot; negative once its item has been taken */
-    double load;         /* guarded by the lock: the sum of the charges */
-    double usual_result; /* guarded by the lock: negative until a result has been weighed */
-    uint32_t early;      /* guarded by the lock: how many slots were used until then */
-} ft_feed;
-
-struct ft_job {
-    PyObject_HEAD
-
-    /* Fixed from the start until the job has ended. */
-    ft_pool *pool;
-    PyObject *function;
-    PyObject *variables; /* the caller's contextvars.Context */
-    PyObject *hook;      /* returns a context manager, or NULL */
-    PyObject *progress;  /* or NULL */
-    PyObject **rows;     /* `count` rows of `width` arguments */
-    PyObject **results;  /* each written once, by the thread that ran the leaf; see ft_failure */
-    size_t width;
-    uint32_t count, seats;
-    double deadline;
-    bool collect;    /* an Exception from a leaf does not stop the job */
-    bool confined;   /* only a thread that waits for the job may run it */
-    bool background; /* a thread that waits for the job runs it only if it must */
-    bool attended;   /* one call starts it and waits for it, and nobody else can */
-    unsigned generation;
-    ft_seat *seat;
-    ft_ranges *ranges; /* the leaves not yet started, unless they are in `budget`, held in `stages` or come by `feed` */
-    const uint32_t *unheld; /* with `stages`, the leaf that each index of the ranges stands for; otherwise NULL */
-    ft_feed *feed;
-
-    /* An ft_stop. Relaxed: it publishes no data, and the lock orders it before the job's end. */
-    atomic_int stop;
-
-    /* Written under the lock. Sequentially consistent, so that a thread that leaves for want of an item, and a
-     * consumer that feeds one, cannot both miss the other. */
-    atomic_uint seated;
-
-    /* Guarded by the lock. */
-    ft_phase phase;
-    ft_budget *budget;
-    ft_stages *stages; /* or NULL, if no leaf waits for another */
-    ft_seat *vacant;
-    uint32_t *finished;        /* for `as_completed`, the successes in order of arrival; otherwise NULL */
-    uint32_t taken, delivered; /* finished[taken..delivered) have not been taken */
-    uint32_t done, reported;
-    bool reporting;   /* some thread is calling `progress` */
-    bool interrupted; /* the next interruption abandons the running leaves */
-    bool abandoned;   /* that has happened */
-    PyObject *error;  /* a failure that belongs to no leaf */
-    PyObject *on_end; /* called with no arguments, and once more if it raises; or NULL */
-    bool linked;      /* in its pool's list */
-    ft_job *previous, *next, *next_expired;
-    ft_sleeper *waiters;
-};
-
-/* A leaf's exception takes its result's place, marked by the lowest bit, so failing allocates nothing. */
-FT_INLINE PyObject *ft_failure(PyObject *error)
-{
-    return (PyObject *)((uintptr_t)error | 1);
-}
-
-FT_INLINE bool ft_is_failure(PyObject *entry)
-{
-    return (uintptr_t)entry & 1;
-}
-
-FT_INLINE PyObject *ft_entry_object(PyObject *entry)
-{
-    return (PyObject *)((uintptr_t)entry & ~(uintptr_t)1);
-}
-
-/* How many forks lie behind this process. It changes only while the process has one thread. */
-extern unsigned ft_generation;
-
-/* Whether a job that has been started belongs to a parent process. */
-FT_INLINE bool ft_job_inherited(const ft_job *job)
-{
-    return job->generation != ft_generation;
-}
-
-FT_INLINE ft_stop ft_job_why_stopped(ft_job *job)
-{
-    return (ft_stop)atomic_load_explicit(&job->stop, memory_order_relaxed);
-}
-
-FT_INLINE bool ft_job_stopped(ft_job *job)
-{
-    return ft_job_why_stopped(job) != FT_GOING;
-}
-
-/* The first reason stands. */
-FT_INLINE void ft_job_stop(ft_job *job, ft_stop reason)
-{
-    int going = FT_GOING;
-    atomic_compare_exchange_strong_explicit(&job->stop, &going, (int)reason, memory_order_relaxed,
-                                            memory_order_relaxed);
-}
-
-/* Stops the job if its time is up. For a thread in one of its seats. */
-FT_INLINE bool ft_job_expired(ft_job *job)
-{
-    if (FT_LIKELY(job->deadline == FT_NEVER) || ft_now() < job->deadline) {
-        return false;
-    }
-    ft_job_stop(job, FT_TIMED_OUT);
-    return true;
-}
-
-FT_INLINE void ft_job_clear_row(ft_job *job, uint32_t row)
-{
-    for (size_t j = 0; j < job->width; j++) {
-        Py_CLEAR(job->rows[row * job->width + j]);
-    }
-}
-
-/* Below, "locked" means that the caller holds the lock, and "unlocks" that the function also releases it. Otherwise
- * the caller does not hold it. Callers own a reference to the job or pool. */
-
-/* parking.c: the lock, and sleeping. */
-
-int ft_parking_setup(void);
-void ft_lock(void);
-void ft_unlock(void);
-
-/* Takes the lock. A pool from before a fork has lost its threads, and its jobs are left as they were. */
-void ft_lock_pool(ft_pool *pool);
-
-/* Unlocks. Sleeps in `list`, at its front or its back, until woken, until a signal arrives or for at most `seconds`.
- * Returns the waker's message, or NULL. */
-void *ft_sleep(ft_sleeper **list, bool front, double seconds);
-
-/* Locked. Wakes the first sleeper, if there is one. `message` is not NULL. */
-bool ft_wake(ft_sleeper **list, void *message);
-void ft_wake_all(ft_sleeper **list);
-
-/* seats.c: where each thread is, and so who waits for whom. */
-
-/* Locked. */
-void ft_seat_take(ft_seat *seat, ft_pool *pool, ft_job *job);
-void ft_seat_leave(ft_seat *seat, unsigned generation);
-
-/* Locked. Notes what this thread is about to sleep for. NULL for both takes the note back. Returns false if the
- * thread has no seat, and so cannot be waited for. */
-bool ft_note_wait(ft_pool *pool, ft_job *job);
-
-/* Whether this thread has a seat in the job, or in the pool or any of its jobs. */
-bool ft_is_inside(const void *pool_or_job);
-
-/* Whether other threads may be waiting for this one. */
-bool ft_is_needed(void);
-
-/* Locked. Whether the job, or if that is NULL the pool, cannot finish until this thread has gone on. */
-bool ft_waits_for_us(ft_pool *pool, ft_job *job);
-
-/* The job whose leaf is calling (borrowed), or NULL. */
-ft_job *ft_current_job(void);
-
-/* scheduler.c: a job's life. */
-
-/* Locked. Whether a leaf is there to start; whether one can start now, in a vacant seat; whether the job can end. */
-bool ft_job_has_leaves(ft_job *job);
-bool ft_job_has_room(ft_job *job);
-bool ft_job_is_over(ft_job *job);
-
-/* Locked. Whether a leaf that waited for others can start now, and which. */
-bool ft_job_has_released(ft_job *job, uint32_t *index);
-
-/* Locked. The first job from this one on, in its pool's list, that has room for a worker. Accepts NULL. */
-ft_job *ft_first_to_want_help(ft_job *job);
+#include "executor/types.h"
 
 /* Locked. Why the pool takes no new work from this thread, or NULL. */
 const char *ft_pool_refusal(ft_pool *pool);
@@ -266,100 +10,29 @@ const char *ft_pool_refusal(ft_pool *pool);
 /* Unlocks, raises RuntimeError and returns -1. */
 int ft_refuse(const char *reason);
 
-/* Publishes a job. Returns -1 with an exception if it was refused. */
-int ft_job_start(ft_job *job, bool background, PyObject *on_end);
+/* Marks a job as started, and returns with the lock held, for the caller to join it. Or else returns -1 with an
+ * exception, if it was refused. */
+int ft_job_open(ft_job *job, bool background, PyObject *on_end);
+
+/* Opens a job and leaves it to the pool. */
+int ft_job_start(ft_job *job, PyObject *on_end);
 
 /* Unlocks. Does whatever the job's state now calls for: ends it, calls a worker to it, wakes its waiters. Returns -1
  * with an exception if `on_end` raised. */
 int ft_job_changed(ft_job *job);
 
+/* Starts the worker that ft_pool_summon asked for. */
+void ft_pool_hire(ft_pool *pool);
+
 /* Locked. */
 ft_seat *ft_job_sit(ft_job *job);
 
-/* Runs leaves from a seat, as ft_run_leaves does, and gives it up. */
-int ft_job_take_part(ft_job *job, ft_seat *seat, double until);
-
-/* Unlocks. Sits down and takes part, for a thread that waits for the job. */
-int ft_job_join(ft_job *job, double until);
-
-/* For a worker in one of the job's seats. If another job has no thread, moves this one behind it and says so. */
-bool ft_job_gives_way(ft_job *job);
+/* Returns as ft_job_changed does. */
+int ft_job_stand_up(ft_job *job, ft_seat *seat);
 
 /* Stops the job with the raised exception, and clears that. */
 void ft_job_fail(ft_job *job);
 
 int ft_job_cancel(ft_job *job);
-
-/* workers.c: a pool's threads. */
-
-/* Locked. Makes one more thread search, if possible. Returns whether the caller must hire it. */
-bool ft_pool_summon(ft_pool *pool);
-void ft_pool_hire(ft_pool *pool);
-
-/* Locked. Stops counting on new threads that are overdue, and says whether there were any. */
-bool ft_pool_forget_overdue(ft_pool *pool);
-
-/* Starts a thread that calls this method of the pool. Returns -1 with an exception if the system refuses. */
-int ft_pool_launch(ft_pool *pool, const char *method);
-
-void ft_pool_share(ft_pool *pool);
-void ft_pool_dismiss(ft_pool *pool);
-
-/* Locked. Makes the idle threads and the watcher look at the pool again. */
-void ft_pool_rouse(ft_pool *pool);
-
-/* The life of a worker thread. */
-void ft_pool_serve(ft_pool *pool, ft_seat *seat);
-
-/* deadlines.c: timing out the jobs that no thread has come to. */
-
-/* Locked. Returns whether the caller must hire a watcher. */
-bool ft_pool_set_alarm(ft_pool *pool, double deadline);
-void ft_pool_hire_watcher(ft_pool *pool);
-
-/* The life of that thread. */
-void ft_pool_watch(ft_pool *pool, ft_seat *seat);
-
-/* waiting.c */
-
-/* Locked. Why waiting for the job would be in vain, or NULL. */
-const char *ft_job_hopeless(ft_job *job);
-
-/* Waits until the job has ended or, with `for_result`, has a result to take, and runs its leaves meanwhile
- * if this thread should. Returns 1, or 0 at the time `until`, or -1 with an exception. */
-int ft_job_wait(ft_job *job, bool for_result, double until);
-
-/* Waits on behalf of the job's owner. The first interruption stops the job and becomes its error, and the
- * second is raised at once. */
-int ft_job_see_through(ft_job *job, bool for_result);
-
-/* Returns 1 if it waited for the pool's jobs and threads to end, 0 if it could not, or -1 with an exception. */
-int ft_pool_close(ft_pool *pool, bool cancel);
-
-/* leaves.c */
-
-/* Runs leaves from `seat` until none can start, or until the time `until` has come and one has been run.
- * Failures are recorded in the job. */
-void ft_run_leaves(ft_job *job, ft_seat *seat, double until);
-
-/* Calls a feed's `weigh`. Returns -1 with an exception. */
-double ft_feed_weigh(ft_feed *feed, PyObject *const *trees, size_t count);
-
-/* Locked. Whether the budget lets another item start. */
-bool ft_feed_within_budget(ft_feed *feed);
-
-/* The types: pool.c, job_new.c and job.c, stream.c; setup.c makes them. */
-
-extern PyType_Spec ft_pool_spec, ft_job_spec, ft_stream_spec;
-extern PyTypeObject *ft_pool_type, *ft_job_type;
-
-/* Stands in an outcome for the result of a row that did not finish. */
-extern PyObject *ft_unfinished;
-
-int ft_job_options_setup(void);
-PyObject *ft_job_new(PyObject *type, PyObject *const *args, size_t flagged_count, PyObject *names);
-
-/* Lets go of all that a job which has ended was given. */
-void ft_job_drop_inputs(ft_job *job);
 
 #endif

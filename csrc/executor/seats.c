@@ -2,7 +2,9 @@
  *
  * Greenlets share their thread's seats, and leave them in any order. That suits every question about waiting, because
  * a wait here stops them all. */
-#include "executor/scheduler.h"
+#include "executor/seats.h"
+
+#include "executor/parking.h"
 
 static _Thread_local ft_seat *innermost;
 

@@ -1,10 +1,12 @@
 /* The executor's plain functions, and putting them and its types in the module. */
+#include "executor/setup.h"
+
 #include "executor/job.h"
-
-#include "executor/scheduler.h"
-
-PyTypeObject *ft_pool_type, *ft_job_type;
-PyObject *ft_unfinished;
+#include "executor/job_new.h"
+#include "executor/parking.h"
+#include "executor/pool.h"
+#include "executor/seats.h"
+#include "executor/stream.h"
 
 static PyObject *any_instance(PyObject *Py_UNUSED(module), PyObject *args)
 {

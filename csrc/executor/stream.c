@@ -1,8 +1,14 @@
 /* The type Stream: the consumer's side of `imap`. It moves items from the sources into a job's window, and results out.
  *
  * All of `next` is native, so an interruption finds no item or result in transit: it ends the stream with an error. */
-#include "executor/scheduler.h"
+#include "executor/stream.h"
 
+#include "executor/job.h"
+#include "executor/leaves.h"
+#include "executor/parking.h"
+#include "executor/scheduler.h"
+#include "executor/seats.h"
+#include "executor/waiting.h"
 #include "runtime/upcalls.h"
 
 /* After a source has taken this long over an item, the results that are ready go out before it is asked again. */
@@ -54,7 +60,7 @@ static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
         return PyErr_Format(PyExc_ValueError, "a stream takes a job with slots, and an iterator for each column");
     }
     stream *self = (stream *)type->tp_alloc(type, 0);
-    if (!self || !(self->failures = PyList_New(0)) || ft_job_start(job, true, NULL) < 0) {
+    if (!self || !(self->failures = PyList_New(0)) || ft_job_start(job, NULL) < 0) {
         Py_XDECREF(self);
         return NULL;
     }

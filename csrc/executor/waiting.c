@@ -1,5 +1,12 @@
 /* Waiting for a job to end and for a pool to close, and refusing the waits that could never end. */
+#include "executor/waiting.h"
+
+#include "executor/hiring.h"
+#include "executor/leaves.h"
+#include "executor/parking.h"
+#include "executor/queue.h"
 #include "executor/scheduler.h"
+#include "executor/seats.h"
 
 /* Unlocks. One step of a wait for a job or, if that is NULL, for the pool. */
 static int doze(ft_pool *pool, ft_job *job, double seconds)
