@@ -31,6 +31,7 @@ static int job_traverse(PyObject *self, visitproc visit, void *arg)
     Py_VISIT(job->on_end);
     if (job->feed) {
         Py_VISIT(job->feed->weigh);
+        Py_VISIT(job->feed->estimate);
     }
     for (size_t i = 0; job->rows && i < job->count * job->width; i++) {
         Py_VISIT(job->rows[i]);
@@ -68,6 +69,7 @@ static int job_clear(PyObject *self)
     Py_CLEAR(job->on_end);
     if (job->feed) {
         Py_CLEAR(job->feed->weigh);
+        Py_CLEAR(job->feed->estimate);
     }
     return 0;
 }

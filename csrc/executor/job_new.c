@@ -1,7 +1,7 @@
 /* Making a job from Python's arguments. */
 #include "executor/job_new.h"
 
-/* With SLOTS, the rows are not in the columns but come from a Stream, and ORDERED and WEIGH apply. */
+/* With SLOTS, the rows are not in the columns but come from a Stream, and ORDERED, WEIGH and ESTIMATE apply. */
 enum {
     CONTEXT,
     PROGRESS,
@@ -15,6 +15,7 @@ enum {
     SLOTS,
     ORDERED,
     WEIGH,
+    ESTIMATE,
     OPTIONS
 };
 
@@ -22,8 +23,9 @@ static PyObject *option_names[OPTIONS]; /* interned, as the keywords in source c
 
 int ft_job_options_setup(void)
 {
-    static const char *const names[OPTIONS] = {"context", "progress", "weights", "stages", "max_bytes", "timeout",
-                                               "collect", "confined", "stream",  "slots",  "ordered",   "weigh"};
+    static const char *const names[OPTIONS] = {"context", "progress", "weights",  "stages", "max_bytes",
+                                               "timeout", "collect",  "confined", "stream", "slots",
+                                               "ordered", "weigh",    "estimate"};
     for (int option = 0; option < OPTIONS; option++) {
         if (!(option_names[option] = PyUnicode_InternFromString(names[option]))) {
             return -1;
@@ -150,6 +152,8 @@ static int make_feed(ft_job *job, size_t width, PyObject *options[OPTIONS], doub
         PyErr_NoMemory();
         return -1;
     }
+    feed->allowance = feed->least = job->count;
+    feed->estimate = optional(options[ESTIMATE]);
     feed->limit = limit;
     feed->usual_result = -1;
     return 0;

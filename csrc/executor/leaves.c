@@ -2,6 +2,7 @@
  * only to its seat's range and to its own place among the results. */
 #include "executor/leaves.h"
 
+#include "executor/pacing.h"
 #include "executor/parking.h"
 #include "executor/queue.h"
 #include "executor/scheduler.h"
@@ -141,8 +142,12 @@ double ft_feed_weigh(ft_feed *feed, PyObject *const *trees, size_t count)
     return weight;
 }
 
-static bool claim_item(ft_feed *feed, ft_item *item)
+static bool claim_item(ft_job *job, ft_item *item)
 {
+    ft_feed *feed = job->feed;
+    if (!ft_job_within_allowance(job)) {
+        return false;
+    }
     if (FT_LIKELY(!feed->weigh)) {
         return ft_window_claim(feed->window, item);
     }
@@ -163,7 +168,7 @@ static bool await_item(ft_job *job, ft_item *item)
         if (ft_job_stopped(job) || feed->shut) {
             break;
         }
-        if (ft_window_claim(feed->window, item)) {
+        if (claim_item(job, item)) {
             return true;
         }
     }
@@ -217,11 +222,16 @@ static int loop_over_items(ft_job *job, double until)
 {
     bool needs_check = !PyFunction_Check(job->function);
     ft_feed *feed = job->feed;
-    double end_of_turn = until == FT_NEVER ? ft_now() + TURN : until;
+    ft_stint stint = {.since = ft_now()};
+    double end_of_turn = until == FT_NEVER ? stint.since + TURN : until;
     ft_item item;
     while (!ft_job_inherited(job) && !ft_job_stopped(job) && !feed->shut &&
-           (claim_item(feed, &item) || (until == FT_NEVER && await_item(job, &item)))) {
+           (claim_item(job, &item) || (until == FT_NEVER && await_item(job, &item)))) {
         PyObject *result = PyObject_Vectorcall(job->function, job->rows + item.slot * job->width, job->width, NULL);
+        double now = ft_now();
+        if (result && ft_pace_worker(job, &stint, result, now) < 0) {
+            Py_CLEAR(result);
+        }
         if (result && feed->weigh) {
             result = charge_for_result(job, item.slot, result);
         }
@@ -238,7 +248,6 @@ static int loop_over_items(ft_job *job, double until)
         if (needs_check && ft_check_signals() < 0) {
             return -1;
         }
-        double now = ft_now();
         if (now >= end_of_turn) {
             if (until != FT_NEVER || ft_job_inherited(job) || ft_job_gives_way(job)) {
                 break;

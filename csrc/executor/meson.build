@@ -4,6 +4,7 @@ sources += files(
     'job.c',
     'job_new.c',
     'leaves.c',
+    'pacing.c',
     'parking.c',
     'pool.c',
     'queue.c',

@@ -26,13 +26,20 @@ bool ft_feed_within_budget(ft_feed *feed)
            ft_window_in_flight(feed->window) == ft_window_unclaimed(feed->window);
 }
 
+bool ft_job_within_allowance(ft_job *job)
+{
+    ft_window *window = job->feed->window;
+    uint32_t allowance = job->feed->allowance;
+    return FT_LIKELY(allowance == job->count) || ft_window_in_flight(window) < ft_window_unclaimed(window) + allowance;
+}
+
 bool ft_job_has_room(ft_job *job)
 {
     if (!job->vacant || ft_job_stopped(job)) {
         return false;
     }
     if (job->feed) {
-        return ft_job_has_leaves(job) && ft_feed_within_budget(job->feed);
+        return ft_job_has_leaves(job) && ft_job_within_allowance(job) && ft_feed_within_budget(job->feed);
     }
     uint32_t index;
     return ft_job_has_released(job, &index) ||

@@ -14,6 +14,9 @@ bool ft_job_is_over(ft_job *job);
 /* Locked. Whether a leaf that waited for others can start now, and which. */
 bool ft_job_has_released(ft_job *job, uint32_t *index);
 
+/* Whether the allowance lets another item start. Threads that ask together may each start one too many. */
+bool ft_job_within_allowance(ft_job *job);
+
 /* Locked. Whether the budget lets another item start. */
 bool ft_feed_within_budget(ft_feed *feed);
 

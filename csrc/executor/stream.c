@@ -5,6 +5,7 @@
 
 #include "executor/job.h"
 #include "executor/leaves.h"
+#include "executor/pacing.h"
 #include "executor/parking.h"
 #include "executor/scheduler.h"
 #include "executor/seats.h"
@@ -16,9 +17,6 @@ static const double SLOW_SOURCE = 1e-3;
 
 /* How long a result may wait for others to share the consumer's wake-up. */
 static const double GATHER = 1e-3;
-
-/* Unless it is fixed, `ahead` doubles while that many results take under this long, and halves at four times this. */
-static const double SPAN = 4e-3;
 
 enum { RESULTS_PER_CHECK = 64 }; /* for signals: neither the source nor the consumer need be Python */
 
@@ -33,13 +31,11 @@ typedef struct {
     PyObject *failures; /* a list of (index, exception) */
     PyObject *source_error;
     bool ordered;
-    bool held;      /* the window's vacancy has an item that waits for the budget */
-    double weight;  /* of the latest item */
-    uint32_t owed;  /* results to yield before the source is asked again */
-    uint32_t ahead; /* from `least` to the job's count of slots */
-    uint32_t least;
-    uint64_t done, done_at_last_resize;
-    double last_resized;
+    bool held;     /* the window's vacancy has an item that waits for the budget */
+    double weight; /* of the latest item */
+    uint32_t owed; /* results to yield before the source is asked again */
+    ft_look_ahead look;
+    uint64_t done;
 } stream;
 
 static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
@@ -68,7 +64,8 @@ static PyObject *stream_new(PyTypeObject *type, PyObject *args, PyObject *kwargs
     self->sources = Py_NewRef(sources);
     self->progress = progress == Py_None ? NULL : Py_NewRef(progress);
     self->ordered = ordered;
-    self->ahead = self->least = (uint32_t)least;
+    self->look = (ft_look_ahead){.ahead = (uint32_t)least, .most = job->count};
+    job->feed->least = (uint32_t)least; /* no worker comes before the first item is fed */
     return (PyObject *)self;
 }
 
@@ -208,7 +205,7 @@ static bool fits(stream *self, const uint32_t *slot)
 static bool can_feed(stream *self)
 {
     ft_feed *feed = self->job->feed;
-    return !feed->sealed && !feed->shut && ft_window_in_flight(feed->window) < self->ahead &&
+    return !feed->sealed && !feed->shut && ft_window_in_flight(feed->window) < self->look.ahead &&
            (!feed->weigh || fits(self, NULL));
 }
 
@@ -243,11 +240,12 @@ static bool pull(stream *self, PyObject **row)
 static int feed_one(stream *self)
 {
     ft_job *job = self->job;
-    uint32_t slot = ft_window_vacancy(job->feed->window).slot;
-    if (!self->held && !pull(self, job->rows + slot * job->width)) {
+    ft_item item = ft_window_vacancy(job->feed->window);
+    if (!self->held &&
+        (!pull(self, job->rows + item.slot * job->width) || ft_pace_source(job, &self->look, item) < 0)) {
         return seal(self);
     }
-    self->held = job->feed->weigh && !fits(self, &slot);
+    self->held = job->feed->weigh && !fits(self, &item.slot);
     if (!self->held) {
         ft_window_feed(job->feed->window);
         if (job->seated < job->seats && !job->confined) {
@@ -255,18 +253,6 @@ static int feed_one(stream *self)
         }
     }
     return 0;
-}
-
-static void resize(stream *self)
-{
-    double now = ft_now(), took = now - self->last_resized;
-    if (took < SPAN) {
-        self->ahead = Py_MIN(2 * self->ahead, self->job->count);
-    } else if (took > 4 * SPAN) {
-        self->ahead = Py_MAX(self->ahead / 2, self->least);
-    }
-    self->last_resized = now;
-    self->done_at_last_resize = self->done;
 }
 
 /* Empties the slot of an item that has been taken, and returns its result or its failure. */
@@ -282,12 +268,14 @@ static PyObject *empty_slot(stream *self, uint32_t slot)
         feed->load = ft_window_in_flight(feed->window) ? feed->load - feed->charges[slot] : 0;
         feed->charges[slot] = -1;
         ft_job_changed(job);
+    } else if (feed->allowance < job->count) {
+        /* Always through the lock, which orders this taking against a worker that is leaving for want of it. */
+        announce(job);
     }
     ft_job_clear_row(job, slot); /* this thread made the item, and so can release it most cheaply */
     self->owed -= self->owed > 0;
-    if (++self->done - self->done_at_last_resize >= self->ahead) {
-        resize(self);
-    }
+    self->done++;
+    ft_pace_consumer(job, &self->look);
     return entry;
 }
 

@@ -90,6 +90,11 @@ typedef struct {
     /* Unless 0, the consumer sleeps, and wants a result once fewer items than this are left to start. */
     atomic_uint wake_below;
 
+    /* See pacing.c. */
+    uint32_t least;        /* so many items may always be in flight */
+    atomic_uint allowance; /* so many may have started and not been taken */
+    PyObject *estimate;    /* gives the bytes of its arguments together, or is NULL */
+
     /* With a budget. */
     PyObject *weigh; /* gives the weight of its arguments together */
     double limit;

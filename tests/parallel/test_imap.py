@@ -81,6 +81,36 @@ def test_the_default_window_stays_small_for_slow_items(executor):
         assert source.taken - before <= 8
 
 
+def after_a_run_of_quick_ones(make, side):
+    """Return how many heavy items or results were alive at once, once the window had grown, with a slow consumer."""
+    alive = Gauge()
+
+    def value(number):
+        if number < 20_000:
+            return None
+        heavy = make()
+        alive.add(1)
+        weakref.finalize(heavy, alive.add, -1)
+        return {"data": heavy}
+
+    numbers = range(21_200)
+    with TreeExecutor(2) as executor:
+        stream = executor.imap(value, numbers) if side == "results" else executor.imap(bool, map(value, numbers))
+        for number, _ in enumerate(stream):
+            if number == 20_000:
+                time.sleep(0.3)
+    return alive.peak
+
+
+@pytest.mark.parametrize("side", ["results", "items"])
+def test_the_default_window_holds_few_megabytes_even_if_it_has_grown_for_quick_items(side):
+    assert after_a_run_of_quick_ones(lambda: np.broadcast_to(0.0, 2**17), side) < 300
+
+
+def test_nor_does_it_hold_many_results_that_hide_their_size_but_take_time_to_make():
+    assert after_a_run_of_quick_ones(lambda: time.sleep(2e-4) or Box(), "results") < 300
+
+
 def test_only_the_consumer_advances_the_source(executor):
     with closing(sqlite3.connect(":memory:")) as database:  # whose cursors refuse other threads
         rows = database.execute("with recursive n(x) as (select 1 union select x + 1 from n limit 500) select x from n")

@@ -12,10 +12,11 @@ from freetree._native import Job, Stream
 from freetree.parallel._ambient import capture
 from freetree.parallel._failures import Fatal, LeafErrors, distinct, foremost
 from freetree.parallel._settings import UNLIMITED, Settings, check_count, check_errors, check_function
+from freetree.parallel._weights import estimate_bytes, weigh_trees
 
 R = TypeVar("R", covariant=True)
 
-# The default `ahead`, for each worker. It grows from the least to the most while items are quick.
+# The default `ahead`, for each worker. It grows from the least to the most while items are quick and small.
 _LEAST_AHEAD, _MOST_AHEAD = 4, 512
 _AHEAD_LIMIT = 1 << 20
 _MAPPING = "while mapping the item at index {}"
@@ -111,11 +112,7 @@ def imap(
         f, context = item_sender(settings, f), None
     elif confined or settings.workers == 1:
         confined, least, most = True, 1, 1  # With no other thread to run them, items would only wait.
-    weigh = None
-    if settings.max_bytes != UNLIMITED:
-        from freetree.parallel._weights import weigh_trees
-
-        weigh = partial(weigh_trees, settings.weight)
+    has_budget = settings.max_bytes != UNLIMITED
     job = Job(
         settings.pool,
         f,
@@ -126,7 +123,8 @@ def imap(
         confined=confined,
         slots=most,
         ordered=bool(ordered),
-        weigh=weigh,
+        weigh=partial(weigh_trees, settings.weight) if has_budget else None,
+        estimate=None if has_budget else estimate_bytes,
     )
     return ItemStream(job, sources, least, ordered, _reporter(progress, iterables) if progress else None)
 

@@ -8,10 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from freetree._arrays.facts import count_bytes
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.torch_tensors import TORCH
 from freetree._base.errors import add_note, note_leaf
 from freetree._core.registry import Registry
 from freetree.parallel._settings import UNLIMITED, check_amount
 from freetree.parallel._sharing import leaves_within
+
+_SMALL, _SIZED = (int, float, bool, type(None)), (str, bytes, bytearray)
 
 
 def weigh(
@@ -70,6 +74,18 @@ def weigh_trees(weight: Callable[..., float] | None, *trees: Any) -> float:
                 total += sys.getsizeof(leaf) if (size := count_bytes(leaf)) is None else size
     if not 0 <= total < UNLIMITED:
         raise ValueError(f"a weight must be finite, and zero or more, not {total}")
+    return total
+
+
+def estimate_bytes(*trees: Any) -> int:
+    """Return the size of the arrays, text and bytes in some trees. With no budget set, no other leaf's code runs."""
+    total = 0
+    for tree in trees:
+        for leaf in () if type(tree) in _SMALL else leaves_within(None, tree):
+            if type(leaf) in _SIZED:
+                total += sys.getsizeof(leaf)
+            elif type(leaf) not in _SMALL and issubclass(type(leaf), (NUMPY.array_class, TORCH.array_class)):
+                total += count_bytes(leaf) or 0
     return total
 
 
