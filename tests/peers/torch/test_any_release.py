@@ -39,7 +39,7 @@ def test_the_dialect_takes_its_nodes_apart():
 
 
 def test_its_settings_hold_for_every_leaf():
-    meet, weights = meeting(2), [torch.ones(2, 2, requires_grad=True)] * 2
+    meet, weights = meeting(2), [torch.ones(2, 2, requires_grad=True) for _ in range(2)]
     with torch.no_grad():
         assert not any(w.requires_grad for w in ft.parallel_tree_map(lambda w: meet(w) * 2, weights, workers=2))
     with torch.autocast("cpu"):
