@@ -26,6 +26,8 @@ nav:
       - Arrays: arrays.md
       - Batches and vectors: batches.md
       - Checkpoints: checkpoints.md
+      - Large checkpoints: large-checkpoints.md
+      - The command: command.md
       - Recipes: recipes.md
       - Testing: testing.md
   - Other libraries:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from freetree._bridge import bridge
     from freetree._checkpoints.load import tree_load
     from freetree._checkpoints.save import tree_save
+    from freetree._checkpoints.save_map import tree_save_map
     from freetree._core.rules.mappings import resolve_mappings
     from freetree._core.rules.models import resolve_models
     from freetree._toolkit.access import tree_get, tree_set
@@ -113,6 +114,7 @@ __all__ = [
     "tree_ravel",
     "tree_reduce",
     "tree_save",
+    "tree_save_map",
     "tree_set",
     "tree_stack",
     "tree_structure",

@@ -28,6 +28,7 @@ HOMES = {
     "tree_get": "freetree._toolkit.access",
     "tree_load": "freetree._checkpoints.load",
     "tree_save": "freetree._checkpoints.save",
+    "tree_save_map": "freetree._checkpoints.save_map",
     "tree_set": "freetree._toolkit.access",
     "tree_ravel": "freetree._toolkit.ravel",
     "tree_stack": "freetree._toolkit.stack",

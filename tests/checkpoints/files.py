@@ -1,7 +1,9 @@
 """safetensors files put together by hand, and checkpoints that show whether they are whole."""
 
+import hashlib
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -52,3 +54,17 @@ def step_in(path, **options):
 def files_of(shards):
     names = [f"model-{number:05}-of-{shards:05}.safetensors" for number in range(1, shards + 1)]
     return [*names, INDEX] if shards > 1 else ["model.safetensors"]
+
+
+def model(seed):
+    """It has a tie, matrices that are cut into blocks, a transposed one, and a leaf that is no array."""
+    normal = np.random.default_rng(seed).standard_normal
+    wte = normal((700, 500), "f4").astype(ml_dtypes.bfloat16)
+    layers = [{"w": normal((300, 900), "f4").T, "b": normal(3)}, {"w": normal((40, 20), "f4").astype("f2")}]
+    return {"wte": wte, "h": layers, "lm_head": wte, "step": 7}
+
+
+def contents_of(path):
+    """A digest of the file, or of each of a folder's."""
+    files = [path] if path.is_file() else [file for file in path.iterdir() if file.is_file()]
+    return {file.name if file is not path else "": hashlib.sha256(file.read_bytes()).hexdigest() for file in files}

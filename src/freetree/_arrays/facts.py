@@ -98,6 +98,16 @@ def view_key(value: Any) -> Hashable:
     return adapter.name, memory.device, memory.address, value.dtype, memory.shape, steps
 
 
+def owner_key(value: Any) -> Hashable:
+    """A key that is equal for all the NumPy arrays, or torch tensors, that view one allocation. Like `view_key`'s, it
+    means something only while its value is alive."""
+    if TORCH.owns(value) and TORCH.memory(value) is not None:
+        return TORCH.name, value.untyped_storage().data_ptr()
+    while NUMPY.owns(value) and NUMPY.owns(value.base):
+        value = value.base
+    return id(value)
+
+
 def has_elements(array: Any) -> bool:
     """False for a mere description of an array, such as JAX's ShapeDtypeStruct."""
     return hasattr(array, "__getitem__") or hasattr(array, "todense")

@@ -42,7 +42,7 @@ class Destination:
 
     def __init__(self, path: str, metadata: Mapping[str, str] | None, max_shard_size: int | None) -> None:
         self._metadata = _checked_metadata({} if metadata is None else metadata)
-        self._given, self._path = path, os.fspath(Path(path).absolute())  # a backend's workers may be elsewhere
+        self.path, self._path = path, os.fspath(Path(path).absolute())  # a backend's workers may be elsewhere
         old = disk.stat_of(self._path) if path else os.stat(path)
         was_folder = old is not None and stat.S_ISDIR(old.st_mode)
         self.is_folder = was_folder or max_shard_size is not None or path.endswith(("/", os.sep))
@@ -70,7 +70,7 @@ class Destination:
             disk.thoroughly(partial(self._write, fill), self._tidy)
         except OSError as error:
             if isinstance(error.filename, str) and error.filename.startswith((self.scratch, self._stage)):
-                error.filename = self._given
+                error.filename = self.path
                 del error.filename2
             raise
 

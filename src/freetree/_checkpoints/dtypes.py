@@ -8,7 +8,7 @@ from typing import Any
 from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip
 
-_NAMES = {
+NAMES = {
     "BOOL": "bool",
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -22,8 +22,8 @@ _NAMES = {
     "F8_E8M0": "float8_e8m0fnu",
     "F4": "float4_e2m1fn",  # two to a byte in a file, the first in the low bits; one to a byte in NumPy and JAX
 }
-_CODES = {name: code for code, name in _NAMES.items()}
-FLOAT4, FLOAT4_PAIRS = _NAMES["F4"], "float4_e2m1fn_x2"  # the latter is torch's, with a byte for an element
+_CODES = {name: code for code, name in NAMES.items()}
+FLOAT4, FLOAT4_PAIRS = NAMES["F4"], "float4_e2m1fn_x2"  # the latter is torch's, with a byte for an element
 
 Shape = tuple[int, ...]
 
@@ -39,7 +39,11 @@ def count_bytes(code: str, shape: Shape) -> int:
 
 
 def name_of(code: str) -> str:
-    return _NAMES.get(code, code)
+    return NAMES.get(code, code)
+
+
+def has_code(dtype: str) -> bool:
+    return dtype in _CODES or dtype == FLOAT4_PAIRS
 
 
 def in_header(dtype: str, shape: Shape) -> tuple[str, Shape]:
@@ -66,10 +70,10 @@ def unpack(data: Any) -> Any:
 
 def as_bits(data: Any, code: str, shape: Shape, *, pairs: bool = False) -> tuple[Any, str]:
     """A tensor's bytes as an adapter's bits, and their dtype's name. 4-bit floats are copied, unless in `pairs`."""
-    if code not in _NAMES:
+    if code not in NAMES:
         raise ValueError(f"its dtype {code} is packed in less than a byte, which no array can hold")
     if code != "F4":
-        return data.view(f"u{bits_of(code) // 8}").reshape(shape), _NAMES[code]
+        return data.view(f"u{bits_of(code) // 8}").reshape(shape), NAMES[code]
     if not pairs:
         return unpack(data).reshape(shape), FLOAT4
     if shape[-1] % 2:

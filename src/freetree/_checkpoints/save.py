@@ -49,3 +49,5 @@ def write_tensors(draft: Draft, contents: Contents, tensors: Mapping[str, Source
                         output.write(draft.places[name].offset, tensors[name].chunks())
                     except ValueError as error:
                         raise contents.refusal(contents.indices[name], error) from None
+                    if spool := tensors[name].spool:
+                        spool.release()

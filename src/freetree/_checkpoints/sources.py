@@ -15,7 +15,9 @@ CHUNK = 2**22  # bytes that are written at a time
 
 
 class Source:
-    """A tensor's entry in a header. Each subclass has the bytes somewhere, or knows how to get them."""
+    """A tensor's entry in a header. Each subclass has the bytes somewhere, or sees that they get written."""
+
+    spool: Any = None  # a `Spool` with the bytes, or with the first of them
 
     def __init__(self, code: str, shape: Shape, traits: Traits) -> None:
         self.code, self.shape, self.traits = code, shape, traits
@@ -27,7 +29,7 @@ class Source:
 
     def chunks(self) -> Iterator[Any]:
         """The bytes in order, as buffers, each of which is good only until the next."""
-        raise NotImplementedError
+        return iter(() if self.spool is None else self.spool.chunks())
 
 
 class InMemory(Source):

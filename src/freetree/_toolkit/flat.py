@@ -98,10 +98,10 @@ def _prefix_advice(missing: Sequence[str], extra: Sequence[Any], separator: str)
     return ""
 
 
-def describe_mismatch(wanted: Collection[str], given: Collection[str], separator: str) -> str:
+def describe_mismatch(wanted: Collection[str], given: Collection[str], separator: str, *, advise: bool = True) -> str:
     missing, extra = [name for name in wanted if name not in given], [name for name in given if name not in wanted]
     lines = [f"\n  {word}: {_some(names)}" for word, names in [("missing", missing), ("extra", extra)] if names]
-    return "".join(lines) + _prefix_advice(missing, extra, separator)
+    return "".join(lines) + (_prefix_advice(missing, extra, separator) if advise else "")
 
 
 def _exactly(names: tuple[str, ...], flat: Mapping[str, Any]) -> list[Any] | None:

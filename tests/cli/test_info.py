@@ -1,4 +1,4 @@
-"""`python -m freetree` and `__version__`."""
+"""`freetree info` and `__version__`."""
 
 import os
 import platform
@@ -19,7 +19,7 @@ only_free_threaded = pytest.mark.skipif(not FREE_THREADED, reason="only such a b
 
 def report(*modules, options=(), cwd=None):
     variables = {name: value for name, value in os.environ.items() if name != "PYTHON_GIL"}
-    command = [sys.executable, *options, "-m", "freetree", *modules]
+    command = [sys.executable, *options, "-m", "freetree", *(["info", *modules] if modules else [])]
     return subprocess.run(command, capture_output=True, text=True, env=variables, cwd=cwd, check=False)
 
 

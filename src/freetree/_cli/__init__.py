@@ -1,0 +1,5 @@
+"""The `freetree` command."""
+
+from freetree._cli.command import main
+
+__all__ = ["main"]
