@@ -20,6 +20,7 @@ SECTIONS = [
     "coroutines",
     "loader",
     "checkpoints",
+    "large_checkpoints",
     "toolkit",
     "bridge",
     "jax_dialect",

@@ -14,7 +14,8 @@ SCENARIOS = {
         "handlers": ["signals"],
         "arrays": ["blocks", "block-interrupts", "results"],
         "sharing": ["shared-memory"],
-        "formats": ["classes", "loaders", "checkpoints"],
+        "formats": ["classes", "loaders"],
+        "checkpoints": ["checkpoints", "shards", "saving-maps"],
         "processes": ["fork", "daemons"],
     }.items()
     for name in names

@@ -2,14 +2,11 @@
 
 import itertools
 import pickle
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
 from typing import Any
-
-import numpy as np
 
 import freetree
 from freetree import TreeDef, keystr, parse_keystr, tree_leaves, tree_map, tree_structure
@@ -95,17 +92,3 @@ def classes(trial: Trial) -> None:
     trial.race(step)
     for cls in defined:
         freetree.unregister_pytree_node(cls)
-
-
-def checkpoints(trial: Trial) -> None:
-    """Writers and readers of one path see only whole files, and a lazy tree outlives the file that it came from."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/run.safetensors"
-
-        def step(random: Random) -> None:
-            number = random.randrange(1000)
-            freetree.tree_save(path, [number, np.full(number, number)])
-            number, array = freetree.tree_load(path, lazy=random.random() < 0.5)
-            assert array.tolist() == [number] * number
-
-        trial.race(step)

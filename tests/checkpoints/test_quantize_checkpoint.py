@@ -8,6 +8,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from freetree import tree_load, tree_save
+
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "quantize_checkpoint.py"
 
 
@@ -69,3 +71,11 @@ def test_the_example_explains_what_it_cannot_do_and_writes_nothing(tmp_path, ten
     assert done.returncode == 1
     assert message in done.stderr.splitlines()[-1]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_example_takes_a_sharded_folder_and_writes_one(tmp_path):
+    tree_save(tmp_path / "in", {"h": [np.eye(600) * 127, np.eye(3) * 254]}, max_shard_size=1)
+    done = run(tmp_path / "in", tmp_path / "out", "--max-shard-size", "1000")
+    assert done.stdout.startswith("quantised 2 of 2 tensors"), done.stderr
+    written = tree_load(tmp_path / "out" / "model.safetensors.index.json")
+    assert np.array_equal(written["h.0"], np.eye(600) * 127) and written["h.1_scale"].tolist() == [[2]] * 3
