@@ -31,12 +31,29 @@ static int add_constants(PyObject *module)
         const char *name;
         long value;
     } constants[] = {
-        CONSTANT(LEAF),         CONSTANT(NONE),         CONSTANT(TUPLE),           CONSTANT(LIST),
-        CONSTANT(DEQUE),        CONSTANT(DICT),         CONSTANT(ORDERED_DICT),    CONSTANT(DEFAULT_DICT),
-        CONSTANT(FROZEN_DICT),  CONSTANT(NAMEDTUPLE),   CONSTANT(DATACLASS),       CONSTANT(CUSTOM),
-        CONSTANT(WATCHED_LEAF), CONSTANT(ORDER_SORTED), CONSTANT(ORDER_INSERTION), CONSTANT(ORDER_SORTED_ALWAYS),
-        CONSTANT(CACHE_BYTES),  CONSTANT(PLAIN),        CONSTANT(WITH_PATH),       CONSTANT(IS_LEAF_TAKES_PATH),
-        CONSTANT(STRICT),       CONSTANT(KEYS_ONLY),    CONSTANT(LAZY_PATHS),      CONSTANT(KEEP_HOLES),
+        CONSTANT(LEAF),
+        CONSTANT(NONE),
+        CONSTANT(TUPLE),
+        CONSTANT(LIST),
+        CONSTANT(DEQUE),
+        CONSTANT(DICT),
+        CONSTANT(ORDERED_DICT),
+        CONSTANT(DEFAULT_DICT),
+        CONSTANT(FROZEN_DICT),
+        CONSTANT(NAMEDTUPLE),
+        CONSTANT(DATACLASS),
+        CONSTANT(CUSTOM),
+        CONSTANT(ORDER_SORTED),
+        CONSTANT(ORDER_INSERTION),
+        CONSTANT(ORDER_SORTED_ALWAYS),
+        CONSTANT(CACHE_BYTES),
+        CONSTANT(PLAIN),
+        CONSTANT(WITH_PATH),
+        CONSTANT(IS_LEAF_TAKES_PATH),
+        CONSTANT(STRICT),
+        CONSTANT(KEYS_ONLY),
+        CONSTANT(LAZY_PATHS),
+        CONSTANT(KEEP_HOLES),
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {

@@ -17,9 +17,9 @@ static void set_cache_bytes(ft_cache *cache, size_t bytes)
 void ft_cache_forget_types(ft_cache *cache)
 {
     for (size_t i = 0; cache->type_count && i <= cache->type_mask; i++) {
-        PyObject *weak = cache->types[i].weak_registration;
+        PyObject *detail = cache->types[i].detail;
         cache->types[i] = (ft_type_entry){0};
-        Py_XDECREF(weak);
+        Py_XDECREF(detail);
     }
     cache->type_count = 0;
     memset(cache->builtins, 0, sizeof cache->builtins);
@@ -133,6 +133,19 @@ static int grow_types(ft_cache *cache)
     return 0;
 }
 
+int ft_cache_renew_leaf(ft_cache *cache, PyTypeObject *type)
+{
+    ft_type_entry *entry = ft_cache_probe_type(cache, type);
+    if (entry->kind != FT_LEAF || !entry->detail || !entry->until || !entry->tag || entry->tag != ft_type_tag(type)) {
+        return 0;
+    }
+    int shows = ft_signs_show(entry->detail, type);
+    if (shows == 0) {
+        entry->until = cache->call;
+    }
+    return shows < 0 ? -1 : !shows;
+}
+
 ft_type_entry *ft_cache_add_type(ft_cache *cache, PyTypeObject *type, unsigned tag,
                                  const ft_classification *classification)
 {
@@ -142,17 +155,19 @@ ft_type_entry *ft_cache_add_type(ft_cache *cache, PyTypeObject *type, unsigned t
     if (2 * cache->type_count > cache->type_mask && grow_types(cache) < 0) {
         return NULL;
     }
-    PyObject *weak = NULL;
-    if (classification->registration && !(weak = PyWeakref_NewRef((PyObject *)classification->registration, NULL))) {
+    PyObject *detail = Py_XNewRef(classification->signs);
+    if (classification->registration && !(detail = PyWeakref_NewRef((PyObject *)classification->registration, NULL))) {
         return NULL;
     }
     ft_type_entry *entry = ft_cache_probe_type(cache, type);
-    PyObject *old = entry->weak_registration;
+    PyObject *old = entry->detail;
     cache->type_count += !entry->type;
     if (classification->kind != FT_LEAF && !FT_HAS_REGISTRATION(classification->kind)) {
         cache->builtins[classification->kind] = type;
     }
-    *entry = (ft_type_entry){type, classification->lasting ? tag : 0, classification->kind, weak, .call = cache->call};
+    PyObject *signs = classification->signs;
+    uint64_t until = signs && !PyTuple_GET_SIZE(signs) ? 0 : tag && !signs ? UINT64_MAX : cache->call;
+    *entry = (ft_type_entry){type, tag, classification->kind, until, detail, .call = cache->call};
     Py_XDECREF(old);
     return entry;
 }
@@ -411,7 +426,7 @@ PyObject *ft_cache_find_paths(ft_cache *cache, ft_treedef *treedef)
 int ft_cache_traverse(ft_cache *cache, visitproc visit, void *arg)
 {
     for (size_t i = 0; i <= cache->type_mask; i++) {
-        Py_VISIT(cache->types[i].weak_registration);
+        Py_VISIT(cache->types[i].detail);
     }
     for (size_t i = 0; i <= cache->key_order_mask; i++) {
         Py_VISIT(cache->key_orders[i].key_order);

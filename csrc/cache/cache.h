@@ -20,9 +20,10 @@ enum {
 /* `call` and `ref` let one call add a key order or registration to its draft only once. */
 typedef struct {
     PyTypeObject *type; /* not a reference; `tag` tells whether it is still the same class */
-    unsigned tag;       /* 0 if the classification holds only during `call` */
+    unsigned tag;       /* 0 if the class has none */
     ft_kind kind;
-    PyObject *weak_registration;
+    uint64_t until;   /* the last call in which the classification holds; 0 if it was for one object */
+    PyObject *detail; /* a weak reference to the registration; or, for a leaf, its signs (see registry.h) or NULL */
     uint64_t call;
     uint32_t ref, last_aux;
 } ft_type_entry;
@@ -110,9 +111,12 @@ FT_INLINE ft_type_entry *ft_cache_probe_type(ft_cache *cache, PyTypeObject *type
 FT_INLINE ft_type_entry *ft_cache_find_type(ft_cache *cache, PyTypeObject *type)
 {
     ft_type_entry *entry = ft_cache_probe_type(cache, type);
-    bool holds = FT_LIKELY(entry->tag) ? entry->tag == ft_type_tag(type) : entry->call == cache->call;
-    return holds ? entry : NULL;
+    return entry->tag == ft_type_tag(type) && entry->until >= cache->call ? entry : NULL;
 }
+
+/* Extends to this call the classification of a leaf whose signs do not show: 1 if it did, 0 if there is none such, or
+ * -1. May run Python code. */
+int ft_cache_renew_leaf(ft_cache *cache, PyTypeObject *type);
 
 ft_type_entry *ft_cache_add_type(ft_cache *cache, PyTypeObject *type, unsigned tag,
                                  const ft_classification *classification);

@@ -172,7 +172,6 @@ static int validate(ft_registration *self)
         }
         return read_storage(self);
     case FT_CUSTOM:
-    case FT_WATCHED_LEAF:
         return 0;
     default:
         return refuse(self, "the kind takes no registration");

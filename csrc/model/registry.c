@@ -57,8 +57,11 @@ static int resolve(ft_registry *self, PyTypeObject *type, ft_classification *cla
         classification->kind = classification->registration->kind;
         return 0;
     }
-    bool valid = answer == Py_None || answer == Py_NotImplemented;
-    classification->lasting = answer == Py_None;
+    if (PyTuple_Check(answer)) {
+        classification->signs = answer;
+        return 0;
+    }
+    bool valid = answer == Py_None;
     Py_DECREF(answer);
     if (!valid) {
         PyErr_Format(PyExc_TypeError, "the registry resolved %.200s to another class's registration", type->tp_name);
@@ -66,9 +69,27 @@ static int resolve(ft_registry *self, PyTypeObject *type, ft_classification *cla
     return valid ? 0 : -1;
 }
 
+int ft_signs_show(PyObject *signs, PyTypeObject *type)
+{
+    int shows = 0;
+    Py_INCREF(type); /* its last instance may be given another class meanwhile */
+    for (Py_ssize_t i = 0; !shows && i < PyTuple_GET_SIZE(signs); i++) {
+        PyObject *sign = PyTuple_GET_ITEM(signs, i);
+        if (PyUnicode_CheckExact(sign)) {
+            shows = PyDict_Contains(ft.modules, sign);
+        } else {
+            PyObject *answer = PyObject_CallOneArg(sign, (PyObject *)type);
+            shows = answer ? PyObject_IsTrue(answer) : -1;
+            Py_XDECREF(answer);
+        }
+    }
+    Py_DECREF(type);
+    return shows;
+}
+
 int ft_registry_classify(ft_registry *self, PyTypeObject *type, ft_classification *classification)
 {
-    *classification = (ft_classification){FT_LEAF, NULL, true};
+    *classification = (ft_classification){FT_LEAF, NULL, NULL};
     int found = ft_registry_find(self, type, &classification->registration);
     if (found) {
         classification->kind = found > 0 ? classification->registration->kind : FT_LEAF;
@@ -106,18 +127,20 @@ int ft_registry_refuse_size(ft_registry *self)
 
 static PyObject *registry_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
-    static char *names[] = {"parent",       "builtins",  "dict_order", "pair_dicts",
-                            "treedef_type", "max_depth", "max_nodes",  NULL};
-    PyObject *parent, *builtins;
+    static char *names[] = {"parent",    "builtins",  "dict_order", "pair_dicts", "treedef_type",
+                            "max_depth", "max_nodes", "lender",     NULL};
+    PyObject *parent, *builtins, *lender = Py_None;
     PyTypeObject *treedef_type;
     int dict_order, pair_dicts;
     Py_ssize_t max_depth, max_nodes;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!ipO!nn:Registry", names, &parent, &PyTuple_Type, &builtins,
-                                     &dict_order, &pair_dicts, &PyType_Type, &treedef_type, &max_depth, &max_nodes)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO!ipO!nn|O:Registry", names, &parent, &PyTuple_Type, &builtins,
+                                     &dict_order, &pair_dicts, &PyType_Type, &treedef_type, &max_depth, &max_nodes,
+                                     &lender)) {
         return NULL;
     }
-    if (parent != Py_None && !PyObject_TypeCheck(parent, ft.registry_type)) {
-        return PyErr_Format(PyExc_TypeError, "parent must be a Registry or None, got %.100s", Py_TYPE(parent)->tp_name);
+    PyObject *above = parent == Py_None ? lender : parent;
+    if (above != Py_None && !PyObject_TypeCheck(above, ft.registry_type)) {
+        return PyErr_Format(PyExc_TypeError, "parent must be a Registry or None, got %.100s", Py_TYPE(above)->tp_name);
     }
     if (max_depth < 1 || max_nodes < 1 || max_nodes > FT_MOST_NODES) {
         return PyErr_Format(PyExc_ValueError, "max_depth must be at least 1, and max_nodes from 1 to %d",
@@ -139,7 +162,8 @@ static PyObject *registry_new(PyTypeObject *type, PyObject *args, PyObject *kwar
         ft_table_free(table);
         return PyErr_NoMemory();
     }
-    self->parent = parent == Py_None ? NULL : (ft_registry *)Py_NewRef(parent);
+    self->above = above == Py_None ? NULL : (ft_registry *)Py_NewRef(above);
+    self->parent = parent == Py_None ? NULL : self->above;
     self->table = table;
     self->registrations = registrations;
     self->store = (struct ft_store *)store;
@@ -158,7 +182,7 @@ static PyObject *registry_new(PyTypeObject *type, PyObject *args, PyObject *kwar
 static int registry_traverse(ft_registry *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(self->parent);
+    Py_VISIT(self->above);
     Py_VISIT(self->registrations);
     Py_VISIT(self->store);
     Py_VISIT(self->treedef_type);
@@ -169,7 +193,7 @@ static void registry_dealloc(ft_registry *self)
 {
     PyObject_GC_UnTrack(self);
     ft_table_free(self->table);
-    Py_XDECREF(self->parent);
+    Py_XDECREF(self->above);
     Py_DECREF(self->registrations);
     Py_DECREF(self->store);
     Py_DECREF(self->treedef_type);
@@ -225,6 +249,7 @@ int ft_registry_setup(PyObject *module)
 {
     static PyMemberDef members[] = {
         {"_parent", T_OBJECT, offsetof(ft_registry, parent), READONLY, NULL},
+        {"_above", T_OBJECT, offsetof(ft_registry, above), READONLY, NULL},
         {"_registrations", T_OBJECT, offsetof(ft_registry, registrations), READONLY, NULL},
         {"_store", T_OBJECT, offsetof(ft_registry, store), READONLY, NULL},
         {"_max_depth", T_PYSSIZET, offsetof(ft_registry, max_depth), READONLY, NULL},

@@ -12,7 +12,8 @@
 
 typedef struct ft_registry {
     PyObject_HEAD
-    struct ft_registry *parent; /* or NULL */
+    struct ft_registry *parent; /* borrowed from `above`, or NULL */
+    struct ft_registry *above;  /* the parent, or else a registry that a resolver borrows from; or NULL */
     ft_table *table;            /* class address -> id; Python writes it through cffi */
     PyObject *registrations;    /* a dict, id -> registration; ids are never reused */
     struct ft_store *store;
@@ -27,7 +28,7 @@ typedef struct ft_registry {
 typedef struct {
     ft_kind kind;
     ft_registration *registration; /* a strong reference, for the kinds that have one */
-    bool lasting;                  /* it holds beyond this call, until the registry or the class changes */
+    PyObject *signs;               /* NULL, or for a leaf that may yet become a node, a strong reference to its tuple */
 } ft_classification;
 
 /* A strong reference to the registration of exactly `type`, here or in an ancestor: 1 if there is one, 0 or -1. */
@@ -36,13 +37,17 @@ int ft_registry_find(ft_registry *registry, PyTypeObject *type, ft_registration 
 /* Decides what instances of `type` are. May run Python code. */
 int ft_registry_classify(ft_registry *registry, PyTypeObject *type, ft_classification *classification);
 
+/* Whether a leaf's class must be classified again, or -1. Another library announces no registration, so each sign is
+ * either its own test, to be called with the class, or the name of its module, which is not imported yet. */
+int ft_signs_show(PyObject *signs, PyTypeObject *type);
+
 #define FT_CHANGING UINT64_MAX
 
-/* A number that differs after any change to the registry or its ancestors, or FT_CHANGING during one. */
+/* A number that differs after any change to the registry or those above it, or FT_CHANGING during one. */
 FT_INLINE uint64_t ft_registry_version(ft_registry *registry)
 {
     uint64_t sum = 0, odd = 0;
-    for (; registry; registry = registry->parent) {
+    for (; registry; registry = registry->above) {
         uint64_t version = ft_table_version(registry->table);
         sum += version;
         odd |= version & 1;

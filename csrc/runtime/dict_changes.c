@@ -26,11 +26,14 @@ static int count_change(PyDict_WatchEvent Py_UNUSED(event), PyObject *Py_UNUSED(
 
 int ft_dict_follow(PyObject *dict)
 {
-    static int watcher = -1;
-    if (watcher < 0 && (watcher = PyDict_AddWatcher(count_change)) < 0) {
+    static int only_watcher = -1;
+    int watcher, status;
+    Py_BEGIN_CRITICAL_SECTION(&PyDict_Type); /* any one object's lock would do */
+    watcher = only_watcher = only_watcher < 0 ? PyDict_AddWatcher(count_change) : only_watcher;
+    Py_END_CRITICAL_SECTION();
+    if (watcher < 0) {
         return -1;
     }
-    int status;
     Py_BEGIN_CRITICAL_SECTION(dict); /* a watcher is told before the change, under this lock */
     status = PyDict_Watch(watcher, dict);
     Py_END_CRITICAL_SECTION();

@@ -4,8 +4,7 @@
 
 #include "runtime/platform.h"
 
-/* Makes `ft_dict_stamp` work for `dict`, and waits for any change that a stamp already shows to be complete. The first
- * call in the process must not race another. */
+/* Makes `ft_dict_stamp` work for `dict`, and waits for any change that a stamp already shows to be complete. */
 int ft_dict_follow(PyObject *dict);
 
 /* A number that differs after any change to a followed dict, and may differ without one. */

@@ -32,6 +32,7 @@ int ft_state_setup(void)
         PyErr_NoMemory();
         return -1;
     }
+    ft.modules = Py_NewRef(PyImport_GetModuleDict());
     ft.python_new = with_new->tp_new;
     return 0;
 }

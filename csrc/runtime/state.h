@@ -20,7 +20,6 @@ typedef enum {
     FT_NAMEDTUPLE,
     FT_DATACLASS,
     FT_CUSTOM,
-    FT_WATCHED_LEAF, /* a leaf that is shown to a callback first; never stored in a treedef */
 } ft_kind;
 
 #define FT_HAS_KEY_ORDER(kind) ((kind) >= FT_DICT && (kind) <= FT_FROZEN_DICT)
@@ -34,6 +33,7 @@ typedef struct {
     PyTypeObject *record_type; /* this named tuple and the next two come from Python, through `set_up` */
     PyObject *default_registry;
     PyObject *hole;
+    PyObject *modules; /* sys.modules */
     PyObject *empty_tuple;
     PyObject *do_nothing; /* a Python function */
     newfunc python_new;   /* the tp_new of a class that defines __new__ in Python */

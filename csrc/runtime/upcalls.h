@@ -10,8 +10,8 @@
 
 /* On a registry. */
 
-/* (cls) -> the registration of a class that has no exact one; None for a leaf; NotImplemented for a leaf for now */
-#define FT_RESOLVE "_resolve", "(O)"
+/* (cls) -> the registration of a class that has no exact one; None for a leaf; or its signs, for a leaf for now */
+#define FT_RESOLVE "_meet", "(O)"
 /* (keys) -> their indices in leaf order, for keys that do not simply sort */
 #define FT_ORDER_KEYS "_order_keys", "(O)"
 /* (path, depth at which the container first came, its class) -> exception */

@@ -49,7 +49,7 @@ PyObject *ft_ancestors_path(ft_walk *walk, Py_ssize_t depth)
 FT_COLD void ft_ancestors_blame(ft_walk *walk)
 {
     PyObject *kind = PyErr_Occurred();
-    if (!walk->frames.size || (kind != PyExc_ValueError && kind != PyExc_TypeError)) {
+    if (!walk->frames.size || (kind != PyExc_ValueError && kind != PyExc_TypeError && kind != PyExc_ImportError)) {
         return;
     }
     PyObject *error = PyErr_GetRaisedException(), *path = ft_ancestors_path(walk, walk->frames.size);

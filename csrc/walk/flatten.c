@@ -155,10 +155,16 @@ FT_COLD static int pin(ft_walk *walk, PyTypeObject *type)
 static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry *entry)
 {
     PyObject *registration;
-    if (entry && PyWeakref_GetRef(entry->weak_registration, &registration) > 0) {
+    if (entry && PyWeakref_GetRef(entry->detail, &registration) > 0) {
         return adopt(walk, entry, registration);
     }
     Py_INCREF(type); /* the object may be given another class while this thread waits or runs Python code */
+    int renewed = ft_cache_renew_leaf(walk->cache, type);
+    if (renewed) {
+        entry = renewed < 0 ? NULL : ft_cache_probe_type(walk->cache, type);
+        Py_DECREF(type);
+        return entry;
+    }
     /* The tag is read first, so that a change to the class during the lookup voids the classification. */
     unsigned tag = ft_assign_type_tag(type, ft.maxlen_name);
     ft_classification classification;
@@ -169,6 +175,7 @@ static ft_type_entry *meet_type(ft_walk *walk, PyTypeObject *type, ft_type_entry
         entry = NULL;
     }
     Py_DECREF(type);
+    Py_XDECREF(classification.signs);
     if (entry && classification.registration) {
         return adopt(walk, entry, (PyObject *)classification.registration);
     }
@@ -189,7 +196,7 @@ FT_INLINE ft_type_entry *classify(ft_walk *walk, PyTypeObject *type)
 int ft_walk_opens(ft_walk *walk, PyTypeObject *type)
 {
     ft_type_entry *entry = classify(walk, type);
-    return entry ? entry->kind != FT_LEAF && entry->kind != FT_WATCHED_LEAF : -1;
+    return entry ? entry->kind != FT_LEAF : -1;
 }
 
 /* The tag is compared too, because the last leaf may have been given another class, and its old one been freed. */
@@ -204,15 +211,25 @@ FT_INLINE void set_last_leaf_type(ft_walk *walk, const ft_type_entry *entry)
     walk->leaf_tag = entry->tag;
 }
 
-/* The index of the first of `leaves` from `start` on that is not known to be a leaf. */
+/* The index of the first of `leaves` from `start` on that is not known to be a leaf, or -1. */
 FT_INLINE Py_ssize_t skip_leaves(ft_walk *walk, Py_ssize_t start)
 {
     PyObject **at = walk->leaves.at;
     for (Py_ssize_t end = walk->leaves.size; start < end;) {
         PyTypeObject *type = Py_TYPE(at[start]);
         if (!is_last_leaf_type(walk, type)) {
-            ft_type_entry *entry = type == &PyDict_Type ? NULL : ft_cache_find_type(walk->cache, type);
-            if (!entry || entry->kind != FT_LEAF) {
+            if (type == &PyDict_Type) {
+                break;
+            }
+            ft_type_entry *entry = ft_cache_find_type(walk->cache, type);
+            if (FT_UNLIKELY(!entry)) {
+                int renewed = ft_cache_renew_leaf(walk->cache, type);
+                if (renewed <= 0) {
+                    return renewed < 0 ? -1 : start;
+                }
+                continue;
+            }
+            if (entry->kind != FT_LEAF) {
                 break;
             }
             set_last_leaf_type(walk, entry);
@@ -385,7 +402,8 @@ FT_INLINE int open_container(ft_walk *walk, ft_kind kind, ft_type_entry *entry, 
     Py_ssize_t rest = walk->is_leaf ? start : skip_leaves(walk, start), floor = walk->pending.size;
     if (rest == walk->leaves.size) {
         status = 0;
-    } else if (FT_RESERVE(&walk->frames, 1) == 0 && ft_refs_defer(&walk->leaves, rest, &walk->pending) == 0) {
+    } else if (rest >= 0 && FT_RESERVE(&walk->frames, 1) == 0 &&
+               ft_refs_defer(&walk->leaves, rest, &walk->pending) == 0) {
         walk->frames.at[walk->frames.size++] = (ft_frame){object, own_keys, walk->draft.nodes.size - 1, floor};
         for (Py_ssize_t i = walk->pending.size - 1, end = Py_MAX(floor, i - LOOKAHEAD); i >= end; i--) {
             ft_prefetch_items(walk->pending.at[i]);
@@ -412,13 +430,6 @@ static int ask_is_leaf(ft_walk *walk, PyObject *object)
     return is_leaf;
 }
 
-FT_COLD static int show_leaf(ft_walk *walk, ft_type_entry *entry, PyObject *leaf)
-{
-    PyObject *result = PyObject_CallOneArg(((ft_registration *)walk->draft.refs.at[entry->ref])->flatten, leaf);
-    Py_XDECREF(result);
-    return result ? 1 : -1;
-}
-
 /* Steals `object`. */
 static int visit_by_classification(ft_walk *walk, PyObject *object)
 {
@@ -427,10 +438,12 @@ static int visit_by_classification(ft_walk *walk, PyObject *object)
     }
     ft_type_entry *entry = classify(walk, Py_TYPE(object));
     if (entry && entry->kind == FT_LEAF) {
-        set_last_leaf_type(walk, entry);
-    } else if (FT_LIKELY(entry && entry->kind != FT_WATCHED_LEAF)) {
+        if (FT_LIKELY(entry->until)) {
+            set_last_leaf_type(walk, entry);
+        }
+    } else if (FT_LIKELY(entry)) {
         return open_container(walk, entry->kind, entry, object);
-    } else if (!entry || show_leaf(walk, entry, object) < 0) {
+    } else {
         Py_DECREF(object);
         return -1;
     }

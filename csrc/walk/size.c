@@ -57,7 +57,7 @@ static int open_container(Scout *scout, const ft_type_entry *entry, PyObject *ob
     int status;
     if (entry->kind == FT_DATACLASS || entry->kind == FT_CUSTOM) {
         PyObject *registration;
-        status = PyWeakref_GetRef(entry->weak_registration, &registration);
+        status = PyWeakref_GetRef(entry->detail, &registration);
         status = status > 0 ? read_registered(scout, (ft_registration *)registration, object) : status;
         Py_XDECREF(registration);
     } else {
@@ -101,8 +101,7 @@ static int recall(Scout *scout, PyObject *object)
 static int visit(Scout *scout, PyObject *object)
 {
     const ft_type_entry *entry = ft_cache_find_type(scout->walk->cache, Py_TYPE(object));
-    if (!entry || entry->kind <= FT_NONE || entry->kind == FT_WATCHED_LEAF ||
-        (entry->kind == FT_CUSTOM && !scout->walk->repeats)) {
+    if (!entry || entry->kind <= FT_NONE || (entry->kind == FT_CUSTOM && !scout->walk->repeats)) {
         return 0;
     }
     /* With no reference but its parent's and the scout's, it can come again only inside that parent. */

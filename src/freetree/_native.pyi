@@ -18,7 +18,6 @@ FROZEN_DICT: Final[int]
 NAMEDTUPLE: Final[int]
 DATACLASS: Final[int]
 CUSTOM: Final[int]
-WATCHED_LEAF: Final[int]  # a leaf, which is first passed to its registration's `flatten`
 
 # Dict orders.
 ORDER_SORTED: Final[int]  # sorted leaves; rebuilt in insertion order
@@ -204,10 +203,11 @@ class Store:
 
 class RegistryCore:
     _parent: Final[Any]
+    _above: Final[Any]  # the parent, or else the lender
     _registrations: Final[dict[int, Registration]]
     _store: Final[Store]
     _table_address: Final[int]
-    _version: Final[int | None]  # differs after any change here, in an ancestor or in a followed dict; None during one
+    _version: Final[int | None]  # differs after any change here, above or in a followed dict; None during one
     _max_depth: Final[int]
     _max_nodes: Final[int]
     _dict_order: Final[int]
@@ -221,6 +221,7 @@ class RegistryCore:
         treedef_type: type[TreeDefCore],
         max_depth: int,
         max_nodes: int,
+        lender: RegistryCore | None = None,
     ) -> Self: ...
     def _follow(self, foreign: dict[Any, Any], /) -> None: ...
 

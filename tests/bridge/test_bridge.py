@@ -1,43 +1,19 @@
 """What the bridge promises without JAX or torch. The rest is in tests/peers."""
 
-import contextvars
-import gc
 import sys
 import types
-import warnings
-import weakref
 
 import pytest
 
-import freetree
-from freetree import Registry, bridge, parallel_tree_map, tree_iter, tree_leaves, tree_map
-from tests.support import race, run_script, same
+from freetree import Registry, bridge, default_registry, tree_leaves
+from tests.support import run_script
 
-MODULES = {"jax": "jax.tree_util", "torch": "torch.utils._pytree"}
+MODULES = {"jax": "jax._src.tree_util", "torch": "torch.utils._pytree"}
 
 
 @pytest.fixture(params=MODULES)
 def library(request):
     return request.param
-
-
-@pytest.fixture
-def theirs(library, monkeypatch):
-    """The node classes of a stand-in for the imported library."""
-    nodes = weakref.WeakSet()
-    module = types.ModuleType(MODULES[library])
-    module.SUPPORTED_NODES = nodes
-    module.default_registry = types.SimpleNamespace(is_node=nodes.__contains__)
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    return nodes
-
-
-@pytest.fixture
-def model(theirs):
-    class Model: ...
-
-    theirs.add(Model)
-    return Model()
 
 
 @pytest.mark.parametrize("name", ["JAX", "optree", None, ["jax"], sys])
@@ -58,7 +34,7 @@ def test_a_missing_library_is_named_and_nothing_changes(library):
         try:
             freetree.bridge({library!r})
         except ModuleNotFoundError as error:
-            print(error, error.name, freetree.default_registry._resolvers, freetree.default_registry._listeners)
+            print(error, error.name, freetree.default_registry._resolvers, freetree._core.foreign.libraries.listeners)
     """
     message = f'bridge("{library}") needs {library}, which is not installed; run: pip install {library}'
     assert run_script(script) == f"{message} {library} [] []"
@@ -88,68 +64,63 @@ def test_only_the_call_imports_anything():
     assert run_script(script).split() == ["[]", "[]"]
 
 
-@pytest.mark.parametrize(
-    "walk",
-    [
-        lambda tree: tree_leaves(tree),
-        lambda tree: tree_map(same, tree),
-        lambda tree: list(tree_iter(tree)),
-        lambda tree: parallel_tree_map(same, tree),
-    ],
-)
-def test_a_forgotten_bridge_warns_once_at_the_users_line(walk, library, model):
-    with pytest.warns(UserWarning) as caught:
-        assert walk([model, model]) == [model, model]
-    (warning,) = caught
-    assert (warning.filename, warning.lineno) == (__file__, walk.__code__.co_firstlineno)
-    assert str(warning.message) == (
-        f"model.<locals>.Model is a pytree node in {library}, but freetree is treating it as one leaf. To take it "
-        f'apart, first call freetree.bridge("{library}"); to keep it whole, pass is_leaf'
-    )
-    gc.collect()
-    assert walk([model]) == tree_leaves([model], registry=Registry()) == [model]
+def stand_in(library, version):
+    """Code that defines `install(*classes)`, which imports a library that has these nodes."""
+    return f"""
+        import sys, types, freetree
+        nodes = {{}}
+        def install(*classes):
+            nodes.update(dict.fromkeys(classes))
+            sys.modules[{library!r}] = types.SimpleNamespace(__version__={version!r}, __spec__=None)
+            sys.modules[{MODULES[library]!r}] = types.SimpleNamespace(SUPPORTED_NODES=nodes, _registry=nodes)
+        class Model: ...
+    """
 
 
-def test_the_warning_names_another_registry(model):
-    with pytest.warns(UserWarning, match=r"\", registry=\.\.\.\) for <unnamed Registry>;"):
-        tree_leaves(model, registry=Registry())
+@pytest.mark.parametrize(("library", "found", "wanted"), [("jax", "0.4.38", "0.8"), ("torch", "2.2.1+cpu", "2.3")])
+def test_a_node_of_a_library_that_is_too_old_is_refused_and_nothing_else_is(library, found, wanted):
+    script = f"""{stand_in(library, found)}
+        tree = {{"m": [Model()]}}
+        print(len(freetree.tree_leaves(tree)))
+        install(Model)
+        try:
+            freetree.tree_leaves(tree)
+        except ImportError as error:
+            print(error, *error.__notes__, sep="\\n")
+        print(len(freetree.tree_leaves([tree, range(2)], is_leaf=lambda x: isinstance(x, Model))))
+    """
+    assert run_script(script).splitlines() == [
+        "1",
+        f"Model is a node in {library}, and taking it apart needs {library} {wanted} or later, but "
+        f"{found.partition('+')[0]} is installed; run: pip install '{library}>={wanted}', or pass is_leaf",
+        "while flattening the node at ['m'][0]",
+        "2",
+    ]
 
 
-def test_racing_threads_warn_once(model):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        context = contextvars.copy_context()
-        race(8, lambda _: context.copy().run(tree_leaves, model))
-    assert len(caught) == 1
+def test_asking_a_library_again_about_a_leafs_class_runs_no_python(library):
+    script = f"""{stand_in(library, "9.0")}
+        def calls():
+            tree, seen = [1.0, Model(), {{"a": Model()}}, range(2)], []
+            freetree.tree_leaves(tree)
+            sys.setprofile(lambda frame, event, _: event == "call" and seen.append(frame.f_code.co_name))
+            freetree.tree_leaves(tree)
+            sys.setprofile(None)
+            return seen
+        before = calls()
+        install()
+        print(before, calls())
+    """
+    assert run_script(script) == "[] []"
 
 
-def test_as_an_error_the_warning_stops_every_try(model):
-    for _ in range(3):
-        with pytest.raises(UserWarning, match="bridge"):
-            tree_leaves(model)
-
-
-def test_deliberate_leaves_are_quiet(theirs, model):
-    theirs.add(type(None))
-    assert tree_leaves([None], registry=Registry(none_is_leaf=True)) == [None]
-    assert tree_leaves([model], is_leaf=lambda x: x is model) == [model]
-    assert not freetree.default_registry.is_node(type(model))
-    with pytest.warns(UserWarning, match="bridge"):
-        tree_leaves(model)
-
-
-def test_a_class_registered_here_too_is_quiet(model):
-    registry = Registry()
-    registry.register(type(model), lambda _: ([1], None), lambda *_: model)
-    assert tree_leaves(model, registry=registry) == [1]
-
-
-def test_an_unhashable_class_is_a_quiet_leaf(theirs):
+def test_an_unhashable_class_is_a_leaf(library, monkeypatch):
     class Meta(type):
         __hash__ = None
 
+    monkeypatch.setitem(sys.modules, MODULES[library], types.SimpleNamespace(SUPPORTED_NODES={}, _registry={}))
     leaf = Meta("Odd", (), {})()
-    assert tree_leaves(leaf) == [leaf]
+    assert tree_leaves(leaf) == tree_leaves(leaf) == [leaf]
 
 
 def test_a_half_imported_library_is_not_touched(library, monkeypatch):
@@ -159,15 +130,4 @@ def test_a_half_imported_library_is_not_touched(library, monkeypatch):
     with monkeypatch.context() as patch:
         for entry in (module, None):
             patch.setitem(sys.modules, module.__name__, entry)
-            assert tree_leaves(leaf, registry=Registry()) == [leaf]
-
-
-def test_the_warning_keeps_no_class_alive(theirs):
-    cls = type("Model", (), {})
-    theirs.add(cls)
-    with pytest.warns(UserWarning, match="bridge"):
-        tree_leaves(cls())
-    reference = weakref.ref(cls)
-    del cls
-    gc.collect()
-    assert reference() is None
+            assert tree_leaves(leaf, registry=Registry(default_registry)) == [leaf]

@@ -74,8 +74,8 @@ def test_of_threads_that_add_or_remove_a_class_one_wins(registry):
     assert [registrations.owner_of(found) for found in removed if found] == ["mine"]
 
 
-def test_an_error_that_is_not_a_refusal_comes_through_add(registry):
-    registry._listeners.append(lambda cls: int("not a refusal"))
+def test_an_error_that_is_not_a_refusal_comes_through_add(registry, monkeypatch):
+    monkeypatch.setattr("freetree._core.foreign.libraries.listeners", [lambda cls: int("not a refusal")])
     with pytest.raises(ValueError, match="not a refusal"):
         registrations.add(registry, stack())
 

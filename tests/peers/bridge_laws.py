@@ -17,6 +17,10 @@ import pytest
 
 import freetree
 from freetree import FlattenedIndexKey, GetAttrKey, Registry, bridge, tree_leaves, tree_map
+from freetree._core.foreign.libraries import listeners
+from freetree.compat import jax as jax_dialect
+from freetree.compat import optree as optree_dialect
+from freetree.compat import torch as torch_dialect
 from tests.support import ROOT, race, run_script, same
 
 
@@ -40,6 +44,12 @@ class Picklable:
     a: object
 
 
+@dataclasses.dataclass
+class Theirs:
+    a: object
+    b: object
+
+
 class BridgeLaws:
     """A subclass gives `name`, and the library's `util` module, `register_there(cls, keys=None)` and `keys`."""
 
@@ -48,6 +58,14 @@ class BridgeLaws:
         registry = Registry()
         bridge(self.name, registry=registry)
         return registry
+
+    @property
+    def dialect(self):
+        return jax_dialect if self.name == "jax" else torch_dialect
+
+    @property
+    def other_dialect(self):
+        return torch_dialect if self.name == "jax" else jax_dialect
 
     def paths_there(self, tree):
         return [path for path, _ in self.util.tree_leaves_with_path(tree)]
@@ -69,15 +87,47 @@ class BridgeLaws:
         self.register_there(box)
         assert tree_leaves(box(1, 2), registry=registry) == [1, 2]
 
-    def test_a_class_that_was_a_leaf_before_they_had_it_warns_after_a_change_and_is_found_by_the_call(self):
-        box, registry = new_box(), Registry()
-        tree_leaves(box(1, 2), registry=registry)
+    def test_the_default_registry_and_its_children_need_no_call_and_other_registries_do(self):
+        box, other = new_box(), Registry()
+        registries = [None, Registry(freetree.default_registry, none_is_leaf=True), self.dialect.registry]
+        tree = [0.5, box(1, 2), box(3, 4)]
+        for registry in [*registries, other] * 2:
+            assert tree_leaves(tree, registry=registry) == tree
         self.register_there(box)
-        register(registry, new_box())
-        with pytest.warns(UserWarning, match="bridge"):
-            tree_leaves(box(1, 2), registry=registry)
-        bridge(self.name, registry=registry)
-        assert tree_leaves(box(1, 2), registry=registry) == [1, 2]
+        for registry in registries:
+            assert tree_leaves(tree, registry=registry) == [0.5, 1, 2, 3, 4]
+        for registry in other, self.other_dialect.registry, optree_dialect.registry_for():
+            assert tree_leaves(tree, registry=registry) == tree
+        bridge(self.name, registry=other)
+        assert tree_leaves(tree, registry=other) == [0.5, 1, 2, 3, 4]
+
+    def test_a_library_that_is_imported_after_a_class_was_a_leaf_is_seen(self):
+        script = f"""
+            import freetree.compat.{self.name} as dialect
+            class Box: ...
+            def counts():
+                return [len(freetree.tree_leaves(Box(), registry=r)) for r in (None, dialect.registry)]
+            before = counts()
+            import {self.util.__name__} as util
+            between = counts()
+            util.register_pytree_node(Box, lambda _: ([1, 2], None), lambda *_: Box())
+            print(before, between, counts())
+        """
+        assert self.run(script) == "[1, 1] [1, 1] [2, 2]"
+
+    def test_freetrees_own_rules_come_before_the_librarys_but_after_it_in_its_dialect(self):
+        box, by_resolver = self.register_there(new_box()), Registry(freetree.default_registry)
+        by_resolver.add_resolver(lambda cls: (lambda x: ([x.b], None), same) if cls is box else None)
+        assert tree_leaves(box(1, 2), registry=by_resolver) == [2]
+        register_only_a(freetree.default_registry, box)
+        assert (tree_leaves(box(1, 2)), tree_leaves(box(1, 2), registry=self.dialect.registry)) == ([1], [1, 2])
+        freetree.unregister_pytree_node(box)
+        assert tree_leaves(box(1, 2)) == [1, 2]
+
+    def test_a_treedef_of_their_class_pickles_with_no_call(self):
+        treedef = freetree.tree_structure(self.register_there(Theirs)(1, [2]))
+        assert pickle.loads(pickle.dumps(treedef)) == treedef
+        assert treedef.num_leaves == 2
 
     def test_their_keys_become_ours(self, registry):
         for theirs, ours in [*self.keys, ("own key", "own key")]:
@@ -112,11 +162,6 @@ class BridgeLaws:
         del box
         gc.collect()
         assert reference() is None
-
-    def test_a_forgotten_bridge_warns(self):
-        box = self.register_there(new_box())
-        with pytest.warns(UserWarning, match=re.escape(f'freetree.bridge("{self.name}"')):
-            assert tree_leaves(box(1, 2), registry=Registry()) == [box(1, 2)]
 
     def test_a_callable_node_of_theirs_is_a_data_field_of_a_class_defined_before_the_call(self):
         layer = self.register_there(new_box(type("Layer", (), {"__call__": same})))
@@ -242,14 +287,14 @@ class BridgeLaws:
         registry.unregister(box)
         assert self.util.tree_leaves(box(1, 2)) == tree_leaves(box(1, 2), registry=registry) == [1]
 
-    def test_a_class_that_we_sent_is_a_quiet_leaf_in_an_unbridged_registry(self, registry):
+    def test_a_class_that_we_sent_is_a_leaf_in_an_unbridged_registry(self, registry):
         box = register(registry, new_box())
         assert tree_leaves(box(1, 2), registry=Registry()) == [box(1, 2)]
 
     def test_bridging_again_adds_nothing(self, registry):
         box = register(registry, new_box())
         bridge(self.name, registry=registry)
-        assert (len(registry._resolvers), len(registry._listeners)) == (1, 1)
+        assert (len(registry._resolvers), sum(send.registry is registry for send in listeners)) == (1, 1)
         assert self.util.tree_leaves(box(1, 2)) == [1, 2]
 
     def test_racing_bridges_and_registrations_lose_nothing(self):

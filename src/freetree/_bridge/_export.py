@@ -13,29 +13,16 @@ from typing import Any, NamedTuple
 
 from freetree import _native
 from freetree._base.errors import show_class
-from freetree._base.signals import reraise_from_handler
-from freetree._bridge._libraries import Library
+from freetree._base.warnings import warn_user
+from freetree._core.foreign.libraries import Library
 from freetree._core.records import LEAF_RECORD, Record
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
-from freetree._core.unbridged import silence, warn_user
-from freetree._hole import HOLE_REGISTRATION
 from freetree._native import Registration
 
 # How long to wait for another thread's export. That thread is gone in the child of a fork, and may be this very
 # one inside a finalizer, so the wait has to end.
 _PATIENCE = 10.0
-
-
-def find_rule(registry: Registry, cls: type) -> Registration | None:
-    """The registration of `cls`, or of the base that covers it. Never a resolver's, which may be a library's own."""
-    if cls is HOLE_REGISTRATION.cls:
-        return HOLE_REGISTRATION
-    for base in cls.__mro__:
-        found = registry._find(base)
-        if found is not None and (base is cls or found.subclasses):
-            return found
-    return None
 
 
 class Structure(NamedTuple):
@@ -83,7 +70,7 @@ def _aux_data(treedef: TreeDef, rule: Registration | None) -> Structure | Static
 
 def _load_structure(treedef: TreeDef) -> Structure | Statics:
     """Pickles of the libraries' treedefs refer to this function by name."""
-    return _aux_data(treedef, find_rule(treedef._registry, treedef._record_at(0).detail.cls))
+    return _aux_data(treedef, treedef._registry._covering(treedef._record_at(0).detail.cls))
 
 
 def _unflatten(structure: Structure | Statics, children: Iterable[Any]) -> Any:
@@ -102,14 +89,11 @@ class Export:
         """Register the class with the library, unless that has a rule of its own, which it then keeps."""
         try:
             native = _native.Exporter(self._registries[0], self._cls, Statics, self._flatten, _unflatten)
-            self._library.register(self._cls, native.flatten, native.unflatten, self._flatten_with_keys)
-        except Exception as error:
-            reraise_from_handler(error)
+            self._library.translator().register(self._cls, native.flatten, native.unflatten, self._flatten_with_keys)
+        except (TypeError, ValueError) as error:
             self._refused = True
             if not self._library.is_node(self._cls):
                 warn_user(f"{show_class(self._cls)} stays a leaf in {self._library.name}, which refused it: {error}")
-        else:
-            silence(self._cls)
         finally:
             self._published.set()
 
@@ -122,11 +106,11 @@ class Export:
 
     def is_withdrawn(self) -> bool:
         """Whether the library knows the class only from us, and we no longer do."""
-        return not self._refused and not any(find_rule(registry, self._cls) for registry in self._registries)
+        return not self._refused and not any(registry._covering(self._cls) for registry in self._registries)
 
     def _split(self, walk: Callable[..., tuple[list[Any], TreeDef]], node: Any, *more: Any) -> tuple[Any, Any]:
         for registry in self._registries:
-            if (rule := find_rule(registry, self._cls)) is not None:
+            if (rule := registry._covering(self._cls)) is not None:
                 children, treedef = walk(registry, node, partial(is_not, node), *more)
                 if treedef.num_nodes > treedef.num_leaves:  # else it was unregistered just now
                     return children, _aux_data(treedef, rule)

@@ -58,7 +58,10 @@ def claims(registry: Any) -> list[tuple[str, Any]]:
             if name is not None and (current := registry._find(registration.cls)) and current.serialized_name == name:
                 own[number] = name, registration.cls
         found += [own[number] for number in sorted(own)]
-    return found
+    if (lender := [*registry._chain()][-1]._above) is None:
+        return found
+    taken = {name for name, _ in found}  # a dialect has the default registry's names too, where its own leave room
+    return [(name, named) for name, named in claims(lender) if name not in taken] + found
 
 
 def claim(registry: Any, named: Any, name: str, date: int) -> None:

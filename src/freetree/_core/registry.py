@@ -3,12 +3,12 @@
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from types import NotImplementedType
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from freetree import _native
 from freetree._base.errors import CycleError, add_note, show, show_class, show_path
 from freetree._base.forks import unlock_after_fork
+from freetree._core.foreign.libraries import JAX, TORCH, LeafUntil, announce
 from freetree._core.key_order import order_keys
 from freetree._core.name_book import NameBook, claim
 from freetree._core.paths import KeyPath
@@ -16,7 +16,6 @@ from freetree._core.records import BUILTIN_CLASSES, KIND_NAMES
 from freetree._core.rules import fields
 from freetree._core.rules.subclasses import inherit
 from freetree._core.treedef import TreeDef, TreeDefBase
-from freetree._core.unbridged import watch
 from freetree._ffi import ffi, lib
 from freetree._hole import HOLE_REGISTRATION
 from freetree._names import claim_name, find_registry
@@ -65,8 +64,7 @@ class Registry(_native.RegistryCore):
     _table: Any
     _builtins: frozenset[int]  # the addresses of the built-in classes that are nodes
     _resolvers: list[Resolver]
-    _listeners: list[Callable[[type], None]]  # told of each class that is registered here or inherits a registration
-    _peers: tuple[str, ...] = ("jax", "torch")  # libraries whose nodes draw a warning when they are leaves here
+    _fallbacks: tuple[Resolver, ...] = ()  # for others' node types, and asked after every resolver
     _book: NameBook
 
     def __new__(
@@ -99,21 +97,21 @@ class Registry(_native.RegistryCore):
         treedef_type: type[TreeDefBase] = TreeDef,
         max_depth: int = 100_000,
         max_nodes: int = 100_000_000,
+        lender: "Registry | None" = None,
     ) -> Self:
-        """The constructor with the options that only dialects set."""
+        """The constructor with the options that only dialects set. A change to `lender` counts as a change here."""
         if name is not None and type(name) is not str:
             raise TypeError(f"name must be a str or None, got {show(name)}")
         builtins = tuple(builtins)
         self = _native.RegistryCore.__new__(
-            cls, parent, builtins, dict_order, pair_dicts, treedef_type, max_depth, max_nodes
+            cls, parent, builtins, dict_order, pair_dicts, treedef_type, max_depth, max_nodes, lender
         )
         self._name = name
         self._table = ffi.cast("ft_table *", self._table_address)
         self._builtins = frozenset(map(id, builtins))
         self._resolvers = []
-        self._listeners = []
         self._book = NameBook()
-        unlock_after_fork(self, "_registrations", "_resolvers", "_listeners")
+        unlock_after_fork(self, "_registrations", "_resolvers")
         if name is not None:
             claim_name(name, self)
         return self
@@ -228,7 +226,7 @@ class Registry(_native.RegistryCore):
             raise TypeError(f"a resolver must be a function, got {show(fn)}")
         if fn not in self._resolvers:
             self._resolvers.append(fn)
-        self._forget_classifications()
+        lib.ft_table_touch(self._table)  # which voids the cached classifications
 
     # The table. A registration is in `_registrations` for at least as long as its id is in the table.
 
@@ -253,15 +251,7 @@ class Registry(_native.RegistryCore):
         finally:
             if lib.ft_table_lookup(self._table, id(cls)) != new:
                 self._registrations.pop(new, None)
-        self._announce(cls)
-
-    def _announce(self, cls: type) -> None:
-        for registry in self._chain():
-            for listener in registry._listeners:
-                listener(cls)
-
-    def _forget_classifications(self) -> None:
-        lib.ft_table_touch(self._table)
+        announce(cls)
 
     def _exchange(self, cls: type, expected: int, desired: int) -> int:
         previous: int = lib.ft_table_exchange(self._table, id(cls), expected, desired)
@@ -301,37 +291,49 @@ class Registry(_native.RegistryCore):
                 tried = number
         return None
 
+    def _covering(self, cls: type) -> Registration | None:
+        """The registration of `cls`, or of the base that covers it. Never a resolver's, which may be a library's."""
+        if cls is HOLE_REGISTRATION.cls:
+            return HOLE_REGISTRATION
+        for base in cls.__mro__:
+            if (found := self._find(base)) is not None and (base is cls or found.subclasses):
+                return found
+        return None
+
+    def _registered(self, cls: type) -> Registration | None:
+        """`_covering`, made to fit `cls`."""
+        if (found := self._covering(cls)) is None or found.cls is cls:
+            return found
+        announce(cls)
+        return inherit(found, cls)
+
     def _registration_of(self, cls: type) -> Registration | None:
         """The registration that the walker would use; None for a leaf or a built-in node."""
         found: object = self._find(cls)
         if found is None and not any(cls is builtin for builtin in BUILTIN_CLASSES.values()):
             found = self._resolve(cls)
-        return found if isinstance(found, Registration) and found.kind != _native.WATCHED_LEAF else None
+        return found if isinstance(found, Registration) else None
 
-    # What the walker asks. Dialects override these.
-
-    def _resolve(self, cls: type) -> Registration | NotImplementedType | None:
-        """The classification of a class with no exact match: None is a leaf, and NotImplemented a leaf for now."""
-        if cls is HOLE_REGISTRATION.cls:
-            return HOLE_REGISTRATION
-        for base in cls.__mro__[1:]:
-            found = self._find(base)
-            if found is not None and found.subclasses:
-                self._announce(cls)
-                return inherit(found, cls)
-        if issubclass(cls, tuple) and (found := self._resolve_tuple(cls)) is not None:
+    def _resolve(self, cls: type) -> Registration | LeafUntil | None:
+        """The classification of a class that is not built in. None is a leaf."""
+        if found := self._registered(cls) or (issubclass(cls, tuple) and self._resolve_tuple(cls)):
             return found
-        classification = None
-        for resolver in [fn for registry in self._chain() for fn in registry._resolvers]:
+        chain, signs = [*self._chain()], {}
+        for resolver in [fn for r in chain for fn in r._resolvers] + [fn for r in chain for fn in r._fallbacks]:
             answer = resolver(cls)
             if self._dict_order == _native.ORDER_INSERTION and isinstance(answer, Registration):
                 twin = getattr(answer.flatten, "_in_insertion_order", None)  # resolve_mappings' answers have one
                 answer = answer if twin is None else twin()
-            if answer is NotImplemented:
-                classification = answer
+            if isinstance(answer, LeafUntil):
+                signs.update(dict.fromkeys(answer))
             elif answer is not None:
                 return _from_resolver(cls, answer)
-        return watch(self, cls) or classification
+        return LeafUntil(signs) if signs else None
+
+    # What the walker asks. Dialects override these.
+
+    def _meet(self, cls: type) -> Registration | LeafUntil | None:
+        return self._resolve(cls)
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
         if fields.is_namedtuple_class(cls):
@@ -388,11 +390,13 @@ def _from_resolver(cls: type, answer: object) -> Registration:
 
 
 default_registry = Registry(name="default")
-"""The registry of every call that is given none. A child of it has the same types, under other options.
+"""The registry of every call that is given none. It also has the node types of JAX and torch, if the program has
+imported them. A child of it has the same types, under other options.
 
 >>> tree_leaves([1, None], registry=Registry(default_registry, none_is_leaf=True))
 [1, None]
 """
+default_registry._fallbacks = JAX.resolve, TORCH.resolve
 
 
 def registry_or_default(registry: Registry | None) -> Registry:

@@ -17,6 +17,8 @@ registry's `_find`, `_registration_of`, `_own`, `_version` and `_follow`.
 from freetree._base.errors import is_ordinary, show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
 from freetree._base.signals import reraise_from_handler
+from freetree._base.warnings import warn_user
+from freetree._core.foreign.libraries import JAX, LeafUntil, leaf_until
 from freetree._core.levels import close_level, open_level
 from freetree._core.mismatch import Mismatch, bare_aux, describe_keys, line_up, mismatches
 from freetree._core.records import (
@@ -31,7 +33,6 @@ from freetree._core.records import (
 )
 from freetree._core.registry import registry_or_default
 from freetree._core.treedef import TreeDefBase, punctuate
-from freetree._core.unbridged import warn_user
 from freetree._dialect import registrations, walks
 from freetree._dialect.keys import KeyClasses
 from freetree._dialect.records import (
@@ -49,9 +50,11 @@ __all__ = [
     "BUILTIN_CLASSES",
     "CLASS_KINDS",
     "DICT_KINDS",
+    "JAX",
     "LEAF",
     "DialectRegistry",
     "KeyClasses",
+    "LeafUntil",
     "Mismatch",
     "Node",
     "NodeKind",
@@ -65,6 +68,7 @@ __all__ = [
     "entries_of",
     "fold",
     "is_ordinary",
+    "leaf_until",
     "line_up",
     "make_node",
     "mismatches",

@@ -6,12 +6,12 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
+from freetree._base.warnings import warn_user
 from freetree._core.flat_names import flatten_with_names
 from freetree._core.paths import check_separator
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
-from freetree._core.unbridged import warn_user
 from freetree._toolkit.rename import Rename, check_name, renamed
 
 _LISTED = 400  # characters of names in one line of a message

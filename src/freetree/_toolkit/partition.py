@@ -83,12 +83,24 @@ def _child_order(ours: Record, theirs: Record, trail: Trail, tree_index: int, re
     return list(order)
 
 
+def _stands_in(node: Any, nodes: list[Any]) -> bool:
+    """Whether it is the tuple of holes that a partition left for a torch.Size, which cannot hold them."""
+    return (
+        type(node) is tuple
+        and all(map(_IS_HOLE, node))
+        and any(type(other) is not tuple and isinstance(other, tuple) and len(other) == len(node) for other in nodes)
+    )
+
+
 def _merge_uneven(outlines: list[Outline], registry: Registry) -> Any:
     records, leaves = [], []
     pending: list[tuple[Trail, list[tuple[int, int]]]] = [(None, [(index, 0) for index in range(len(outlines))])]
     while pending:
         trail, places = pending.pop()  # each place is a tree's index, and a position in it
         places = [(index, at) for index, at in places if outlines[index].objects[at] is not HOLE] or places[:1]
+        if any(type(outlines[index].objects[at]) is tuple for index, at in places):
+            nodes = [outlines[index].objects[at] for index, at in places]
+            places = [place for place, node in zip(places, nodes, strict=True) if not _stands_in(node, nodes)]
         first, position = outlines[places[0][0]], places[0][1]
         record = first.records[position]
         columns = []

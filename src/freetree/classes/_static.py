@@ -9,7 +9,6 @@ from freetree._core.registry import default_registry
 from freetree._core.rules.dataclasses import Field, marked_static
 from freetree._core.rules.fields import class_attribute
 from freetree._core.trees import tree_leaves
-from freetree._core.unbridged import has_foreign_leaves, is_foreign_node
 from freetree.classes._hints import Hint, Option, declaring_class
 
 
@@ -17,7 +16,7 @@ def _is_static_option(option: Option, cls: type) -> bool:
     origin = option.origin
     if option.values is not None:
         return True
-    if origin is cls or default_registry.is_node(origin) or is_foreign_node(origin):  # a bridge may come later
+    if origin is cls or default_registry.is_node(origin):
         return False
     return issubclass(origin, str | bytes | type) or class_attribute(origin, "__call__") is not None
 
@@ -47,8 +46,6 @@ _is_looking = ContextVar("is_looking", default=False)  # a callable may hold the
 
 
 def _has_leaves(node: object) -> bool:
-    if not default_registry.is_node(type(node)):
-        return has_foreign_leaves(node)
     token = _is_looking.set(True)
     try:
         return not all(map(callable, tree_leaves(node)))
@@ -64,7 +61,7 @@ class WeightWatch:
 
     def __call__(self, name: str, value: object) -> bool:
         kind = type(value)
-        if name not in self._names or not (default_registry.is_node(kind) or is_foreign_node(kind)):
+        if name not in self._names or not default_registry.is_node(kind):
             return True
         if _is_looking.get() or not _has_leaves(value):
             return False

@@ -216,17 +216,17 @@ def test_auto_pytree_classes_pass_through_jit_before_and_after_the_call():
     assert run_script(script) == "Late dense 6.0 .inner.weight"
 
 
-def test_the_dialect_warns_until_it_is_bridged_and_then_works_both_ways():
+def test_the_dialect_sees_jaxs_classes_and_once_it_is_bridged_jax_sees_its():
     script = """
         import dataclasses, warnings, equinox as eqx, freetree, jax, pytest
         from freetree.compat.jax import registry, tree, tree_util
 
         warnings.simplefilter("error")
         model = eqx.nn.Linear(1, 1, key=jax.random.key(0))
-        with pytest.raises(UserWarning, match="bridge"):
-            tree.leaves(model)
-        freetree.bridge("jax", registry=registry)
         assert str(tree.structure(model)) == str(jax.tree.structure(model))
+        doubled = freetree.tree_map(lambda x: 2 * x, {"m": model}, where=jax.Array)
+        assert doubled["m"].weight == 2 * model.weight
+        freetree.bridge("jax", registry=registry)
         with pytest.warns(DeprecationWarning, match="is treated as a leaf"):
             tree.leaves(iter([]))
         Box = tree_util.register_dataclass(dataclasses.make_dataclass("Box", ["a", "b"]), ["a"], ["b"])

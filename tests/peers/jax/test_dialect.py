@@ -380,19 +380,15 @@ def test_node_data_of_an_unknown_type_is_a_value_error(lib):
         lib.PyTreeDef.from_node_data_and_children(lib.default_registry, (int, None), [])
 
 
-def test_classes_of_jaxs_own_draw_a_warning_until_the_registry_is_bridged():
+def test_classes_of_jaxs_own_are_nodes_and_the_bridge_sends_the_dialects():
     assert run_script("""
         import collections, warnings
         import equinox, jax, freetree
         from freetree.compat.jax import registry, tree, tree_util
         warnings.simplefilter("error")
         model = equinox.nn.Linear(2, 3, key=jax.random.key(0))
-        try:
-            tree.leaves(model)
-        except UserWarning as warning:
-            print("bridge" in str(warning))
-        freetree.bridge("jax", registry=registry)
         x = [model, collections.defaultdict(list, a=1.0)]
         print(repr(tree.leaves_with_path(x)) == repr(jax.tree.leaves_with_path(x)))
+        freetree.bridge("jax", registry=registry)
         print(jax.jit(lambda f: f(2.0))(tree_util.Partial(jax.numpy.add, 1.0)))
-    """).split() == ["True", "True", "3.0"]  # fmt: skip
+    """).split() == ["True", "3.0"]  # fmt: skip

@@ -17,9 +17,13 @@ def new_node():
     return Pair()
 
 
-def test_its_own_nodes_are_leaves_with_a_warning():
-    with pytest.warns(UserWarning, match="Pair is a pytree node in torch"):
-        assert len(ft.tree_leaves([new_node(), object()], registry=ft.Registry(ft.default_registry))) == 2
+def test_its_own_nodes_are_taken_apart_or_name_the_release_that_is_needed():
+    if torch.__version__ < "2.3":
+        with pytest.raises(ImportError, match="Pair is a node in torch, and taking it apart needs torch "):
+            ft.tree_leaves([new_node()])
+    else:
+        assert ft.tree_leaves([new_node()]) == [1, 2]
+    assert len(ft.tree_leaves([range(2), object()])) == 2
 
 
 def test_the_bridge_works_or_names_the_release_that_it_needs():

@@ -178,3 +178,11 @@ def test_keyed_children_are_read_no_further_than_the_limit():
     with pytest.raises(ValueError, match="max_nodes=10"):
         freetree.tree_leaves_with_path(cls(1, 2), registry=registry)
     assert len(list(pairs)) > 980
+
+
+def test_a_size_is_a_node_and_stays_a_size_while_it_holds_integers():
+    doubled = freetree.tree_map(lambda n: 2 * n, {"shape": torch.Size([2, 3])})["shape"]
+    assert (type(doubled), doubled) == (torch.Size, (4, 6))
+    assert freetree.tree_map(str, torch.Size([2])) == ("2",)
+    for where in torch.Tensor, int:
+        assert repr(freetree.tree_merge(*freetree.tree_partition(where, [doubled]))) == repr([doubled])

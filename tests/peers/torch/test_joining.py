@@ -72,7 +72,6 @@ class Step:
     note: str
 
 
-@pytest.mark.filterwarnings("ignore:.*is a pytree node in torch")
 @pytest.mark.parametrize("axis", [0, -1])
 @pytest.mark.parametrize("make", [lambda **entries: TensorDict(entries, [2]), partial(Step, batch_size=[2])])
 def test_tensordicts_are_stacked_as_torch_stacks_them(make, axis):

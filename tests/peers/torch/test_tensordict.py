@@ -1,14 +1,24 @@
-import pytest
+from functools import partial
+
 import torch
 from tensordict import TensorDict, tensorclass
 
-from freetree import tree_diff, tree_summary
+import freetree as ft
+from freetree import tree_summary
 
 NAN = float("nan")
 
 
-@pytest.mark.filterwarnings("ignore:.*is a pytree node in torch")
-def test_tensordicts_compare_by_their_entries():
+def test_tensordicts_that_are_nodes_differ_by_path():
+    x, y = torch.zeros(2), torch.ones(2)
+    batch = TensorDict({"x": x, "y": y}, [2])
+    assert [ft.keystr(one.path) for one in ft.tree_diff(batch, TensorDict({"x": y, "y": y}, [2]))] == ["['x']"]
+    assert [one.kind for one in ft.tree_diff(batch, TensorDict({"x": x, "y": y}, []))] == ["aux"]
+
+
+def test_tensordicts_that_are_leaves_compare_by_their_entries():
+    tree_diff = partial(ft.tree_diff, registry=ft.Registry())
+
     def batch(last=2.0, key="x", size=(2,), dtype=torch.float32, note="a"):
         entries = {key: torch.tensor([NAN, last]), "inner": {"y": torch.ones(2, dtype=dtype)}}
         return TensorDict(entries | ({"note": note} if note else {}), size)
@@ -28,7 +38,7 @@ def test_tensordicts_compare_by_their_entries():
     assert (len(tree_diff(a, b)), len(str(tree_diff(a, c)).split("differs"))) == (0, 2)
 
 
-@pytest.mark.filterwarnings("ignore:.*is a pytree node in torch")
 def test_a_tensordict_counts_its_entries_in_a_summary():
     batch = TensorDict({"x": torch.ones(2, 3), "inner": {"y": torch.ones(2)}}, [2])
+    assert str(tree_summary([batch], registry=ft.Registry())).splitlines()[1].split()[-3:] == ["8", "32", "B"]
     assert str(tree_summary([batch])).splitlines()[1].split()[-3:] == ["8", "32", "B"]

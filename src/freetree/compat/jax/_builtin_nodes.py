@@ -13,10 +13,10 @@ ITERATORS: tuple[type, ...] = GeneratorType, zip, map, filter, enumerate, revers
 ITERATORS += tuple(type(iter(container)) for container in _CONTAINERS)
 
 
-def warn_of_iterator(leaf: object) -> None:
+def warn_of_iterator(cls: type) -> None:
     """An iterator is a leaf, but more likely a mistake."""
     warn_user(
-        f"Python iterable type '{type(leaf).__name__}' is treated as a leaf in PyTree. To walk its items, make it "
+        f"Python iterable type '{cls.__name__}' is treated as a leaf in PyTree. To walk its items, make it "
         "a list; to keep it whole, claim it with is_leaf.",
         DeprecationWarning,
     )

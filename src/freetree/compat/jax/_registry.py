@@ -12,7 +12,9 @@ from freetree import FlattenedIndexKey
 from freetree._dialect import (
     CLASS_KINDS,
     DICT_KINDS,
+    JAX,
     DialectRegistry,
+    LeafUntil,
     Node,
     NodeKind,
     WalkRules,
@@ -237,8 +239,12 @@ class PyTreeRegistry(DialectRegistry):
         if self._non_classes.setdefault(id(value), claim) is not claim:
             raise _duplicate(value)
 
-    def _watcher(self, cls: type) -> Callable[[Any], None] | None:
-        return _builtin_nodes.warn_of_iterator if issubclass(cls, _builtin_nodes.ITERATORS) else super()._watcher(cls)
+    def _meet(self, cls: type) -> Registration | LeafUntil | None:
+        found = super()._meet(cls)
+        if isinstance(found, Registration) or not issubclass(cls, _builtin_nodes.ITERATORS):
+            return found
+        _builtin_nodes.warn_of_iterator(cls)
+        return LeafUntil()
 
     def _resolve_tuple(self, cls: type) -> Registration | None:
         return registrations.as_namedtuple(cls, derived=True) if self._namedtuples and hasattr(cls, "_fields") else None
@@ -256,10 +262,9 @@ class PyTreeRegistry(DialectRegistry):
 
 
 # Only the default registry is expected to know what JAX and freetree know.
-_DEFAULT = _OPTIONS._replace(
-    builtins=(NoneType, tuple, list, OrderedDict, *_DICTS), peers=("jax",), spelling="freetree.compat.jax.registry"
-)
-registry = new_registry(PyTreeRegistry, _DEFAULT, name="freetree.compat.jax")._prepare(namedtuples=True)
+_DEFAULT = _OPTIONS._replace(builtins=(NoneType, tuple, list, OrderedDict, *_DICTS))
+registry = new_registry(PyTreeRegistry, _DEFAULT, name="freetree.compat.jax", library=JAX.resolve)
+registry._prepare(namedtuples=True)
 vars(registry).update(__module__="freetree.compat.jax", __name__="registry")
 registry.register_node(
     defaultdict,

@@ -19,6 +19,7 @@ from freetree._dialect import (
     unlock_after_fork,
 )
 from freetree.compat.optree import _nodes
+from freetree.compat.optree._installed import resolve_with_optree
 from freetree.compat.optree._kinds import PyTreeKind
 from freetree.compat.optree._treespec import PyTreeSpec
 from freetree.compat.optree.utils import total_order_sorted
@@ -83,15 +84,14 @@ class View(DialectRegistry):
         return registrations.as_namedtuple(cls, derived=True) if registrations.is_namedtuple_class(cls) else None
 
 
-def _new_view(parent: View | None, namespace: str, choice: _Choice) -> View:
+def _new_view(parent: View | None, namespace: str, choice: _Choice, library: Any = None) -> View:
     options = WalkRules(
         PyTreeSpec,
         none_is_leaf=choice.none_is_leaf,
         dict_order="insertion" if choice.in_order else "sorted",
         max_depth=MAX_RECURSION_DEPTH,
-        spelling="freetree.compat.optree.registry_for()",
     )
-    made = new_registry(View, options, parent=parent)
+    made = new_registry(View, options, parent=parent, library=library)
     made.namespace, made.none_is_leaf, made.in_order, made.named = namespace, *choice
     made._custom = {}
     unlock_after_fork(made, "_custom")
@@ -108,9 +108,11 @@ class _Block:
 class Namespace:
     """One set of registered types. It sees the global namespace's too."""
 
+    types: View
+
     def __init__(self, name: str, parent: View | None) -> None:
         self.name = name
-        self.types = _new_view(parent, name, _Choice())
+        self.types = _new_view(parent, name, _Choice(), lambda cls: resolve_with_optree(self.types, name, cls))
         self.views = {_Choice(): self.types}
         self.keeping_none = self.view(_Choice(none_is_leaf=True))
         self.blocks: list[_Block] = []

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar, cast, overload
 from freetree._dialect import Node, close_level, open_level, registrations, show, show_class, warn_user
 from freetree.compat.optree import _namespaces, _nodes
 from freetree.compat.optree._entries import BUILTIN_ENTRIES, DictMetaData, PyTreeNodeRegistryEntry
-from freetree.compat.optree._keys import flatten_with_keys
+from freetree.compat.optree._installed import registration_of
 from freetree.compat.optree._kinds import is_namedtuple_class, is_structseq_class
 from freetree.compat.optree._namespaces import GLOBAL_NAMESPACE, View, dict_insertion_ordered
 from freetree.compat.optree.accessors import AutoEntry, PyTreeEntry
@@ -56,7 +56,8 @@ def get(cls: Any = None, /, *, namespace: str = "") -> Any:
     view = _namespaces.view("" if namespace is GLOBAL_NAMESPACE else namespace, False)
     builtin = BUILTIN_ENTRIES[view.in_order]
     if cls is None:
-        return builtin | {cls: _entry(view, found) for cls, found in view.snapshot().items()}
+        own = view.snapshot()
+        return builtin | {cls: _entry(view, found) for cls, found in (own | view._borrowed() | own).items()}
     if cls is namedtuple or _is_builtin(cls):
         return builtin[cls]
     registrations.check_class(cls)
@@ -119,8 +120,7 @@ def register_pytree_node(
     entry: PyTreeNodeRegistryEntry[Any] = PyTreeNodeRegistryEntry(
         cls, flatten_func, unflatten_func, path_entry_type=path_entry_type, namespace=home.name
     )
-    functions = flatten_func, unflatten_func, flatten_with_keys(cls, flatten_func, path_entry_type)
-    home.add(registrations.by_functions(cls, *functions, owner=entry, entries=True, bad_result=RuntimeError))
+    home.add(registration_of(entry))
     return cls
 
 

@@ -1,7 +1,6 @@
 """The dialect's kind of registry, and the translation between the engine's nodes and torch's node types."""
 
 from collections import OrderedDict, defaultdict, deque, namedtuple
-from functools import partial
 from typing import Any, Self
 
 from freetree import TreeDef
@@ -37,12 +36,10 @@ class TorchRegistry(DialectRegistry):
 
     @classmethod
     def _for(cls, spec_type: type[TreeDef]) -> Self:
-        # No peers to warn of: torch's nodes are nodes here, and JAX's are silently leaves in torch.
-        options = WalkRules(spec_type, _CLASSES, dict_order="insertion", spelling="freetree.compat.torch.registry")
-        self = new_registry(cls, options, name="freetree.compat.torch")
+        options = WalkRules(spec_type, _CLASSES, dict_order="insertion")
+        self = new_registry(cls, options, name="freetree.compat.torch", library=lambda c: resolve_with_torch(self, c))
         self._inert, self.__module__ = {}, "freetree.compat.torch"  # where pickles look for it
         follow_torch(self)
-        self.add_resolver(partial(resolve_with_torch, self))
         return self
 
     def __reduce__(self) -> str:
@@ -79,12 +76,13 @@ class TorchRegistry(DialectRegistry):
 
     def _types(self) -> list[Any]:
         builtins = [node.type for node in BUILTIN_NODES]
-        return list(dict.fromkeys([*builtins, *torch_types(), *self.snapshot(), *self._inert.copy()]))
+        registered = self.snapshot() | self._borrowed()
+        return list(dict.fromkeys([*builtins, *torch_types(), *registered, *self._inert.copy()]))
 
     def _types_by_name(self) -> dict[str | None, Any]:
         """The type that was last given each serialised name here."""
         builtin = {rule.name: rule.node.type for rule in BUILTIN_RULES.values()}
-        return builtin | {found.serialized_name: found.cls for found in self._own()}
+        return builtin | {found.serialized_name: found.cls for found in [*self._borrowed().values(), *self._own()]}
 
     def _context_of(self, node: Node) -> Context:
         if node.kind in DICT_KINDS:

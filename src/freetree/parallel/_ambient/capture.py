@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from freetree._core.unbridged import version_of, warn_user
+from freetree._base.imported import version_of
+from freetree._base.warnings import warn_user
 from freetree.parallel._ambient.settings import Setting, enter
 
 

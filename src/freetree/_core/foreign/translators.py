@@ -1,33 +1,21 @@
-"""JAX's and torch's registries, behind one interface that speaks freetree's conventions."""
+"""JAX's and torch's registrations in freetree's conventions, and the reverse.
+
+`registration(cls)` is how the library takes one of its nodes apart. `register` gives it one of ours, and raises
+ValueError if it has the class already.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
-from types import ModuleType
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from freetree._base.forks import unlock_after_fork
-from freetree._bridge._records import describe_shortcut, find_shortcut
+from freetree._core.foreign.shortcuts import describe_shortcut, find_shortcut
 from freetree._core.paths import key_value
-from freetree._core.registry import Flatten, FlattenWithKeys, Unflatten
-from freetree._core.unbridged import is_jax_node, is_torch_node, version_of
 from freetree._native import CUSTOM, DictKey, FlattenedIndexKey, GetAttrKey, Registration, SequenceKey
 
 Pairs: TypeAlias = Iterable[tuple[Any, Any]]
-
-
-class Library(Protocol):
-    name: str
-
-    def is_node(self, cls: type) -> bool: ...
-
-    def registration(self, cls: type) -> Registration:
-        """How the library takes a node's class apart."""
-
-    def register(
-        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
-    ) -> None:
-        """Raises ValueError if the library has the class already."""
+Function: TypeAlias = Callable[..., Any]
 
 
 class _Keys:
@@ -47,36 +35,14 @@ class _Keys:
         return key if make is None else make(key_value(key))
 
 
-def _with_keys_converted(convert: Callable[[Any], Any], keyed: FlattenWithKeys[Any], node: Any) -> tuple[Pairs, Any]:
+def _with_keys_converted(convert: Callable[[Any], Any], keyed: Function, node: Any) -> tuple[Pairs, Any]:
     pairs, aux = keyed(node)
     return [(convert(key), child) for key, child in pairs], aux
 
 
-def _import(library: str, module: str, oldest: tuple[int, int]) -> ModuleType:
-    try:
-        import_module(library)  # waits for another thread's import of it, which importing a submodule does not
-    except ModuleNotFoundError as error:
-        if error.name != library:
-            raise
-        raise ModuleNotFoundError(
-            f'bridge("{library}") needs {library}, which is not installed; run: pip install {library}', name=library
-        ) from None
-    if () < (found := version_of(library)) < oldest:
-        wanted = ".".join(map(str, oldest))
-        raise ImportError(
-            f'bridge("{library}") needs {library} {wanted} or later, but {".".join(map(str, found))} is installed; '
-            f"run: pip install '{library}>={wanted}'",
-            name=library,
-        )
-    return import_module(module)
-
-
 class Jax:
-    name = "jax"
-    is_node = staticmethod(is_jax_node)
-
     def __init__(self) -> None:
-        self._util = util = _import("jax", "jax.tree_util", (0, 8))
+        self._util = util = import_module("jax.tree_util")
         self._leaf = util.tree_structure(0)
         self._registrations: dict[int, Registration] = {}
         unlock_after_fork(self, "_registrations")
@@ -105,20 +71,16 @@ class Jax:
         shortcut = find_shortcut(self._util, cls)
         return Registration(cls, CUSTOM, registry.flatten_one_level, unflatten, keyed, **shortcut)
 
-    def register(
-        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
-    ) -> None:
+    def register(self, cls: type, flatten: Function, unflatten: Function, keyed: Function) -> None:
         self._util.register_pytree_node(
             cls, flatten, unflatten, partial(_with_keys_converted, self._keys.theirs, keyed)
         )
 
 
 class Torch:
-    name = "torch"
-    is_node = staticmethod(is_torch_node)
-
     def __init__(self) -> None:
-        self._pytree = pytree = _import("torch", "torch.utils._pytree", (2, 3))
+        self._pytree = pytree = import_module("torch.utils._pytree")
+        self._size = import_module("torch").Size
         self._keys = _Keys(
             (SequenceKey, pytree.SequenceKey, "idx"),
             (DictKey, pytree.MappingKey, "key"),
@@ -134,6 +96,8 @@ class Torch:
             return children, context
 
         def unflatten(context: Any, children: tuple[Any, ...]) -> Any:
+            if cls is self._size and all(type(child) is int for child in children):
+                return cls(children)  # torch's function gives a plain tuple, which can hold anything
             return node.unflatten_fn(list(children), context)
 
         def keyed(value: Any) -> tuple[Pairs, Any]:
@@ -143,12 +107,13 @@ class Torch:
 
         return Registration(cls, CUSTOM, flatten, unflatten, node.flatten_with_keys_fn and keyed, derived=True)
 
-    def register(
-        self, cls: type, flatten: Flatten[Any], unflatten: Unflatten[Any], keyed: FlattenWithKeys[Any]
-    ) -> None:
+    def register(self, cls: type, flatten: Function, unflatten: Function, keyed: Function) -> None:
         self._pytree.register_pytree_node(
             cls,
             flatten,
             lambda children, context: unflatten(context, tuple(children)),
             flatten_with_keys_fn=partial(_with_keys_converted, self._keys.theirs, keyed),
         )
+
+
+TRANSLATORS = {"jax": Jax, "torch": Torch}

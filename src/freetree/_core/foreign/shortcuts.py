@@ -11,9 +11,9 @@ import sys
 from typing import Any, NamedTuple, cast
 
 from freetree import _native
+from freetree._base.imported import version_of
 from freetree._core.rules.dataclasses import has_plain_init, init_only_stores
 from freetree._core.rules.fields import Guard, allocate, class_attribute, fields_registration
-from freetree._core.unbridged import version_of
 from freetree._native import Registration
 
 # The releases that are known to flatten and rebuild a record as described here: the first, and the next series.
