@@ -16,7 +16,6 @@ registry's `_find`, `_registration_of`, `_own`, `_version` and `_follow`.
 
 from freetree._base.errors import is_ordinary, show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
-from freetree._base.signals import reraise_from_handler
 from freetree._base.warnings import warn_user
 from freetree._core.foreign.libraries import JAX, LeafUntil, leaf_until
 from freetree._core.levels import close_level, open_level
@@ -80,7 +79,6 @@ __all__ = [
     "registrations",
     "registry_or_default",
     "render",
-    "reraise_from_handler",
     "show",
     "show_class",
     "show_path",

@@ -5,7 +5,7 @@ import pytest
 import torch
 from tensordict import TensorDict, tensorclass
 
-from freetree import Registry, bridge, default_registry, tree_ravel, tree_stack
+from freetree import Registry, tree_ravel, tree_stack
 from freetree.testing import assert_trees_equal
 
 
@@ -75,10 +75,9 @@ class Step:
 @pytest.mark.parametrize("axis", [0, -1])
 @pytest.mark.parametrize("make", [lambda **entries: TensorDict(entries, [2]), partial(Step, batch_size=[2])])
 def test_tensordicts_are_stacked_as_torch_stacks_them(make, axis):
-    bridge("torch", registry=(registry := Registry(default_registry)))
     samples = [make(x=torch.full((2, 3), n), note=f"step {n}") for n in range(4)]
     expected = torch.stack(samples, axis)
-    for options in {}, {"registry": registry}:
+    for options in {}, {"registry": Registry()}:  # as nodes, and as leaves
         batch = tree_stack([{"state": sample, "reward": 1.0} for sample in samples], axis=axis, **options)["state"]
         assert (type(batch), batch.batch_size) == (type(expected), expected.batch_size)
         assert torch.equal(batch.get("x"), expected.get("x"))
