@@ -120,7 +120,7 @@ def test_a_class_that_torch_refuses_is_registered_here_with_a_warning(registry):
 
 def test_no_grad_reaches_every_thread():
     meeting = threading.Barrier(3)
-    tree = [torch.ones(1, requires_grad=True)] * 3
+    tree = [torch.ones(1, requires_grad=True) for _ in range(3)]
 
     def is_recorded(x):
         meeting.wait(60)
