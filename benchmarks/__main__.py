@@ -22,6 +22,7 @@ SECTIONS = [
     "checkpoints",
     "large_checkpoints",
     "toolkit",
+    "races",
     "bridge",
     "jax_dialect",
     "optree_dialect",

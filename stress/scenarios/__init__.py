@@ -16,6 +16,7 @@ SCENARIOS = {
         "sharing": ["shared-memory"],
         "formats": ["classes", "loaders"],
         "checkpoints": ["checkpoints", "shards", "saving-maps"],
+        "steering": ["steering"],
         "processes": ["fork", "daemons"],
     }.items()
     for name in names

@@ -112,3 +112,38 @@ async def async_generator():
 def test_a_function_whose_body_would_never_run_is_refused(fn):
     with pytest.raises(TypeError, match="does not run its body"):
         hammer(fn, seconds=0)
+
+
+def test_with_setup_each_thread_calls_once_in_each_round_and_then_check_runs():
+    rounds = []
+
+    def fn(state):
+        state.append(threading.current_thread().name)
+
+    calls = hammer(fn, threads=3, seconds=0.05, setup=list, check=lambda state: rounds.append(sorted(state)))
+    assert rounds == [["hammer-0", "hammer-1", "hammer-2"]] * (calls // 3) != []
+
+
+def test_a_failed_check_is_reported_with_its_seed():
+    with pytest.raises(BaseExceptionGroup, match="check failed, within 2 calls, with seed=7") as caught:
+        hammer(len, threads=2, setup=list, check=lambda _: pytest.fail("no"), seed=7)
+    assert caught.group_contains(pytest.fail.Exception)
+
+
+def test_a_failure_of_setup_is_raised_as_it_is():
+    with pytest.raises(ZeroDivisionError):
+        hammer(len, setup=lambda: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"check": len}, "needs setup="),
+        ({"setup": []}, "setup must be a function"),
+        ({"setup": list, "check": True}, "takes a function of the state as check"),
+        ({"setup": list, "check": coroutine}, "does not run its body"),
+    ],
+)
+def test_a_setup_or_check_that_cannot_run_is_refused(options, message):
+    with pytest.raises(TypeError, match=message):
+        hammer(len, **options)

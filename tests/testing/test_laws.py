@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import itertools
+import re
 import threading
 
 import numpy as np
@@ -183,3 +184,38 @@ def test_a_librarys_own_error_is_the_cause_of_a_broken_law(law, function):
     with pytest.raises(AssertionError, match=f'Box breaks the law "{law}"') as caught:
         check_node([Box(1, 2)], registry_with(**{function: refuse}))
     assert type(caught.value.__cause__) is Invalid
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_buffer_that_flatten_shares_breaks_the_law_of_many_threads(nested):
+    def through_buffer(box):
+        buffer[:] = box.a, box.b
+        children = buffer.copy()
+        buffer[:] = 1, 2
+        return children, box.label
+
+    buffer, box = [], Box(1, 2)
+    with pytest.raises(AssertionError) as caught:
+        check_node({"inside": [box]} if nested else box, registry_with(through_buffer), seed=1)
+    first, heading, *hand_overs, last = str(caught.value).splitlines()
+    assert first.startswith('Box breaks the law "many threads": beside other threads, thread-')
+    assert (heading, last) == ("The last hand-overs between threads:", "To play them again, pass seed=1.")
+    assert any(
+        re.fullmatch(r"  thread-\d paused at .*test_laws.py:\d+, in through_buffer: .*buffer.*", line)
+        for line in hand_overs
+    )
+
+
+def test_aux_data_and_keys_that_cross_between_threads_are_caught():
+    def through_scratch(label, children):
+        scratch[0] = label
+        return unflatten(scratch[0], children)
+
+    def keyed(box):
+        scratch[0] = box.label
+        return [(GetAttrKey(scratch[0]), box.a), (B, box.b)], box.label
+
+    scratch, example = [None], Box(Box(1, 2, "inner"), 3, "outer")
+    for functions, seen in ({"unflatten": through_scratch}, "TreeDef"), ({"keyed": keyed}, "the paths"):
+        with pytest.raises(AssertionError, match=f'"many threads": beside other threads, thread-. got {seen}'):
+            check_node(example, registry_with(**functions), seed=1)

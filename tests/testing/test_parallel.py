@@ -1,4 +1,5 @@
 import contextlib
+import contextvars
 import itertools
 import operator
 import sys
@@ -231,3 +232,49 @@ def test_it_cuts_small_arrays_where_the_executor_cuts_large_ones(layout, split):
     parallel_tree_map(count, *LAYOUTS[layout](50_000), split=split)
     with contextlib.nullcontext() if len(calls) > 1 else pytest.raises(ValueError, match="cuts none"):
         check_parallel(count, *LAYOUTS[layout](5), split=split, repeats=1)
+
+
+def test_the_first_calls_are_on_other_threads():
+    names = []
+    check_parallel(lambda _: names.append(threading.current_thread().name), list(range(4)), repeats=1)
+    assert sorted(names[:4]) == [f"worker-{n}" for n in range(4)]
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_f_itself_is_called_whatever_fuse_is(fuse):
+    arguments = []
+    check_parallel(lambda x: arguments.append(x) or x * 2, [np.ones(3), np.zeros(3)], repeats=3, fuse=fuse)
+    assert list(map(type, arguments)) == [np.ndarray] * 10
+
+
+def test_calls_that_the_executor_runs_in_order_are_no_race():
+    def through_scratch(x, scratch):
+        scratch[:] = x
+        return scratch.sum()
+
+    def through_globals(x, _):
+        return through_scratch(x, first)
+
+    first, second = np.zeros(4), np.zeros(4)
+    trees = list(range(8)), [first, first[:2], second, second[::-1]] * 2
+    check_parallel(through_scratch, *trees)
+    with pytest.raises(AssertionError, match="not thread-safe"):
+        check_parallel(through_globals, *trees, seed=1)
+
+
+def test_the_callers_context_variables_and_errstate_reach_f():
+    scale = contextvars.ContextVar("scale")
+    scale.set(2)
+    with np.errstate(divide="ignore"):
+        check_parallel(lambda x: scale.get() / np.float64(x), TREE, repeats=2)
+
+
+def test_a_combine_that_works_in_place_passes_and_one_with_a_race_does_not():
+    def add(a, b):
+        shared[0] = a
+        return shared[0] + b
+
+    shared, tree = [None], [np.arange(9) * n for n in range(1, 5)]
+    check_parallel(np.ndarray.tolist, tree, split="elements", combine=operator.iadd, repeats=3)
+    with pytest.raises(AssertionError, match="not thread-safe"):
+        check_parallel(lambda x: x.sum(), tree, split="elements", combine=add, seed=1)

@@ -18,12 +18,12 @@ _shared: dict[int, Pool] = {}
 unlock_after_fork(sys.modules[__name__], "_shared")
 
 
-def _threads_are_green() -> bool:
+def threads_are_green() -> bool:
     """Whether gevent or eventlet has put greenlets in the place of threads. A worker must be a real one."""
     return not isinstance(_thread.get_ident, BuiltinFunctionType)
 
 
-def _unpatched_thread_module() -> Any:
+def unpatched_thread_module() -> Any:
     from importlib.machinery import BuiltinImporter
     from importlib.util import module_from_spec
 
@@ -32,7 +32,7 @@ def _unpatched_thread_module() -> Any:
     return module
 
 
-_start_thread = (_unpatched_thread_module() if _threads_are_green() else _thread).start_new_thread
+_start_thread = (unpatched_thread_module() if threads_are_green() else _thread).start_new_thread
 
 
 def _launcher(workers: int, threads: set[threading.Thread]) -> Callable[..., object]:
@@ -68,7 +68,7 @@ def join_workers(threads: set[threading.Thread]) -> None:
 def _start_worker(threads: set[threading.Thread], workers: int, life: Callable[[], None]) -> None:
     # This runs on a bare thread of its own. There no Ctrl-C can cut Thread.start() in two, the caller does
     # not wait for it, and the worker has no context variables or warning filters to inherit.
-    if _threads_are_green():
+    if threads_are_green():
         return life()
     with suppress(Exception):
         thread = threading.Thread(target=life, name="freetree-worker", daemon=True)

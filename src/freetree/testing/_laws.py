@@ -9,9 +9,7 @@ from typing import Any
 
 from freetree import (
     Registry,
-    TreeDef,
     keystr,
-    tree_diff,
     tree_flatten,
     tree_flatten_with_path,
     tree_leaves,
@@ -19,30 +17,16 @@ from freetree import (
 )
 from freetree._core.rules.fields import attributes_of, is_disposable, slots_of
 from freetree._dialect import BUILTIN_CLASSES, is_ordinary, node_data, registry_or_default, show, show_class, show_path
+from freetree.testing._placeholders import first_change, placeholders
+from freetree.testing._steering.crew import Crew, choose_seed
+from freetree.testing._steering.rounds import tell
+from freetree.testing._steering.tactics import Ambush
+from freetree.testing._trips import THREADS, Trips, warm_trips
+from freetree.testing._workers import SPOILED
 
 
 class _Broken(Exception):
     """What a law saw."""
-
-
-class _Placeholder:
-    def __init__(self, index: int) -> None:
-        self._index = index
-
-    def __repr__(self) -> str:
-        return f"<placeholder {self._index}>"
-
-
-def _placeholders(treedef: TreeDef) -> list[_Placeholder]:
-    return [_Placeholder(index) for index in range(treedef.num_leaves)]
-
-
-def _first_change(a: Any, b: Any, registry: Registry) -> str | None:
-    """The first difference, passing over fresh objects that compare by identity, such as locks."""
-    for difference in tree_diff(a, b, registry=registry):
-        if difference.kind != "value" or type(difference.a).__eq__ is not object.__eq__:  # type: ignore[comparison-overlap]
-            return str(difference)
-    return None
 
 
 def _equal(a: Any, b: Any) -> bool:
@@ -84,7 +68,7 @@ def _is_stable(node: Any, registry: Registry) -> None:
     (leaves, treedef), (leaves_again, treedef_again) = (tree_flatten(node, registry=registry) for _ in range(2))
     if treedef != treedef_again:
         raise _Broken(f"flattening twice gave {show(treedef)} and then {show(treedef_again)}")
-    if change := _first_change(leaves, leaves_again, registry):
+    if change := first_change(leaves, leaves_again, registry):
         raise _Broken(f"flattening twice gave different leaves, at {change}")
 
 
@@ -95,7 +79,7 @@ def _round_trips(node: Any, registry: Registry) -> None:
         raise _Broken(f"it was rebuilt as {show_class(type(rebuilt))}")
     if rebuilt is node and leaves:
         raise _Broken("unflatten returned the original object, so a map would change its input or do nothing")
-    if change := _first_change(node, rebuilt, registry):
+    if change := first_change(node, rebuilt, registry):
         raise _Broken(f"the rebuilt object differs at {change}")
     if _equal(node, rebuilt):
         return
@@ -103,7 +87,7 @@ def _round_trips(node: Any, registry: Registry) -> None:
     for name, value in _state_of(node).items():
         if name not in kept:
             raise _Broken(f"the rebuilt object has lost its attribute {name!r}")
-        if _first_change(value, kept[name], registry):
+        if first_change(value, kept[name], registry):
             raise _Broken(f"its attribute {name!r} was {show(value)}, and came back as {show(kept[name])}")
     if _equal(rebuilt, treedef.unflatten(leaves)):  # so == does work for this class
         raise _Broken(f"the rebuilt {show(rebuilt)} is not equal to {show(node)}")
@@ -111,7 +95,7 @@ def _round_trips(node: Any, registry: Registry) -> None:
 
 def _accepts_placeholders(node: Any, registry: Registry) -> None:
     treedef = tree_structure(node, registry=registry)
-    given = _placeholders(treedef)
+    given = placeholders(treedef)
     found = tree_leaves(treedef.unflatten(given), registry=registry)
     if list(map(id, found)) != list(map(id, given)):
         raise _Broken(f"the leaves {show(given)} came back as {show(found)}")
@@ -119,7 +103,7 @@ def _accepts_placeholders(node: Any, registry: Registry) -> None:
 
 def _frees_leaves(node: Any, registry: Registry) -> None:
     treedef = tree_structure(node, registry=registry)
-    given = _placeholders(treedef)
+    given = placeholders(treedef)
     references = [weakref.ref(leaf) for leaf in given]
     kept = tree_structure(treedef.unflatten(given), registry=registry)
     del given
@@ -132,14 +116,14 @@ def _frees_leaves(node: Any, registry: Registry) -> None:
 
 def _structure_ignores_leaves(node: Any, registry: Registry) -> None:
     treedef = tree_structure(node, registry=registry)
-    other = tree_structure(treedef.unflatten(_placeholders(treedef)), registry=registry)
+    other = tree_structure(treedef.unflatten(placeholders(treedef)), registry=registry)
     if other != treedef:
         raise _Broken(f"with other leaves, {show(treedef)} became {show(other)}")
 
 
 def _keys_agree(node: Any, registry: Registry) -> None:
     treedef = tree_structure(node, registry=registry)
-    given = _placeholders(treedef)  # all different, so that a swap shows
+    given = placeholders(treedef)  # all different, so that a swap shows
     pairs, keyed_treedef = tree_flatten_with_path(treedef.unflatten(given), registry=registry)
     if keyed_treedef != treedef:
         raise _Broken(f"flatten gives {show(treedef)}, but flatten_with_keys gives {show(keyed_treedef)}")
@@ -180,6 +164,11 @@ _LAWS: list[tuple[str, Callable[[Any, Registry], None], str]] = [
 ]
 
 
+def _breach(nodes: list[Any], law: str, seen: str, remedy: str) -> str:
+    names = dict.fromkeys(show_class(type(node)) for node in nodes)
+    return f'{" or ".join(names)} breaks the law "{law}": {seen}. {remedy}'
+
+
 def _obeys(node: Any, registry: Registry) -> None:
     __tracebackhide__ = True
     for name, law, remedy in _LAWS:
@@ -190,7 +179,7 @@ def _obeys(node: Any, registry: Registry) -> None:
                 raise
             cause = None if isinstance(error, _Broken) else error
             seen = str(error) if cause is None else f"it raised {type(error).__name__}: {error}".rstrip(".")
-            raise AssertionError(f'{show_class(type(node))} breaks the law "{name}": {seen}. {remedy}') from cause
+            raise AssertionError(_breach([node], name, seen, remedy)) from cause
 
 
 def _nested_nodes(example: Any, registry: Registry) -> list[Any]:
@@ -209,10 +198,19 @@ def _nested_nodes(example: Any, registry: Registry) -> list[Any]:
     return [node for key, node in innermost.items() if key not in builtins and registry.is_node(type(node))]
 
 
-def check_node(example: Any, registry: Registry | None = None) -> None:
+def _hold_to_threads(suspects: list[Any], trips: Trips, seed: int) -> None:
+    __tracebackhide__ = True
+    if (fault := trips.fault()) is not None:
+        remedy = "Keep no buffer, cache or half-built table between calls of flatten and unflatten, or lock it."
+        message = _breach(suspects, "many threads", fault.seen, remedy)
+        raise AssertionError("\n".join([message, *fault.stacks, tell(fault.lead_up, seed)])) from fault.error
+
+
+def check_node(example: Any, registry: Registry | None = None, *, seed: int | None = None) -> None:
     """Check the registration of `example`'s class, and of the classes inside it.
 
-    AssertionError names the first law that is broken, and says how to mend it.
+    AssertionError names the first law that is broken, and says how to mend it. The last law is that of many threads,
+    whose failure shows the last hand-overs between them, and a `seed` that plays those again.
 
     >>> class Scaled:
     ...     def __init__(self, value, scale=1):
@@ -231,5 +229,23 @@ def check_node(example: Any, registry: Registry | None = None) -> None:
         raise AssertionError(
             f"{show_class(type(example))} is a leaf in {registry!r}; register it, or pass the registry that has it"
         )
-    for node in [*_nested_nodes(example, registry), example]:
-        _obeys(node, registry)
+    seed = choose_seed(seed)
+    with Crew(THREADS, "thread") as crew:
+        cold = Trips(crew, example, registry, ambush := Ambush(seed))  # before flatten has set anything up
+        if cold.deadlocked:
+            _hold_to_threads([example], cold, seed)
+        nodes = [*_nested_nodes(example, registry), example]
+        custom = [node for node in nodes if type(node) not in BUILTIN_CLASSES.values()]
+        try:
+            for node in nodes:
+                _obeys(node, registry)
+        except AssertionError as error:
+            if ambush.sprung:
+                if cold.ended_apart():
+                    _hold_to_threads(custom or [example], cold, seed)
+                error.add_note(f"{SPOILED.format('the class')}\n{tell(cold.lead_up, seed)}")
+            raise
+        for node in custom if cold.steps else []:
+            for trips in warm_trips(crew, node, registry, seed):
+                _hold_to_threads([node], trips, seed)
+        _hold_to_threads(custom or [example], cold, seed)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
-from itertools import islice, zip_longest
+from functools import reduce
+from itertools import zip_longest
 from typing import Any
 
 from freetree import Difference, Registry, tree_diff, tree_flatten_with_path, tree_map, tree_structure
@@ -27,6 +27,9 @@ class Job:
     def map(self, f: Callable[..., Any], *trees: Any) -> Any:
         return tree_map(f, *trees, is_leaf=self.is_leaf, registry=self.registry)
 
+    def diff(self, a: Any, b: Any) -> list[Difference]:
+        return tree_diff(a, b, rtol=self.rtol, atol=self.atol, registry=self.registry)
+
     def path_of(self, leaf: int) -> Any:
         return tree_flatten_with_path(self.trees[0], self.is_leaf, registry=self.registry)[0][leaf][0]
 
@@ -45,8 +48,8 @@ class Run:
     Attributes:
         leaves: The arguments of `f` at each leaf.
         blocks: Where each leaf's blocks lie; nowhere if it goes whole.
-        calls: The arguments of each call, whether for a leaf or a block.
-        results: What each call returned, for whoever makes them to fill in.
+        calls: For each call of `f`, the leaf's number and the block's.
+        results: For each leaf, those of its blocks. It has one if it went whole, or once they are combined.
     """
 
     def __init__(self, job: Job, cut: bool = True) -> None:
@@ -59,36 +62,45 @@ class Run:
             find_blocks(leaf, job.split, job.combine is not None, job.registry) if job.split and cut else []
             for leaf in self.leaves
         ]
-        self.calls = [
-            call
-            for leaf, blocks in zip(self.leaves, self.blocks, strict=True)
-            for call in (map(partial(_cut, leaf), blocks) if blocks else [leaf])
-        ]
-        self.results: list[Any] = [None] * len(self.calls)
+        self.results: list[list[Any]] = [[None] * (len(blocks) or 1) for blocks in self.blocks]
+        self.calls = [(leaf, block) for leaf, results in enumerate(self.results) for block in range(len(results))]
+        self._tickets = [list(range(len(results))) for results in self.results]  # the last block to end takes the 0
 
     def _take(self, *arguments: Any) -> Any:
         self.leaves.append(arguments)
         return arguments[0]
 
+    def batches(self, chains: list[list[int]]) -> list[list[tuple[int, int]]]:
+        """The calls, in lists that one thread must make in order. Each of the chains of leaves becomes one."""
+        heads = {leaf: chain[0] for chain in chains for leaf in chain}
+        found: dict[object, list[tuple[int, int]]] = {}
+        for call in self.calls:
+            found.setdefault(heads.get(call[0], call), []).append(call)
+        return list(found.values())
+
+    def call(self, f: Callable[..., Any], leaf: int, block: int) -> None:
+        arguments, blocks, results = self.leaves[leaf], self.blocks[leaf], self.results
+        results[leaf][block] = f(*(_cut(arguments, blocks[block]) if blocks else arguments))
+        if self._job.combine is not None and not self._tickets[leaf].pop():
+            results[leaf] = [reduce(self._job.combine, results[leaf])]
+
     def serially(self, f: Callable[..., Any]) -> "Run":
-        self.results = [f(*call) for call in self.calls]
+        for call in self.calls:
+            self.call(f, *call)
         return self
 
-    def per_leaf(self) -> list[list[Any]]:
-        """The results of each leaf's blocks. It has one if it went whole, or if they are combined."""
-        results, combine = iter(self.results), self._job.combine
-        grouped = [list(islice(results, len(blocks) or 1)) for blocks in self.blocks]
-        return grouped if combine is None else [[reduce(combine, group)] for group in grouped]
+    def first_to_differ(self, other: "Run") -> int | None:
+        """The first leaf whose results differ."""
+        found = self._job.diff(self.results, other.results)
+        return found[0].path[0].idx if found else None
 
-    def differences(self, ours: list[list[Any]], other: "Run") -> list[Difference]:
-        """Compare `ours`, which stands for `per_leaf`, with the other's; and then what both left in their copies.
+    def differences(self, other: "Run") -> list[Difference]:
+        """Compare the results, and then what the runs left in their copies.
 
         The leaves' first blocks are compared as one tree, then their second blocks, and so on. That gives the paths.
         """
-        job = self._job
-        diff = partial(tree_diff, rtol=job.rtol, atol=job.atol, registry=job.registry)
-        first, second = (map(self._treedef.unflatten, zip_longest(*results)) for results in (ours, other.per_leaf()))
+        first, second = (map(self._treedef.unflatten, zip_longest(*run.results)) for run in (self, other))
         for a, b in [*zip(first, second, strict=True), *zip(self._copies, other._copies, strict=True)]:
-            if found := diff(a, b):
+            if found := self._job.diff(a, b):
                 return found
         return []
