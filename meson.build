@@ -15,12 +15,19 @@ if host_machine.cpu_family() == 'x86_64'
     add_project_link_arguments(padding, language: 'c')
 endif
 
+# GCC for Windows does not align the stack for AVX, so there the engine's wider loops need an assembler that does without.
+if host_machine.system() == 'windows' and meson.get_compiler('c').has_argument('-Wa,-muse-unaligned-vector-move')
+    add_project_arguments('-Wa,-muse-unaligned-vector-move', '-DFT_UNALIGNED_MOVES', language: 'c')
+    add_project_link_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
+endif
+
 python = import('python').find_installation(pure: false)
 threads = dependency('threads')
+maths = meson.get_compiler('c').find_library('m', required: false)
 headers = include_directories('csrc')
 
 sources = []
-foreach floor : ['core', 'runtime', 'arrays', 'model', 'cache', 'walk', 'executor', 'api']
+foreach floor : ['core', 'kernel', 'runtime', 'arrays', 'fusion', 'model', 'cache', 'walk', 'executor', 'api']
     subdir('csrc' / floor)
 endforeach
 
@@ -28,7 +35,7 @@ python.extension_module(
     '_native',
     sources,
     include_directories: headers,
-    dependencies: threads,
+    dependencies: [threads, maths],
     install: true,
     subdir: 'freetree',
 )

@@ -49,6 +49,7 @@ nav:
       - Thread safety: thread-safety.md
       - Performance: performance.md
       - Platforms: platforms.md
+      - How fusion works: fusion.md
       - Architecture: architecture.md
 
 theme:

@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from benchmarks.timing import take_turns
 from docs.examples import quantize_checkpoint
 from freetree import parallel_tree_map, tree_leaves, tree_load, tree_map, tree_structure
 from freetree.parallel._sharing import find_order
@@ -42,15 +43,6 @@ class Row(NamedTuple):
 
 
 Timings = dict[str, list[float]]
-
-
-def take_turns(names: list[str], seconds: Callable[[str], float], rounds: int) -> Timings:
-    timings: Timings = {name: [] for name in names}
-    for _ in range(rounds):
-        names = [*names[1:], names[0]]
-        for name in names:
-            timings[name].append(seconds(name))
-    return timings
 
 
 def race(contestants: dict[str, Callable[[], Any]], rounds: int = 31, calls: int = 1) -> Timings:

@@ -54,6 +54,15 @@ def race(contenders: Mapping[str, Contender], supply: Supply, rounds: int = ROUN
     return race_all({None: (contenders, supply)}, rounds)[None]
 
 
+def take_turns(names: list[str], seconds: Callable[[str], float], rounds: int) -> dict[str, list[float]]:
+    timings: dict[str, list[float]] = {name: [] for name in names}
+    for _ in range(rounds):
+        names = [*names[1:], names[0]]
+        for name in names:
+            timings[name].append(seconds(name))
+    return timings
+
+
 def repeated(tree: Any) -> Supply:
     return lambda count: [tree] * count
 

@@ -115,6 +115,12 @@ def fail(leaf: Any) -> Any:
 LOOP: list[Any] = [LEAF]
 LOOP.append(Box([{KEY: LOOP}]))
 
+
+def fused(f: Callable[..., Any]) -> Case:
+    call = partial(freetree.parallel_tree_map, f, [np.ones((2, 3)), np.ones((2, 3), "float32")] * 2, workers=1)
+    return lambda: call() and call
+
+
 MATRIX = np.zeros((4, 20))
 SHARERS = [np.zeros(1), *MATRIX.T, *MATRIX, *MATRIX.T, LEAF, (MATRIX, MATRIX[1:])]
 
@@ -157,6 +163,8 @@ CASES: dict[str, Case] = {
     "parallel stream": parallel("as_completed"),
     "shared memory": cold(freetree.parallel_tree_map, same, SHARERS, workers=1, is_leaf=lambda x: type(x) is tuple),
     "shared budget": cold(freetree.parallel_tree_map, same, SHARERS[:-1], workers=1, weight=lambda leaf: 1),
+    "fused": fused(lambda x: (np.tanh(x - x.mean()), x.sum())),
+    "fused rows": fused(lambda x: x.max(-1)),
     "imap": streamed(),
     "imap budget": streamed(max_bytes=2, weight=lambda leaf: 1),
 }

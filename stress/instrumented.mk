@@ -35,10 +35,10 @@ CFLAGS_covered := -O0 --coverage -fprofile-update=atomic
 # These let starve.c reach the core's allocations, and fail a list of any size (see ft_list_new).
 STARVABLE := -Dmalloc\(n\)=PyMem_RawMalloc\(n\) -Dcalloc=PyMem_RawCalloc -DFT_LARGE_LIST=1
 
-build/core-%: $(wildcard csrc/core/* stress/core/*) stress/instrumented.mk
+build/core-%: $(wildcard csrc/core/* csrc/kernel/* stress/core/*) stress/instrumented.mk
 	mkdir -p build
 	$(CC) -std=gnu11 -Wall -Wextra -Werror $(CFLAGS_$*) -pthread -Icsrc $(filter %.c,$^) -o $@ \
-	    -Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc
+	    -lm -Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc
 
 $(VENV)/starve.so: stress/starve.c $(VENV)/.pip
 	$(CC) -std=gnu11 -Wall -Wextra -Werror -O1 -shared -fPIC $< -o $@ \

@@ -11,6 +11,9 @@
 #include "arrays/sharing.h"
 #include "cache/store.h"
 #include "executor/setup.h"
+#include "fusion/kernels.h"
+#include "fusion/layouts.h"
+#include "fusion/signatures.h"
 #include "model/keys.h"
 #include "runtime/fast_paths.h"
 
@@ -95,7 +98,9 @@ static int execute(PyObject *module)
                   ft_direct_setup(module) < 0 || ft_export_setup(module) < 0 || ft_job_setup(module) < 0 ||
                   ft_allocator_setup() < 0 || PyModule_AddFunctions(module, ft_join_functions) < 0 ||
                   PyModule_AddFunctions(module, ft_block_functions) < 0 ||
-                  PyModule_AddFunctions(module, ft_sharing_functions) < 0;
+                  PyModule_AddFunctions(module, ft_sharing_functions) < 0 || ft_kernels_setup(module) < 0 ||
+                  PyModule_AddFunctions(module, ft_layout_functions) < 0 ||
+                  PyModule_AddFunctions(module, ft_signature_functions) < 0;
     return failed ? -1 : 0;
 }
 

@@ -28,14 +28,17 @@ static inline Py_ssize_t ft_ndarray_size(const ft_ndarray *array)
 typedef struct {
     PyObject_HEAD
     PyTypeObject *scalar_type;
-    char letters[4];
+    char letters[4]; /* the third is the byte order */
     int number;
     uint64_t flags;
-    Py_ssize_t item_size;
+    Py_ssize_t item_size, alignment;
+    PyObject *metadata;
 } ft_dtype;
 
 enum { FT_ARRAY_C_ORDER = 1, FT_ARRAY_FORTRAN_ORDER = 2 }; /* an array's flags: it is contiguous in that order */
-enum { FT_ARRAY_OWNS_DATA = 4, FT_ARRAY_WRITABLE = 0x400 };
+enum { FT_ARRAY_OWNS_DATA = 4, FT_ARRAY_ALIGNED = 0x100, FT_ARRAY_WRITABLE = 0x400 };
+enum { FT_ARRAY_WARNS_ON_WRITE = INT32_MIN };
+enum { FT_NUMPY_MOST_AXES = 64 };
 enum { FT_DTYPE_HAS_REFERENCES = 1 }; /* to objects or to strings */
 
 /* PyDataMem_Handler, version 1: where arrays get their memory. */
@@ -53,6 +56,10 @@ typedef struct {
 enum {
     FT_NUMPY_ABI_VERSION = 0,
     FT_NUMPY_ARRAY_TYPE = 2,
+    FT_NUMPY_DTYPE_TYPE = 3,
+    FT_NUMPY_NEW_ARRAY = 94,
+    FT_NUMPY_NEW_LIKE = 277,
+    FT_NUMPY_SET_BASE = 282,
     FT_NUMPY_SET_HANDLER = 304,
     FT_NUMPY_GET_HANDLER = 305,
     FT_NUMPY_DEFAULT_HANDLER = 306,

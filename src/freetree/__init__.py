@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from freetree._toolkit.summary import tree_summary
     from freetree._toolkit.update import tree_prune, tree_update
     from freetree.classes import FrozenPyTree, PyTree, auto_pytree, field
-    from freetree.parallel import TreeExecutor, parallel_tree_map
+    from freetree.parallel import TreeExecutor, explain_map, parallel_tree_map
     from freetree.parallel._coroutines import async_tree_map
     from freetree.parallel._failures import LeafErrors
 else:
@@ -83,6 +83,7 @@ __all__ = [
     "auto_pytree",
     "bridge",
     "default_registry",
+    "explain_map",
     "field",
     "keystr",
     "parallel_tree_map",

@@ -11,6 +11,7 @@ HOMES = {
     "LeafErrors": "freetree.parallel._failures",
     "TreeExecutor": "freetree.parallel",
     "bridge": "freetree._bridge",
+    "explain_map": "freetree.parallel",
     "parallel_tree_map": "freetree.parallel",
     "Difference": "freetree._toolkit.diff",
     "tree_diff": "freetree._toolkit.diff",

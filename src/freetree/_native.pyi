@@ -413,3 +413,42 @@ def copy_block(numpy_api: object, place: object, block: object, /) -> bool: ...
 def job_stopped() -> bool: ...
 def any_instance(leaves: list[Any], cls: type, /) -> bool: ...
 def reraise(error: BaseException, /) -> NoReturn: ...
+
+KERNEL_TYPES: Final[str]  # these three are names with spaces between, in the order of their numbers
+KERNEL_OPERATIONS: Final[str]
+KERNEL_STEPS: Final[str]
+
+@final
+class Kernel:
+    def __new__(
+        cls, numpy_api: object, places: bytes, instructions: bytes, steps: bytes, loops: tuple[object, ...], /
+    ) -> Self: ...
+    def run(
+        self,
+        arrays: list[list[Any]],
+        constants: Any,
+        totals: Any,
+        call: int,
+        end: int,
+        start: int,
+        stop: int,
+        watched: int,
+        /,
+    ) -> tuple[int, int, int] | None: ...
+
+def instruction_sets() -> list[str]: ...
+def use_instruction_set(name: str, /) -> None: ...
+def group_calls(
+    numpy_api: object, columns: list[list[Any]], classes: tuple[type, ...], /
+) -> dict[bytes, tuple[list[int], list[int]]]: ...
+def empty_results(numpy_api: object, likes: list[Any], dtype: Any, extent: int, keep_axis: bool, /) -> list[Any]: ...
+def view_of_memory(
+    numpy_api: object,
+    cls: type,
+    dtype: Any,
+    owner: object,
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    /,
+) -> Any: ...

@@ -70,6 +70,7 @@ int main(void)
     drive_overlaps();
     drive_window();
     drive_pages();
-    puts("csrc/core: ok");
+    drive_kernel();
+    puts("csrc/core, csrc/kernel: ok");
     return 0;
 }

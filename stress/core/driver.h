@@ -1,4 +1,4 @@
-/* Drives csrc/core from plain pthreads, for ThreadSanitizer and for AddressSanitizer. */
+/* Drives csrc/core and csrc/kernel from plain pthreads, for ThreadSanitizer and for AddressSanitizer. */
 #ifndef STRESS_DRIVER_H
 #define STRESS_DRIVER_H
 
@@ -26,6 +26,7 @@ void drive_ranges(void);
 void drive_budget(void);
 void drive_stages(void);
 void drive_overlaps(void);
+void drive_kernel(void);
 void drive_pages(void);
 void drive_window(void);
 

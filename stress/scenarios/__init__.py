@@ -13,6 +13,7 @@ SCENARIOS = {
         "greenlets": ["greenlets"],
         "handlers": ["signals"],
         "arrays": ["blocks", "block-interrupts", "results"],
+        "fusion": ["fusion", "fusion-interrupts"],
         "sharing": ["shared-memory"],
         "formats": ["classes", "loaders"],
         "checkpoints": ["checkpoints", "shards", "saving-maps"],

@@ -125,7 +125,7 @@ def _streamed(executor: TreeExecutor, blocks: Blocks, random: Random) -> None:
 
 def _in_place(executor: TreeExecutor, blocks: Blocks, random: Random) -> None:
     array = np.zeros(3 * WIDTH + 1)
-    assert executor.map(operator.iadd, array, 1, split="elements") is array
+    assert executor.map(operator.iadd, array, 1, split="elements", fuse=False) is array
     assert array.min() == array.max() == 1
 
 

@@ -16,9 +16,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from freetree import LeafErrors, Registry, TreeExecutor, async_tree_map, default_registry, parallel_tree_map, tree_map
+from freetree import (
+    LeafErrors,
+    Registry,
+    TreeExecutor,
+    async_tree_map,
+    default_registry,
+    explain_map,
+    parallel_tree_map,
+    tree_map,
+)
 from freetree.parallel import _sharing
-from freetree.parallel._plan import Plan
 from freetree.parallel._sharing import find_order
 from tests.parallel.support import Gauge, meeting, wait_for, wait_until_stopped
 
@@ -268,11 +276,14 @@ def test_a_subtree_is_opened_once_and_may_refuse():
     assert len(opened) == 1
 
 
-def test_a_plan_says_which_leaf_a_row_waits_for():
+def test_explain_map_says_which_leaf_another_waits_for():
     w = np.ones(1 << 18)
-    plan = Plan(abs, ["text", w, w, np.ones(1), w[::2]], (), where=np.ndarray, dedupe=True, split="elements")
-    rows = range(len(plan.stages))
-    assert {plan.leaves_of(row)[0]: plan.awaited_leaf(row) for row in rows} == {1: None, 3: None, 4: 1}
+    tree = ["text", w, w, np.ones(1), w[::2]]
+    records = explain_map(print, tree, where=np.ndarray, dedupe=True, split="elements")
+    assert [record.reason.partition("; ")[2] for record in records] == [
+        *[""] * 4,
+        "it waits for [1], which shares its memory",
+    ]
 
 
 def test_looking_for_shared_memory_keeps_no_array(no_collector):

@@ -18,8 +18,8 @@ from freetree.parallel._split import blocks as _blocks
 from freetree.parallel._split import cuts as _split
 from tests.parallel.support import meeting, run_script, wait_until_stopped
 
-by_elements = partial(parallel_tree_map, split="elements", workers=3)
-by_rows = partial(parallel_tree_map, split="rows", workers=3)
+by_elements = partial(parallel_tree_map, split="elements", fuse=False, workers=3)
+by_rows = partial(parallel_tree_map, split="rows", fuse=False, workers=3)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -137,7 +137,7 @@ def test_rows_give_what_tree_map_gives(pair, f):
 def test_blocks_are_views_that_cover_each_element_once(shape, layout, split):
     array = LAYOUTS[layout](numbers(*shape))
     expected = array + 1
-    assert parallel_tree_map(operator.iadd, array, 1, split=split, workers=3) is array
+    assert parallel_tree_map(operator.iadd, array, 1, split=split, fuse=False, workers=3) is array
     assert np.array_equal(array, expected)
 
 
@@ -250,7 +250,7 @@ SQUARE = numbers(10, 10)
     ],
 )
 def test_what_cannot_safely_be_cut_goes_whole(split, arguments):
-    (seen,) = blocks_seen(*arguments, split=split)
+    (seen,) = blocks_seen(*arguments, split=split, fuse=False)
     assert all(map(operator.is_, seen, arguments))
 
 
@@ -280,13 +280,13 @@ def test_a_list_that_broadcasts_along_a_cut_axis_gives_what_tree_map_gives(array
 
 
 def test_a_list_for_the_rows_goes_whole_and_other_lists_do_not():
-    assert len(blocks_seen(numbers(20, 3), [1] * 20, split="rows")) == 1
+    assert len(blocks_seen(numbers(20, 3), [1] * 20, split="rows", fuse=False)) == 1
     for sequence in [1, 2, 3], (0.9, 0.99), [], range(2**70):
         assert len(blocks_seen(numbers(20, 3), sequence)) == 10
 
 
 def test_rows_need_only_the_same_length():
-    seen = blocks_seen(numbers(9, 2), numbers(9, 1, 4), split="rows")
+    seen = blocks_seen(numbers(9, 2), numbers(9, 1, 4), split="rows", fuse=False)
     assert [(a.shape, b.shape) for a, b in seen] == [((2, 2), (2, 1, 4))] * 4 + [((1, 2), (1, 1, 4))]
 
 
@@ -312,7 +312,7 @@ def test_one_leaf_is_shared_between_threads():
 )
 def test_a_result_that_does_not_fit_is_an_error_with_the_path(split, f, returned):
     with pytest.raises(ValueError, match=r"^f is not what") as caught:
-        parallel_tree_map(f, {"w": numbers(10, 4)}, split=split, workers=1)
+        parallel_tree_map(f, {"w": numbers(10, 4)}, split=split, fuse=False, workers=1)
     assert str(caught.value).startswith(f"f is not what split={split!r} promised: at ['w'] it returned {returned}")
 
 
@@ -336,7 +336,7 @@ def test_a_backend_is_refused():
         TreeExecutor(backend=pool) as executor,
         pytest.raises(ValueError, match="twice"),
     ):
-        executor.map(abs, [1], split="rows")
+        executor.map(abs, [1], split="rows", fuse=False)
 
 
 def test_split_does_not_import_numpy():
@@ -346,7 +346,9 @@ def test_split_does_not_import_numpy():
 @given(shapes, st.sampled_from(["elements", "rows"]))
 def test_combine_groups_the_blocks_in_order_whatever_the_workers_and_the_layout(shape, split):
     array = numbers(*shape)
-    grouped = partial(parallel_tree_map, lambda x: x.ravel().tolist(), split=split, combine=lambda a, b: (a, b))
+    grouped = partial(
+        parallel_tree_map, lambda x: x.ravel().tolist(), split=split, fuse=False, combine=lambda a, b: (a, b)
+    )
     expected = grouped(array, workers=1)
     assert tree_flatten(expected)[0] == array.ravel().tolist()
     assert grouped(array, workers=4) == grouped(LAYOUTS["Fortran"](array), workers=2) == expected
@@ -378,9 +380,9 @@ def refuse_negatives(x):
 
 def test_every_map_takes_split(executor):
     expected, job = tree_map(np.negative, TREE), (np.negative, TREE)
-    assert_same(executor.submit(*job, split="elements").result(), expected)
-    assert_same(asyncio.run(executor.map_async(*job, split="elements")), expected)
-    arrived = list(executor.as_completed(*job, split="elements"))
+    assert_same(executor.submit(*job, split="elements", fuse=False).result(), expected)
+    assert_same(asyncio.run(executor.map_async(*job, split="elements", fuse=False)), expected)
+    arrived = list(executor.as_completed(*job, split="elements", fuse=False))
     assert len(arrived) == len(TREE)
     assert_same({path[0].key: result for path, result in arrived}, expected)
 
@@ -427,7 +429,7 @@ def test_a_stop_takes_effect_within_a_block(executor):
         started.set()
         wait_until_stopped()
 
-    future = executor.submit(stay, numbers(2000), split="elements")
+    future = executor.submit(stay, numbers(2000), split="elements", fuse=False)
     started.wait()
     future.cancel()
     executor.close()
@@ -449,7 +451,7 @@ def test_a_timeout_gives_no_half_filled_leaf():
 
 def test_a_stream_keeps_no_result_that_it_has_yielded(no_collector):
     with TreeExecutor(1) as executor:
-        stream = executor.as_completed(np.negative, [numbers(50), numbers(50)], split="elements")
+        stream = executor.as_completed(np.negative, [numbers(50), numbers(50)], split="elements", fuse=False)
         first = weakref.ref(next(stream)[1])
         assert first() is None
         stream.close()

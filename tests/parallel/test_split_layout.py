@@ -40,7 +40,7 @@ FUNCTIONS += [lambda x: x.copy(), lambda x: x.copy("F"), lambda x: x.astype("f4"
 @pytest.mark.parametrize("f", FUNCTIONS)
 def test_a_result_has_the_strides_that_f_gives_the_whole_array(small_blocks, f, shape, split):
     for array, twin in zip(layouts(shape), layouts(shape), strict=True):
-        result, expected = parallel_tree_map(f, array, split=split, workers=1), f(twin)
+        result, expected = parallel_tree_map(f, array, split=split, fuse=False, workers=1), f(twin)
         assert strides(result) == strides(expected), array.strides
         assert result.tolist() == expected.tolist()
         assert array.tolist() == twin.tolist()
@@ -49,7 +49,7 @@ def test_a_result_has_the_strides_that_f_gives_the_whole_array(small_blocks, f, 
 
 def test_a_transposed_array_of_the_real_size_can_be_made_contiguous():
     array = np.arange(4 << 20, dtype="f4").reshape(4, 1024, 1024).transpose(0, 2, 1)
-    result = parallel_tree_map(np.ascontiguousarray, array, split="elements")
+    result = parallel_tree_map(np.ascontiguousarray, array, split="elements", fuse=False)
     assert result.flags.c_contiguous
     assert np.array_equal(result, array)
 
@@ -61,7 +61,7 @@ def test_f_may_refuse_the_values_that_it_has_written(small_blocks):
         return x
 
     array = np.ones((50, 2), order="F")
-    assert parallel_tree_map(lower, array, split="elements") is array
+    assert parallel_tree_map(lower, array, split="elements", fuse=False) is array
     assert not array.any()
 
 
@@ -69,7 +69,7 @@ def test_f_may_refuse_the_values_that_it_has_written(small_blocks):
 @pytest.mark.parametrize("mask", [lambda x: np.ma.nomask, lambda x: x == np.ones((), x.dtype)])
 def test_any_dtype_can_be_masked(small_blocks, dtype, mask):
     array = (np.arange(99) // 15).astype(dtype)
-    result = parallel_tree_map(lambda x: np.ma.array(x, mask=mask(x)), array, split="elements", workers=3)
+    result = parallel_tree_map(lambda x: np.ma.array(x, mask=mask(x)), array, split="elements", fuse=False, workers=3)
     expected = np.ma.array(array, mask=mask(array))
     assert (type(result), result.dtype) == (type(expected), expected.dtype)
     assert result.data.tobytes() == array.tobytes()

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from freetree import parallel_tree_map
+from freetree._arrays import result_memory as _memory
 from freetree.parallel._split import blocks as _blocks
 from freetree.parallel._split import cuts as _split
-from freetree.parallel._split import memory as _memory
 from freetree.parallel._split import outputs as _joining
 from freetree.parallel._split.blocks import BLOCK_BYTES
 
@@ -21,7 +21,9 @@ handler_of = np._core.multiarray.get_handler_name
 
 def in_a_block(function):
     """What `function` returns when it is called for a block."""
-    return parallel_tree_map(lambda _: function(), np.zeros(2 * BLOCK), split="elements", combine=lambda a, _: a)
+    return parallel_tree_map(
+        lambda _: function(), np.zeros(2 * BLOCK), split="elements", fuse=False, combine=lambda a, _: a
+    )
 
 
 def memory_beyond_the_result(f, array, **options):
@@ -51,7 +53,10 @@ def memory_beyond_the_result(f, array, **options):
 )
 def test_memory_beyond_the_result_is_a_few_blocks_for_each_worker(f, split, combine, blocks, workers):
     array = np.ones((blocks * BLOCK // 512, 512))
-    assert memory_beyond_the_result(f, array, split=split, combine=combine, workers=workers) < 5 * workers * BLOCK_BYTES
+    assert (
+        memory_beyond_the_result(f, array, split=split, fuse=False, combine=combine, workers=workers)
+        < 5 * workers * BLOCK_BYTES
+    )
 
 
 def test_few_values_wait_to_be_combined():
@@ -63,7 +68,7 @@ def test_few_values_wait_to_be_combined():
 
 def test_the_same_map_without_split_needs_a_whole_array_more():
     array = np.ones(32 * BLOCK)
-    assert memory_beyond_the_result(lambda x: (x + 1) * (x + 2), array) >= array.nbytes
+    assert memory_beyond_the_result(lambda x: (x + 1) * (x + 2), array, fuse=False) >= array.nbytes
 
 
 def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
@@ -74,7 +79,7 @@ def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
     assert not any(array.any() for array in made[5:])
     assert handler_of() == "default_allocator"
     tree = [np.zeros(2 * BLOCK), np.zeros(1)]
-    _, whole = parallel_tree_map(np.negative, tree, split="elements", workers=1)
+    _, whole = parallel_tree_map(np.negative, tree, split="elements", fuse=False, workers=1)
     assert handler_of(whole) == "default_allocator"
 
 
@@ -115,7 +120,9 @@ def test_split_works_without_a_known_numpy_api(monkeypatch, api):
     for module in _blocks, _joining, _memory, _split:
         monkeypatch.setattr(module, "NUMPY_API", api)
     assert in_a_block(handler_of) == "default_allocator"
-    sizes = parallel_tree_map(lambda x: [np.size(x)], [1, np.zeros(2 * BLOCK)], split="elements", combine=operator.add)
+    sizes = parallel_tree_map(
+        lambda x: [np.size(x)], [1, np.zeros(2 * BLOCK)], split="elements", fuse=False, combine=operator.add
+    )
     assert sizes == [[1], [BLOCK, BLOCK]]
-    result = parallel_tree_map(np.negative, np.ones(2 * BLOCK), split="elements")
+    result = parallel_tree_map(np.negative, np.ones(2 * BLOCK), split="elements", fuse=False)
     assert (handler_of(result), result.sum()) == ("default_allocator", -2 * BLOCK)

@@ -18,7 +18,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, results h
 
 def negated(size):
     """Made on this thread, since an array that a worker made may be left for that worker to free."""
-    return parallel_tree_map(np.negative, np.broadcast_to(1.0, size // 8), split="elements", workers=1)
+    return parallel_tree_map(np.negative, np.broadcast_to(1.0, size // 8), split="elements", fuse=False, workers=1)
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def test_a_result_is_whole_in_pages_that_another_had(split, dtype, order):
     for shift in 0, 1:
         array = ((np.arange(601 * 1001) + shift) % 7).reshape(601, 1001).astype(dtype, order=order)
         assert array.size > BLOCK_BYTES // 4
-        result = parallel_tree_map(np.copy, array, split=split, workers=1)
+        result = parallel_tree_map(np.copy, array, split=split, fuse=False, workers=1)
         assert (result.dtype, result.strides, result.base) == (array.dtype, array.strides, None)
         assert np.array_equal(result, array)
         del result
@@ -42,7 +42,7 @@ def test_a_result_is_whole_in_pages_that_another_had(split, dtype, order):
 
 def test_blocks_that_are_laid_out_otherwise_than_the_result_are_copied_by_element():
     array = np.arange(1024 * 512.0).reshape(1024, 512)
-    result = parallel_tree_map(lambda x: x.copy("F" if x[0, 0] else "C"), array, split="rows", workers=1)
+    result = parallel_tree_map(lambda x: x.copy("F" if x[0, 0] else "C"), array, split="rows", fuse=False, workers=1)
     assert np.array_equal(result, array)
 
 
@@ -84,7 +84,7 @@ def test_spare_pages_are_reclaimable_and_go_back_by_themselves_also_after_a_fork
                 return next(int(line.split()[1]) >> 10 for line in file if line.startswith("LazyFree"))
 
         def leave_a_spare():
-            parallel_tree_map(np.negative, np.broadcast_to(1.0, 1 << 23), split="elements", workers=1)
+            parallel_tree_map(np.negative, np.broadcast_to(1.0, 1 << 23), split="elements", fuse=False, workers=1)
             assert reclaimable() > 32
 
         threads = len(os.listdir("/proc/self/task"))
@@ -105,7 +105,7 @@ def test_numpys_switch_for_huge_pages_leaves_results_to_numpy(monkeypatch):
     script = """
         import numpy as np
         from freetree._native import drop_spare_memory
-        total = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", workers=1).sum()
+        total = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", fuse=False, workers=1).sum()
         print(total, drop_spare_memory())
     """
     assert run_script(script) == "-1048576.0 0"
@@ -118,7 +118,7 @@ def test_no_spare_is_kept_where_it_would_count_against_a_limit(limit):
         import resource
         import numpy as np
         from freetree._native import drop_spare_memory
-        result = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", workers=1)
+        result = parallel_tree_map(np.negative, np.ones(1 << 20), split="elements", fuse=False, workers=1)
         resource.setrlimit(resource.{limit}, (1 << 60, resource.RLIM_INFINITY))
         del result
         print(drop_spare_memory())

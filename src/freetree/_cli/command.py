@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from freetree._base.errors import clip
-from freetree._toolkit.text import inert
+from freetree._base.text import inert
 
 _EXAMPLES = {
     "show": """\

@@ -12,6 +12,7 @@ from freetree import parallel_tree_map
 from freetree._arrays.elements import Error, Tolerance, compare_elements, count_unequal, largest_errors
 from freetree._arrays.equality import compare_leaves
 from freetree._arrays.numpy_arrays import NUMPY
+from freetree._base.text import inert
 from freetree._checkpoints import statics
 from freetree._checkpoints.checkpoint import Checkpoint, Stored
 from freetree._checkpoints.dtypes import as_bits, bits_of, has_code, name_of
@@ -19,7 +20,7 @@ from freetree._checkpoints.reader import Tensor
 from freetree._cli.shared import naturally, open_checkpoint, progress_bar
 from freetree._cli.show import value_of
 from freetree._toolkit.difference import explain
-from freetree._toolkit.text import describe, inert
+from freetree._toolkit.text import describe
 
 _BLOCK = 2**19  # bytes, whose temporaries may be several times as large
 _TASK = 32 * _BLOCK

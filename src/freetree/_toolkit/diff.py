@@ -9,6 +9,7 @@ from freetree._arrays.elements import Tolerance
 from freetree._arrays.equality import compare_leaves, unequal_entries
 from freetree._arrays.glance import suspects
 from freetree._base.errors import is_ordinary, show, show_class, show_path
+from freetree._base.text import inert
 from freetree._core.mismatch import uncomparable_error
 from freetree._core.paths import KeyPath, key_value
 from freetree._core.records import DICT_KINDS, Record
@@ -19,7 +20,6 @@ from freetree._hole import HOLE
 from freetree._mappings import Shape
 from freetree._toolkit.difference import DifferenceKind, explain
 from freetree._toolkit.outline import Outline, Trail, path_of
-from freetree._toolkit.text import inert
 
 _ABSENT = -1
 _SEQUENCE_KINDS = frozenset({_native.TUPLE, _native.LIST, _native.DEQUE})

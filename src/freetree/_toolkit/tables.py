@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from freetree._base.errors import clip
-from freetree._toolkit.text import inert
+from freetree._base.text import inert, show_size
 
 _HEADINGS = "path", "type", "contents", "elements", "size"
 _NUMBERS_FROM = 3  # the columns from here on are aligned to the right
@@ -36,19 +36,10 @@ class Row(NamedTuple):
     nbytes: int | None
 
 
-def _size(nbytes: int) -> str:
-    amount = float(nbytes)
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
-        if round(amount, 1) < 1024 or unit == "PiB":
-            break
-        amount /= 1024
-    return f"{nbytes} B" if unit == "B" else f"{amount:,.1f} {unit}"
-
-
 def _cells(row: Row) -> tuple[str, ...]:
     texts = [clip(inert(text), most) for text, most in ((row.label, 80), (row.kind, 40), (row.contents, 40))]
     elements = "" if row.elements is None else f"{row.elements:,}"
-    return *texts, elements, "" if row.nbytes is None else _size(row.nbytes)
+    return *texts, elements, "" if row.nbytes is None else show_size(row.nbytes)
 
 
 def _width(text: str) -> int:

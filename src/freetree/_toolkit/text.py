@@ -4,11 +4,6 @@ from freetree._arrays.facts import dtype_name, is_array
 from freetree._base.errors import clip, show
 
 
-def inert(text: str) -> str:
-    """`text` on one line, with whatever a terminal would act on or hide written as an escape."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def describe(value: object) -> str:
     """A short repr, in which an array is its dtype and shape."""
     shape = getattr(value, "shape", ()) if is_array(value) else ()

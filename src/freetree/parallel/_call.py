@@ -40,7 +40,8 @@ class Call:
             raise ValueError(
                 "split cannot be used with a backend, since each result would be copied twice; leave out one of them"
             )
-        self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, **options)
+        local = settings if settings.backend is None else None
+        self.plan = plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, stream, local, **options)
         if plan.total <= 1:
             warn_of_iterator(tree, plan.treedef, 3)
         self.confined, context = capture(plan.columns, settings.context)

@@ -54,6 +54,36 @@ def parallel_tree_map(
     return Call(settings, f, tree, rest, options).run()
 
 
+def explain_map(
+    f: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    workers: int | None = None,
+    max_bytes: float | None = None,
+    weight: Callable[..., float] | None = None,
+    context: Hook | None = None,
+    **options: Unpack[Options],
+) -> _types.Explanation:
+    """Say how `parallel_tree_map` would run each leaf, without running any.
+
+    Returns a list of records, one for each leaf, which prints as a table. A record has the fields `path`, `way` and
+    `reason`. The way is "fused", "blocks", "whole", or "passed" for a leaf that `where` passes by. The reason names the
+    first obstacle to fusing the leaf, and any leaf that it must wait for.
+
+    >>> import numpy as np
+    >>> for record in explain_map(lambda x: 2 * x, {"w": np.ones(8), "step": 1}):
+    ...     print(record.path[0], record.way, record.reason)
+    ['step'] whole it has no array that the engine can read
+    ['w'] fused
+    """
+    workers = usable_cpus() if workers is None else check_workers(workers)
+    settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
+    allow_imports()
+    from freetree.parallel._explain import explain
+
+    return explain(settings, f, tree, rest, options)
+
+
 class TreeExecutor:
     """A pool of threads for maps and reductions over trees. Any number of threads may share one.
 
@@ -103,6 +133,8 @@ class TreeExecutor:
             split: "elements" or "rows" promises that each element, or each row, of `f`'s result depends only on
                 the same one of its arguments. Large NumPy arrays are then mapped in blocks.
             combine: With `split`, a function of two results that folds those of a leaf's blocks into one.
+            fuse: False calls `f` on every leaf. By default, one that is proved only to compute on its arrays is
+                compiled instead, and gives the same result sooner. `explain_map` tells which.
 
         >>> with TreeExecutor() as executor:
         ...     try:

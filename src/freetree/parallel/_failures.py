@@ -87,6 +87,8 @@ def explain(
     `values` has each row's result, exception or `UNFINISHED`, and `failed` the rows that raised, in ascending order.
     `error` is an exception of no row's, and `stop` is 0 or why the rows were stopped.
     """
+    if plan.rows is not None:  # A batch may have failed at a later leaf than the rows that follow it.
+        failed.sort(key=plan.rows.call_of)
     row = foremost({row: values[row] for row in failed}, error, plan.collect)
     if row is not None:
         failure: BaseException = values[row]

@@ -5,7 +5,7 @@ A plan runs nothing. Whoever has one calls `function` on each row of `columns`, 
 rows relate to leaves.
 
 Leaves become calls of `f`: one each, unless `where` passes some by or `dedupe` lets several share one.
-Calls become rows: one each, unless `split` cuts one into several.
+Calls become rows: one each, unless one is cut into several, or several small ones are fused in one.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING
 
 from freetree._core.trees import alignment
 from freetree._native import LAZY_PATHS, align
+from freetree.parallel._fusable import fusion_for
+from freetree.parallel._rows import Rows, Tally
 from freetree.parallel._settings import UNLIMITED, check_amount, check_errors, check_function
 from freetree.parallel._sharing import find_order
 
@@ -28,8 +30,9 @@ if TYPE_CHECKING:
     from freetree._base.errors import KeyPath
     from freetree._core.registry import Registry
     from freetree._core.selector import Selector
-    from freetree.parallel._settings import Progress
-    from freetree.parallel._split.cuts import Rows
+    from freetree.parallel._fused import Fusion
+    from freetree.parallel._rows import Batching, Cutting
+    from freetree.parallel._settings import Progress, Settings
 
 
 class Plan:
@@ -43,20 +46,22 @@ class Plan:
         total: How many calls of `f` there are, as progress counts them.
         progress, timeout, collect: The options that whoever runs the rows must honour.
 
-    `keep_paths` is for callers that will ask for many paths, one at a time.
+    `keep_paths` is for callers that will ask for many paths, one at a time. Calls are fused only if they run on this
+    process's threads, with the settings `local`; and if the plan is `thorough`, however little that gains.
     """
 
     __slots__ = (
-        "_order",
-        "_passed",
         "_paths",
-        "_rows",
         "_sharers",
         "_tree",
         "collect",
         "columns",
         "function",
+        "fusion",
+        "order",
+        "passed",
         "progress",
+        "rows",
         "stages",
         "timeout",
         "total",
@@ -72,6 +77,8 @@ class Plan:
         weight: Callable[..., float] | None = None,
         max_bytes: float = UNLIMITED,
         keep_paths: bool = False,
+        local: Settings | None = None,
+        thorough: bool = False,
         /,
         *,
         is_leaf: Callable[[Any], object] | None = None,
@@ -85,12 +92,15 @@ class Plan:
         dedupe: bool = False,
         split: str | None = None,
         combine: Callable[[Any, Any], Any] | None = None,
+        fuse: bool = True,
         **unknown: object,
     ) -> None:
         if unknown:
             raise TypeError(_describe_unknown(next(iter(unknown))))
         if errors != "raise":
             check_errors(errors)
+        if fuse is not True and fuse is not False:
+            raise TypeError(f"fuse must be True or False, not {type(fuse).__name__}")
         if progress is not False and progress is not True and progress is not None:
             check_function("progress", progress)
         if split is not None or combine is not None:
@@ -101,9 +111,9 @@ class Plan:
         self.collect = errors == "collect"
         self._tree = tree
         self._paths: Sequence[KeyPath] | None
-        self._passed: list[Any] | None = None  # all the leaves, if some of them pass through
+        self.passed: list[Any] | None = None  # all the leaves, if some of them pass through
         self._sharers: list[list[int]] | None = None  # the leaves of each call, unless each leaf is one call
-        self._rows: Rows | None = None  # unless each call is one row
+        self.rows: Rows | None = None  # unless each call is one row
         self.weights: array[float] | None = None
 
         if where is None:
@@ -116,22 +126,26 @@ class Plan:
             self.treedef, self.columns, self._paths, chosen = align_where(registry, tree, is_leaf, rest, mode, where)
             if keep_paths and self._paths is None:
                 self._paths = self.treedef._lazy_paths(tree)
-            self._passed = self.columns[0]
+            self.passed = self.columns[0]
             self._keep(chosen, [[leaf] for leaf in chosen])
         if dedupe:
             self._dedupe()
         self.total = len(self.columns[0])
-        self._order = order = find_order(self.columns, registry)
+        is_weighed = weight is not None or max_bytes != UNLIMITED
+        self.fusion: Fusion | None = None
+        if fuse and local and combine is None and not with_path and (fusing := fusion_for(self.columns)):
+            self.fusion = fusing(f, self.columns, local, thorough or split is not None, is_weighed or self.collect)
+        self.order = order = self.fusion.order(registry) if self.fusion else find_order(self.columns, registry)
         self.stages: array[int] | None = None if order is None else order.stages
         paths = self._path_column() if with_path else None
-        if weight is not None or max_bytes != UNLIMITED:
+        if is_weighed:
             from freetree.parallel._weights import weigh
 
             self.weights = weigh(weight, self.columns, paths, self.path_of, registry)
         if paths is not None:
             self.columns.insert(0, paths)
-        if split is not None and sys.modules.get("numpy") is not None:
-            self._split(split, combine, registry)
+        if self.fusion or (split is not None and sys.modules.get("numpy") is not None):
+            self._make_rows(split, combine, registry)
 
     def _path_column(self) -> list[Any]:
         if self._paths is None or isinstance(self._paths, tuple):
@@ -139,37 +153,42 @@ class Plan:
         from freetree.parallel._late_paths import LatePath, call_with_path
 
         self.function = partial(call_with_path, self.function)
-        return [LatePath(self._paths, self.leaves_of(call)[0]) for call in range(self.total)]
+        return [LatePath(self._paths, self.leaves_of_call(call)[0]) for call in range(self.total)]
 
     def _dedupe(self) -> None:
         """Keep one of each set of calls whose arguments are the same objects, or the same views of memory."""
         first: dict[tuple[object, ...], int] = {}
         sharers: dict[int, list[int]] = {}
         for call, key in enumerate(zip(*map(_identities, self.columns), strict=True)):
-            sharers.setdefault(first.setdefault(key, call), []).extend(self.leaves_of(call))
+            sharers.setdefault(first.setdefault(key, call), []).extend(self.leaves_of_call(call))
         self._keep(list(sharers), list(sharers.values()))
 
     def _keep(self, calls: Sequence[int], sharers: list[list[int]]) -> None:
         self.columns = [[column[call] for call in calls] for column in self.columns]
         self._sharers = sharers
 
-    def _split(self, split: str, combine: Callable[[Any, Any], Any] | None, registry: Registry | None) -> None:
-        from freetree.parallel._split.cuts import Rows, find_cuts
+    def _make_rows(
+        self, split: str | None, combine: Callable[[Any, Any], Any] | None, registry: Registry | None
+    ) -> None:
+        f, fusion = self.function, self.fusion
+        cuts: dict[int, Cutting] = {}
+        batches: Sequence[Batching] = ()
+        if fusion:
+            cuts, batches = fusion.rows(self.order)
+        if how := fusion.blocks(split) if fusion else (lambda _: (split or "", f)):
+            from freetree.parallel._split.cuts import find_cuts
 
-        if cuts := find_cuts(self.function, self.columns, split, combine, self._paths_of_calls, registry):
-            self._rows = rows = Rows(cuts)
-            self.function, self.columns = operator.call, rows.columns(self.function, self.columns, cuts)
-            if self.weights is not None:
-                self.weights = rows.weights(self.weights)
-            if self.stages is not None:
-                self.stages = rows.stages(self.stages)
+            cuts |= find_cuts(self.columns, how, combine, self._paths_of_calls, registry)
+        if cuts or batches:
+            self.rows = rows = Rows(self.total, cuts, batches)
+            self.function, self.columns = operator.call, rows.columns(f, self.columns)
+            self.weights = self.weights and rows.weights(self.weights)
+            self.stages = rows.stages(self.stages) if cuts or self.stages else None
 
     def reporting(self, report: Progress) -> tuple[Callable[..., Any], Progress]:
         """Return what to use as `function`, and what to tell after each row, for `report` to count calls."""
-        if self._rows is None:
+        if self.rows is None:
             return self.function, report
-        from freetree.parallel._split.cuts import Tally
-
         tally = Tally(report, self.total)
         return tally.run_row, tally.report
 
@@ -179,15 +198,10 @@ class Plan:
 
     def leaves_of(self, row: int) -> list[int]:
         """Return the leaves, in ascending order, whose result a row works on."""
-        call = row if self._rows is None else self._rows.call_of(row)
-        return [call] if self._sharers is None else self._sharers[call]
+        return self.leaves_of_call(row if self.rows is None else self.rows.call_of(row))
 
-    def awaited_leaf(self, row: int) -> int | None:
-        """Return the earlier leaf that a row waits for, since they share memory, if there is one."""
-        call = row if self._rows is None else self._rows.call_of(row)
-        if self._order is None or (earlier := self._order.awaited[call]) < 0:
-            return None
-        return earlier if self._sharers is None else self._sharers[earlier][0]
+    def leaves_of_call(self, call: int) -> list[int]:
+        return [call] if self._sharers is None else self._sharers[call]
 
     def paths_of(self, leaves: Iterable[int]) -> list[KeyPath]:
         """Return the paths of some leaves, given in ascending order."""
@@ -200,17 +214,16 @@ class Plan:
 
     def finished(self, row: int, value: Any) -> list[tuple[KeyPath, Any]]:
         """Return the path and result of each leaf that a row's value completes. There may be none."""
-        if self._rows is not None and not self._rows.is_result(value):
-            return []
-        return [(path, value) for path in self.paths_of(self.leaves_of(row))]
+        results = [(row, value)] if self.rows is None else self.rows.results(row, value)
+        return [(path, result) for call, result in results for path in self.paths_of(self.leaves_of_call(call))]
 
     def per_leaf(self, values: list[Any]) -> list[Any]:
         """Turn one value for each row into one for each leaf."""
-        if self._rows is not None:
-            values = self._rows.per_call(values)
+        if self.rows is not None:
+            values = self.rows.per_call(values)
         if self._sharers is None:
             return values
-        spread = [None] * self.treedef.num_leaves if self._passed is None else self._passed.copy()
+        spread = [None] * self.treedef.num_leaves if self.passed is None else self.passed.copy()
         for value, leaves in zip(values, self._sharers, strict=True):
             for leaf in leaves:
                 spread[leaf] = value
@@ -246,5 +259,5 @@ def _describe_unknown(option: str) -> str:
         return f"{option} belongs to the executor: write TreeExecutor({option}=...)"
     return (
         f"unknown option {option!r}; the options are is_leaf, registry, strict, where, with_path, progress, "
-        "timeout, errors, dedupe, split and combine, and functools.partial passes keywords to f"
+        "timeout, errors, dedupe, split, combine and fuse, and functools.partial passes keywords to f"
     )

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     dedupe: bool
     split: Literal["elements", "rows"] | None
     combine: Callable[[Any, Any], Any] | None
+    fuse: bool
 
 
 UNLIMITED = float("inf")

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+    from freetree.parallel._explain import Explanation
     from freetree.parallel._imap import ItemStream
     from freetree.parallel._stream import ResultStream
 
-__all__ = ["Executor", "Future", "ItemStream", "ResultStream"]
+__all__ = ["Executor", "Explanation", "Future", "ItemStream", "ResultStream"]
 
 _HOMES = {
     "Executor": "concurrent.futures",
+    "Explanation": "freetree.parallel._explain",
     "Future": "concurrent.futures",
     "ItemStream": "freetree.parallel._imap",
     "ResultStream": "freetree.parallel._stream",

@@ -11,9 +11,9 @@ import numpy as np
 
 from freetree import _native
 from freetree._arrays.facts import is_array, view_key
+from freetree._arrays.result_memory import NUMPY_API
 from freetree._core.registry import Registry
 from freetree.parallel._sharing import leaves_within
-from freetree.parallel._split.memory import NUMPY_API
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Index: TypeAlias = slice | tuple[slice, ...]

@@ -1,20 +1,15 @@
 """The step of a plan that cuts calls on large arrays into blocks.
 
-A call that is cut becomes several rows, each a run of neighbouring blocks. The row that finishes last has the call's
-result as its value, and the others have `UNFINISHED`. No row waits for another.
+A call that is cut becomes several rows, each a run of neighbouring blocks. No row waits for another.
 """
 
 from __future__ import annotations
 
-import operator
 import os
-from array import array
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
-from functools import partial
-from itertools import repeat
+from collections.abc import Callable
 from typing import Any
 
+from freetree._arrays.result_memory import NUMPY_API, keep_temporaries_in_the_heap
 from freetree._base.errors import KeyPath
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
@@ -27,7 +22,6 @@ from freetree.parallel._split.blocks import (
     cuts_along_a_sequence,
     large_rows,
 )
-from freetree.parallel._split.memory import NUMPY_API, keep_temporaries_in_the_heap
 from freetree.parallel._split.results import Joiner
 
 # A map's blocks are shared between about this many rows. More would balance the load no better, and each has a cost.
@@ -41,6 +35,8 @@ class Cut:
     that. So how they are grouped depends neither on the length of rows nor on which thread ran which, and few values
     wait at a time.
     """
+
+    passes = 1
 
     def __init__(
         self,
@@ -113,103 +109,31 @@ def _nothing(left: None, right: None) -> None:
     return None
 
 
-class Rows:
-    """Turns the calls of a plan into rows, and back."""
-
-    def __init__(self, cuts: dict[int, Cut]) -> None:
-        self._spans: list[tuple[int, int, int]] = []  # for each call that is cut: its first row, its end, its number
-        added = 0
-        for call, cut in cuts.items():
-            self._spans.append((call + added, call + added + cut.rows, call))
-            added += cut.rows - 1
-
-    def call_of(self, row: int) -> int:
-        before = bisect_right(self._spans, row, key=operator.itemgetter(0))
-        if not before:
-            return row
-        _, end, call = self._spans[before - 1]
-        return call + max(row - end + 1, 0)
-
-    def _per_row(self, values: list[Any], spread: Callable[[int, int], Iterable[Any]]) -> list[Any]:
-        """Turn one value for each call into one for each row. `spread(call, rows)` gives those of a cut call."""
-        result, done = [], 0
-        for start, end, call in self._spans:
-            result += values[done:call]
-            result += spread(call, end - start)
-            done = call + 1
-        return result + values[done:]
-
-    def columns(self, f: Callable[..., Any], columns: list[list[Any]], cuts: dict[int, Cut]) -> list[list[Any]]:
-        """Return the columns for `operator.call`: what to call, and its arguments, which a cut's rows ignore."""
-        runs = self._per_row([f] * len(columns[0]), lambda call, n: map(partial, repeat(cuts[call].run), range(n)))
-        return [runs, *(self._per_row(column, lambda _, n: repeat(None, n)) for column in columns)]
-
-    def weights(self, weights: array[float]) -> array[float]:
-        """Share each cut call's weight between its rows."""
-        return array("d", self._per_row(weights.tolist(), lambda call, n: repeat(weights[call] / n, n)))
-
-    def stages(self, stages: array[int]) -> array[int]:
-        return array("I", self._per_row(stages.tolist(), lambda call, n: repeat(stages[call], n)))
-
-    def is_result(self, value: Any) -> bool:
-        return value is not UNFINISHED
-
-    def per_call(self, values: list[Any]) -> list[Any]:
-        """Turn one value for each row into one for each call."""
-        result, done = [], 0
-        for start, end, _ in self._spans:
-            result += values[done:start]
-            result.append(next((value for value in values[start:end] if value is not UNFINISHED), UNFINISHED))
-            done = end
-        return result + values[done:]
-
-
 def find_cuts(
-    f: Callable[..., Any],
     columns: list[list[Any]],
-    split: str,
+    how: Callable[[int], tuple[str, Callable[..., Any]] | None],
     combine: Callable[[Any, Any], Any] | None,
     paths_of: Callable[[list[int]], list[KeyPath]],
     registry: Registry | None,
 ) -> dict[int, Cut]:
-    """Return the calls to cut, in ascending order."""
+    """Return the calls to cut. For one that may be, `how` gives the `split` and the function to call."""
     found = []
     for call in large_rows(columns):
         arguments = [column[call] for column in columns]
-        if arrays := arrays_among(arguments, registry):
+        if (chosen := how(call)) and (arrays := arrays_among(arguments, registry)):
+            split, f = chosen
             wholes = list(arrays.values())
             blocks = by_rows(wholes) if split == "rows" else by_elements(wholes, in_memory_order=combine is None)
             if blocks is not None and blocks.count > 1 and not cuts_along_a_sequence(blocks, wholes[0], arguments):
-                found.append((call, arguments, arrays, blocks))
+                found.append((call, split, f, arguments, arrays, blocks))
     if not found:
         return {}
     keep_temporaries_in_the_heap()
     row_length = 1 << (sum(blocks.count for *_, blocks in found) // MOST_ROWS).bit_length()
     cuts = {}
-    for (call, arguments, arrays, blocks), path in zip(found, paths_of([call for call, *_ in found]), strict=True):
+    for (call, split, f, arguments, arrays, blocks), path in zip(
+        found, paths_of([call for call, *_ in found]), strict=True
+    ):
         finish = Joiner(f, arguments, arrays, blocks, split, path, registry) if combine is None else combine
         cuts[call] = Cut(f, arguments, arrays, blocks, row_length, finish)
     return cuts
-
-
-class Tally:
-    """Counts whole calls, for a job whose progress counts rows."""
-
-    def __init__(self, report: Callable[[int, int], object], total: int) -> None:
-        self._report, self._total, self._reported = report, total, 0
-        self._ended: list[None] = []  # appending is atomic
-
-    def run_row(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            value = function(*arguments)
-        except Exception:
-            self._ended.append(None)
-            raise
-        if value is not UNFINISHED:
-            self._ended.append(None)
-        return value
-
-    def report(self, rows_done: int, rows: int) -> None:
-        while self._reported < min(len(self._ended), self._total) and not job_stopped():
-            self._reported += 1
-            self._report(self._reported, self._total)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _thread import allocate_lock
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from freetree import _native
 from freetree._arrays.facts import dtype_name, has_elements, is_array
 from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.result_memory import NUMPY_API, in_result_memory
 from freetree._arrays.torch_tensors import TORCH
 from freetree._base.errors import show_class
 from freetree.parallel._split.blocks import Index
-from freetree.parallel._split.memory import NUMPY_API, empty_result, strides_for
 
 
 class PartType(NamedTuple):
@@ -38,6 +39,15 @@ def can_be_joined(part: Any) -> bool:
     return hasattr(part, "__array_namespace__") and isinstance(part.dtype, np.dtype)
 
 
+def _strides(shape: tuple[int, ...], order: list[int], itemsize: int) -> list[int]:
+    """Those of a dense array whose axes lie in this order, the outermost first."""
+    strides = [0] * len(shape)
+    for axis in reversed(order):
+        strides[axis] = itemsize
+        itemsize *= shape[axis] or 1
+    return strides
+
+
 class Output:
     """Any number of threads may `allocate` and `write`, and one calls `finish` after them all."""
 
@@ -58,8 +68,11 @@ class Output:
 
     def _empty(self, part: Any, order: list[int]) -> Any:
         if TORCH.owns(part):
-            return part.detach().new_empty_strided(self.shape, strides_for(self.shape, order, 1))
-        data = empty_result(self.part_type.dtype, self.shape, order)
+            return part.detach().new_empty_strided(self.shape, _strides(self.shape, order, 1))
+        dtype = self.part_type.dtype
+        data = in_result_memory(
+            partial(np.ndarray, self.shape, dtype, strides=_strides(self.shape, order, dtype.itemsize))
+        )
         if NUMPY.is_masked(part):
             return type(part)(data.view(part.baseclass))
         if self._model is None or not isinstance(part, np.ndarray):

@@ -1,0 +1,1 @@
+sources += files('kernels.c', 'layouts.c', 'signatures.c')

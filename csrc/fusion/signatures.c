@@ -1,0 +1,211 @@
+/* `_fusion/signatures.py` reads the signatures that this writes. */
+#include "fusion/signatures.h"
+
+#include "fusion/layouts.h"
+#include "kernel/kernel.h"
+
+/* Of all of a call's arrays together. Each is worse than the one before. */
+typedef enum { C_ORDER, DENSE, STRIDED, BACKWARDS, TINY, UNEQUAL, NO_ARRAY } Layout;
+
+enum { MOST_ARGUMENTS = FT_MOST_ARRAYS / 2, RECENT = 8 };
+
+typedef struct {
+    void *type, *scalar_type; /* only compared. The second is an array's, and NULL if its dtype is not plain */
+    uint8_t is_array, writable;
+    uint8_t object, view; /* the first argument that is the same object; and the same view of memory */
+    uint8_t layout;       /* in the first argument only, as is the next */
+    uint8_t crowded;      /* an array overlaps itself, or overlaps or touches one that is not the same view */
+    uint8_t unused[2];
+} Argument;
+
+static bool is_among(PyObject *types, PyTypeObject *type)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(types); i++) {
+        if (PyTuple_GET_ITEM(types, i) == (PyObject *)type) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static Py_ssize_t item_size(const ft_ndarray *array)
+{
+    return ((const ft_dtype *)array->dtype)->item_size;
+}
+
+/* The strides of a result's axes of length 1 depend on the way through NumPy, unless the arrays are in C's order. */
+static Layout layout_beside(const ft_ndarray *array, const ft_ndarray *first)
+{
+    bool plain = array->flags & first->flags & FT_ARRAY_C_ORDER, alike = true, backwards = false;
+    if (array->ndim != first->ndim) {
+        return UNEQUAL;
+    }
+    for (int axis = 0; axis < array->ndim; axis++) {
+        if (array->shape[axis] != first->shape[axis]) {
+            return UNEQUAL;
+        }
+        if (!plain) {
+            alike &= array->shape[axis] > 1 && array->strides[axis] / Py_MAX(item_size(array), 1) ==
+                                                   first->strides[axis] / Py_MAX(item_size(first), 1);
+            backwards |= array->shape[axis] > 1 && array->strides[axis] <= 0;
+        }
+    }
+    if (!(array->flags & FT_ARRAY_ALIGNED)) {
+        return BACKWARDS; /* NumPy's loops get copies, in pieces */
+    }
+    return plain ? C_ORDER : backwards ? BACKWARDS : alike && ft_is_dense(array) ? DENSE : STRIDED;
+}
+
+typedef struct {
+    uintptr_t low, high;
+} Bounds;
+
+static Bounds bounds_of(const ft_ndarray *array)
+{
+    Bounds bounds = {(uintptr_t)array->data, (uintptr_t)array->data + (uintptr_t)item_size(array)};
+    for (int axis = 0; axis < array->ndim; axis++) {
+        uintptr_t reach = (uintptr_t)array->strides[axis] * (uintptr_t)(array->shape[axis] - 1);
+        *(array->strides[axis] < 0 ? &bounds.low : &bounds.high) += reach;
+    }
+    return bounds;
+}
+
+/* Whether two of its elements may lie on each other: some axis does not step over all that the shorter steps reach. */
+static bool may_fold(const ft_ndarray *array)
+{
+    for (int axis = 0; !(array->flags & FT_ARRAY_C_ORDER) && axis < array->ndim; axis++) {
+        size_t step = (size_t)Py_ABS(array->strides[axis]), reach = (size_t)item_size(array);
+        for (int other = 0; other < array->ndim; other++) {
+            size_t shorter = (size_t)Py_ABS(array->strides[other]);
+            reach += other != axis && shorter <= step ? shorter * (size_t)(array->shape[other] - 1) : 0;
+        }
+        if (array->shape[axis] > 1 && step < reach) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_same_view(const ft_ndarray *a, const ft_ndarray *b)
+{
+    return a->data == b->data && a->dtype == b->dtype && Py_IS_TYPE((PyObject *)a, Py_TYPE((PyObject *)b)) &&
+           !((a->flags ^ b->flags) & FT_ARRAY_WRITABLE) && a->ndim == b->ndim &&
+           (!a->ndim || !memcmp(a->strides, b->strides, (size_t)a->ndim * sizeof *a->strides));
+}
+
+/* Returns the number of elements in the call's first array. */
+static Py_ssize_t describe(PyObject *columns, Py_ssize_t call, PyObject *types, Argument *signature)
+{
+    const ft_ndarray *arrays[MOST_ARGUMENTS], *first = NULL;
+    Bounds bounds[MOST_ARGUMENTS];
+    Layout layout = C_ORDER;
+    bool crowded = false;
+    for (uint8_t j = 0; j < PyList_GET_SIZE(columns); j++) {
+        PyObject *value = PyList_GET_ITEM(PyList_GET_ITEM(columns, j), call);
+        Argument *argument = &signature[j];
+        *argument = (Argument){.type = Py_TYPE(value), .object = j, .view = j};
+        const ft_ndarray *array = arrays[j] = is_among(types, Py_TYPE(value)) ? (ft_ndarray *)value : NULL;
+        if (!array) {
+            continue;
+        }
+        const ft_dtype *dtype = (ft_dtype *)array->dtype;
+        bool plain = !dtype->metadata && (dtype->letters[2] == '=' || dtype->letters[2] == '|');
+        argument->scalar_type = plain ? dtype->scalar_type : NULL;
+        argument->is_array = true;
+        argument->writable = (array->flags & (FT_ARRAY_WRITABLE | FT_ARRAY_WARNS_ON_WRITE)) == FT_ARRAY_WRITABLE;
+        first = first ? first : array;
+        Layout own = layout_beside(array, first);
+        layout = Py_MAX(layout, own);
+        bounds[j] = bounds_of(array);
+        crowded |= may_fold(array);
+        for (uint8_t earlier = j; earlier--;) {
+            if (arrays[earlier] && bounds[earlier].low <= bounds[j].high && bounds[j].low <= bounds[earlier].high) {
+                argument->object = arrays[earlier] == array ? earlier : argument->object;
+                argument->view = is_same_view(arrays[earlier], array) ? earlier : argument->view;
+                crowded |= argument->view != earlier;
+            }
+        }
+    }
+    Py_ssize_t size = first ? ft_ndarray_size(first) : 0;
+    signature->layout = !first ? NO_ARRAY : size < 2 ? Py_MAX(layout, TINY) : layout;
+    signature->crowded = crowded;
+    return size;
+}
+
+static int append_number(PyObject *list, Py_ssize_t number)
+{
+    PyObject *item = PyLong_FromSsize_t(number);
+    int status = item ? PyList_Append(list, item) : -1;
+    Py_XDECREF(item);
+    return status;
+}
+
+/* Most calls have one of a few signatures, which are found without hashing. */
+typedef struct {
+    PyObject *groups;
+    PyObject *signatures[RECENT], *members[RECENT]; /* borrowed from `groups` */
+    size_t found;
+} Groups;
+
+/* Borrowed: a list of calls, and a list of their sizes. */
+static PyObject *group_of(Groups *self, const Argument *signature, size_t bytes)
+{
+    for (size_t i = 0; i < Py_MIN(self->found, RECENT); i++) {
+        if (!memcmp(PyBytes_AS_STRING(self->signatures[i]), signature, bytes)) {
+            return self->members[i];
+        }
+    }
+    PyObject *key = PyBytes_FromStringAndSize((const char *)signature, (Py_ssize_t)bytes);
+    PyObject *fresh = key ? Py_BuildValue("[][]") : NULL;
+    PyObject *members = fresh ? PyDict_SetDefault(self->groups, key, fresh) : NULL;
+    if (members && members == fresh) {
+        self->signatures[self->found % RECENT] = key;
+        self->members[self->found++ % RECENT] = members;
+    }
+    Py_XDECREF(key);
+    Py_XDECREF(fresh);
+    return members;
+}
+
+/* Each of `types` is a subclass of ndarray. */
+static bool are_arguments(void **table, PyObject *columns, PyObject *types)
+{
+    bool fit = PyList_CheckExact(columns) && PyTuple_CheckExact(types) && PyList_GET_SIZE(columns) > 0 &&
+               PyList_GET_SIZE(columns) <= MOST_ARGUMENTS;
+    for (Py_ssize_t j = 0; fit && j < PyList_GET_SIZE(columns); j++) {
+        PyObject *column = PyList_GET_ITEM(columns, j);
+        fit = PyList_CheckExact(column) && PyList_GET_SIZE(column) == PyList_GET_SIZE(PyList_GET_ITEM(columns, 0));
+    }
+    for (Py_ssize_t i = 0; fit && i < PyTuple_GET_SIZE(types); i++) {
+        PyObject *type = PyTuple_GET_ITEM(types, i);
+        fit = PyType_Check(type) && PyType_IsSubtype((PyTypeObject *)type, table[FT_NUMPY_ARRAY_TYPE]);
+    }
+    return fit;
+}
+
+static PyObject *group_calls(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    void **table = ft_check_arguments("group_calls", count, 3) < 0 ? NULL : ft_require_numpy(args[0]);
+    if (!table || !are_arguments(table, args[1], args[2])) {
+        return table ? PyErr_Format(PyExc_TypeError, "expected equally long lists, and classes of arrays") : NULL;
+    }
+    PyObject *columns = args[1];
+    Groups groups = {.groups = PyDict_New()};
+    Argument signature[MOST_ARGUMENTS];
+    for (Py_ssize_t call = 0; groups.groups && call < PyList_GET_SIZE(PyList_GET_ITEM(columns, 0)); call++) {
+        Py_ssize_t size = describe(columns, call, args[2], signature);
+        PyObject *members = group_of(&groups, signature, (size_t)PyList_GET_SIZE(columns) * sizeof *signature);
+        if (!members || append_number(PyTuple_GET_ITEM(members, 0), call) < 0 ||
+            append_number(PyTuple_GET_ITEM(members, 1), size) < 0 ||
+            ((call + 1) % FT_SIGNAL_INTERVAL == 0 && ft_check_signals() < 0)) {
+            Py_CLEAR(groups.groups);
+        }
+    }
+    return groups.groups;
+}
+
+PyMethodDef ft_signature_functions[] = {
+    {"group_calls", FT_METHOD(group_calls), METH_FASTCALL,
+     "For each signature in a plan's private columns, the calls that have it and their numbers of elements."},
+    {0},
+};

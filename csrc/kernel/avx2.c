@@ -1,0 +1,34 @@
+/* The loops for AVX2. */
+#include "kernel/loops.h"
+
+#if FT_HAS_AVX
+#include <immintrin.h>
+
+#define BYTES 32
+#define TARGET __attribute__((target("avx2,f16c")))
+#include "kernel/vectors.h"
+
+#define sqrt_floats(x) ((floats)_mm256_sqrt_ps(x))
+#define max_floats(a, b) ((floats)_mm256_max_ps(a, b))
+#define min_floats(a, b) ((floats)_mm256_min_ps(a, b))
+#define sqrt_doubles(x) ((doubles)_mm256_sqrt_pd(x))
+#define max_doubles(a, b) ((doubles)_mm256_max_pd(a, b))
+#define min_doubles(a, b) ((doubles)_mm256_min_pd(a, b))
+#define from_float16(x) ((floats)_mm256_cvtph_ps((__m128i)(x)))
+#define to_float16(x) ((halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
+#define round_to_float16(x) from_float16(to_float16(x))
+#define from_bfloat16(x) ((floats)((words)_mm256_cvtepu16_epi32((__m128i)(x)) << 16))
+
+INLINE halves to_bfloat16(floats x)
+{
+    __m256i high = (__m256i)((words)x >> 16);
+    return (halves)_mm_packus_epi32(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1));
+}
+
+#define WIDE 0
+#include "kernel/lanes.h"
+#define WIDE 1
+#include "kernel/lanes.h"
+
+const ft_instruction_set ft_avx2 = {"avx2", {&loops_floats, &loops_doubles}};
+#endif

@@ -1,0 +1,1 @@
+sources += files('avx2.c', 'avx512.c', 'baseline.c', 'run.c')

@@ -1,0 +1,26 @@
+/* Vectors of BYTES bytes, for a file that also defines TARGET, the attribute that allows its instructions. */
+#ifndef FT_KERNEL_VECTORS_H
+#define FT_KERNEL_VECTORS_H
+
+#include "kernel/loops.h"
+
+#define VECTOR(type, bytes) type __attribute__((vector_size(bytes), aligned(1), may_alias))
+#define INLINE static inline __attribute__((always_inline)) TARGET
+
+typedef VECTOR(float, BYTES) floats;
+typedef VECTOR(double, BYTES) doubles;
+typedef VECTOR(int32_t, BYTES) floats_bits;
+typedef VECTOR(int64_t, BYTES) doubles_bits;
+typedef VECTOR(uint32_t, BYTES) words;
+typedef VECTOR(uint16_t, BYTES / 2) halves;
+typedef VECTOR(float, BYTES / 2) narrowed; /* as many floats as there are doubles */
+
+/* To the nearest, and to even at a tie. The sum could turn a NaN into a number, so a NaN gets all its bits set. */
+INLINE floats round_to_bfloat16(floats x)
+{
+    words bits = (words)x, is_nan = (words)(x != x);
+    words rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (floats)((rounded | is_nan) & 0xffff0000);
+}
+
+#endif

@@ -1,0 +1,143 @@
+"""Sorts a map's calls into groups with one verdict each, and remembers verdicts from one map to the next."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import attrgetter
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from freetree import _native
+from freetree._arrays.numpy_arrays import NUMPY
+from freetree._base.forks import unlock_after_fork
+from freetree._fusion.library import Library
+from freetree._fusion.numpy_library import NUMPY_LIBRARY
+from freetree._fusion.operations import LONGEST_ROW
+from freetree._fusion.reads import KNOWN, mark_of, still_hold
+from freetree._fusion.signatures import forms_of
+from freetree._fusion.verdicts import Verdict, is_float, judge
+
+_MOST_FUNCTIONS, _MOST_VERDICTS = 128, 256  # that are remembered, and for each function
+
+# Work is counted in calls on tiny arrays. A trace is worth it from about a hundred of those, if it ends in a program.
+# Below that, and after a refusal, the traces of one function may take a twentieth of its time.
+_ELEMENTS_PER_CALL, _WORTH_A_TRACE, _PAYS_FOR_A_TRACE, _FIRST_TRACES = 2048, 128, 8192, 8
+_NOT_WORTH_IT = Verdict("it is too little work for another trace")
+
+_API = NUMPY.c_api
+_LIBRARIES: dict[type, Library] = {np.ndarray: NUMPY_LIBRARY, np.memmap: NUMPY_LIBRARY}
+_CLASSES = tuple(_LIBRARIES)
+
+
+class Group(NamedTuple):
+    verdict: Verdict
+    calls: list[int]
+    sizes: list[int]
+
+
+class _Memory:
+    """Of one function. Threads may race here: the worst that happens is a trace too many or too few."""
+
+    def __init__(self, key: object) -> None:
+        self.key = key  # which keeps its address from being used again
+        self.verdicts: dict[Any, Verdict] = {}
+        self.traces_left: float = _FIRST_TRACES
+        unlock_after_fork(self, "verdicts")
+
+    def may_trace(self, work: float, was_refused: bool) -> bool:
+        if work >= (_PAYS_FOR_A_TRACE if was_refused else _WORTH_A_TRACE):
+            return True
+        allowed = self.traces_left >= 1
+        self.traces_left += -1 if allowed else work / _PAYS_FOR_A_TRACE
+        return allowed
+
+
+_memories: dict[int, _Memory] = {}
+unlock_after_fork(sys.modules[__name__], "_memories")
+
+
+def _memory_of(f: Any) -> _Memory:
+    """Closures of one code share it. Which memory a function gets decides only how soon its verdict is found."""
+    while type(f) is partial or type(f) is MethodType:
+        f = f.__func__ if type(f) is MethodType else f.func
+    key = f.__code__ if type(f) is FunctionType else None
+    address = id(key or (f if id(f) in KNOWN else type(f)))
+    if (memory := _memories.get(address)) is None:
+        if len(_memories) >= _MOST_FUNCTIONS:
+            _memories.clear()
+        memory = _memories[address] = _Memory(key)
+    return memory
+
+
+class Choice:
+    """Its `groups` have each call once."""
+
+    __slots__ = ("_columns", "_f", "_memory", "_thorough", "_views", "groups")
+
+    def __init__(self, f: Callable[..., Any], columns: list[list[Any]], views: list[list[Any]], thorough: bool) -> None:
+        """`views` are the columns as the engine sees them. Unless `thorough`, a little work gets no new trace."""
+        self._f, self._columns, self._views, self._thorough = f, columns, views, thorough
+        self._memory = _memory_of(f)
+        self.groups: list[Group] = []
+        for signature, (calls, sizes) in _native.group_calls(_API, views, _CLASSES).items():
+            self._settle(signature, signature, frozenset(), calls, sizes)
+
+    def _settle(self, signature: bytes, key: Any, known: frozenset[str], calls: list[int], sizes: list[int]) -> None:
+        """The calls give the same answers to the questions that are `known`, and `key` has those answers."""
+        verdicts = self._memory.verdicts
+        verdict = verdicts.get(key)
+        if verdict is None or not still_hold(verdict.reads, self._f):
+            work = len(calls) + sum(sizes) / _ELEMENTS_PER_CALL
+            if not (self._thorough or self._memory.may_trace(work, verdict is not None and verdict.written is None)):
+                self.groups.append(Group(_NOT_WORTH_IT, calls, sizes))
+                return
+            if len(verdicts) >= _MOST_VERDICTS:
+                verdicts.clear()
+            verdicts[key] = verdict = self._judge(signature, calls[0], "floats" in known)
+            if more := verdict.asked - known:
+                verdicts[key, more, next(self._answers(more, calls[:1]))] = verdict
+        if more := verdict.asked - known:
+            for answers, group in divide(Group(verdict, calls, sizes), self._answers(more, calls)).items():
+                self._settle(signature, (key, more, answers), known | more, group.calls, group.sizes)
+        elif verdict.program is not None and verdict.program.by_rows and max(sizes) > LONGEST_ROW:
+            column = self._views[verdict.program.first]
+            unfused = verdict._replace(program=None, reason=f"its rows have more than {LONGEST_ROW:,} elements")
+            too_long = (column[call].shape[-1] > LONGEST_ROW for call in calls)
+            for is_long, group in divide(Group(verdict, calls, sizes), too_long).items():
+                self.groups.append(group._replace(verdict=unfused) if is_long else group)
+        else:
+            self.groups.append(Group(verdict, calls, sizes))
+
+    def _judge(self, signature: bytes, call: int, by_value: bool) -> Verdict:
+        forms, views = forms_of(signature), [column[call] for column in self._views]
+        libraries = {_LIBRARIES[type(view)] for view, form in zip(views, forms, strict=True) if form.is_array}
+        if len(libraries) > 1:
+            return Verdict("its arrays are of two libraries")
+        library = libraries.pop() if libraries else NUMPY_LIBRARY
+        return judge(self._f, [column[call] for column in self._columns], views, forms, library, by_value)
+
+    def _answers(self, questions: frozenset[str], calls: list[int]) -> Iterator[tuple[Any, ...]]:
+        answers: list[Iterator[Any]] = []
+        about_arrays = [name for name in ("ndim", "shape") if name in questions]
+        for column in self._views:
+            first, values = column[calls[0]], map(column.__getitem__, calls)
+            if type(first) in _LIBRARIES:
+                answers += [map(attrgetter(*about_arrays), values)] if about_arrays else []
+                about_arrays = []
+            elif ("floats" if is_float(first) else "values") in questions:
+                answers.append(values if type(first) in (int, bool, str) else map(mark_of, values))
+        return zip(*answers, strict=True)
+
+
+def divide(group: Group, keys: Iterator[Any]) -> dict[Any, Group]:
+    answers = list(keys)
+    if answers.count(answers[0]) == len(answers):
+        return {answers[0]: group}
+    parts = {answer: Group(group.verdict, [], []) for answer in dict.fromkeys(answers)}
+    for answer, call, size in zip(answers, group.calls, group.sizes, strict=True):
+        _, calls, sizes = parts[answer]
+        calls.append(call)
+        sizes.append(size)
+    return parts
