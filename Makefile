@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build local-wheel lint format docs bench bench-wheel wheels stress clean
+.PHONY: demo build local-wheel lint format docs bench bench-wheel wheels stress release-check clean
 .PHONY: test test-data test-install test-jax test-mappings test-oldest test-optree test-optree-torch test-torch test-types
 .PRECIOUS: $(VENV)/.group-%
 
@@ -28,6 +28,10 @@ build: $(VENV)/.freetree
 local-wheel: $(VENV)/.group-build
 	rm -rf build/wheel
 	$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps -Cbuild-dir=$(VENV)/release -w build/wheel .
+
+# What a target such as test-jax needs, without running it.
+prepare-%: build $(VENV)/.group-%
+	@:
 
 test: build $(VENV)/.group-test
 	$(PYTEST) $(ARGS)
@@ -84,6 +88,11 @@ bench-wheel: $(VENV)/.pip
 
 test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python
+
+# What CI has no time for.
+release-check: sanitize-objects test-install test-oldest
+	for version in 3.12 3.13 3.14 3.15; do \
+	    python=$$(sh .ci/find-python $$version) && $(MAKE) test PYTHON="$$python" || exit; done
 
 wheels: $(VENV)/.group-wheels
 	$(BIN)/python -m wheels $(ARGS)

@@ -1,10 +1,14 @@
 # The Makefile's targets that need a build of their own. They are written for GCC on Linux.
 
-.PHONY: sanitize sanitize-core sanitize-extension coverage
+.PHONY: prepare-sanitize sanitize sanitize-core sanitize-extension sanitize-objects coverage
 .PRECIOUS: $(VENV)/.freetree-%
 
-# The free-threaded allocator hides errors in objects from AddressSanitizer, so a GIL build gets a turn too.
 sanitize: sanitize-core sanitize-extension
+
+prepare-sanitize: build/core-thread build/core-address $(VENV)/.freetree-sanitized $(VENV)/starve.so $(VENV)/.group-test
+
+# The free-threaded allocator hides errors in objects from AddressSanitizer, so a GIL build gets a turn too.
+sanitize-objects:
 	python=$$(sh .ci/find-python 3.15) && PYTHONMALLOC=malloc $(MAKE) sanitize-extension PYTHON="$$python"
 
 sanitize-core: build/core-thread build/core-address
@@ -19,7 +23,7 @@ sanitize-extension: RUN = PYTHONPATH=$(CURDIR)/$(VENV)/sanitized LD_PRELOAD=$$($
 sanitize-extension: $(VENV)/.freetree-sanitized $(VENV)/starve.so $(VENV)/.group-test
 	$(RUN) $(BIN)/python -m stress.allocations $(VENV)/starve.so
 	$(RUN) $(BIN)/python -m stress soak --seconds 10 --allow-gil
-	$(RUN) $(PYTEST) --capture=sys --ignore-glob='*/test_greenlets.py' -k 'not fork' $(ARGS)
+	$(RUN) $(PYTEST) --capture=sys --ignore-glob='*/test_greenlets.py' -k 'not fork' $(or $(ARGS),-m native)
 
 coverage: RUN = PYTHONPATH=$(CURDIR)/$(VENV)/covered COVERAGE_FILE=$(CURDIR)/$(VENV)/covered-build/.coverage
 coverage: $(VENV)/.freetree-covered $(VENV)/starve.so $(VENV)/.group-coverage

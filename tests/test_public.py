@@ -68,6 +68,7 @@ def test_importing_freetree_imports_no_lazy_name():
     assert run_script(program) == "[] True"
 
 
+@pytest.mark.python315
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="imports can be lazy from Python 3.15 on")
 @pytest.mark.parametrize(
     "expression",

@@ -8,6 +8,8 @@ import pytest
 from freetree import Registry, bridge, default_registry, tree_leaves
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 MODULES = {"jax": "jax._src.tree_util", "torch": "torch.utils._pytree"}
 
 

@@ -13,6 +13,8 @@ import pytest
 from freetree import PyTree, auto_pytree, field, tree_leaves
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 
 class Activation:
     def __call__(self): ...

@@ -11,6 +11,8 @@ from freetree.compat.jax import pytree as jax_pytree
 from freetree.compat.jax import tree
 from freetree.testing import check_node
 
+pytestmark = pytest.mark.native
+
 
 class Alarm(TypeError, ValueError, RuntimeError):
     """Of every class that something catches."""

@@ -13,6 +13,8 @@ import freetree as ft
 from tests.reference import Box, Layer
 from tests.support import race, run_script, same
 
+pytestmark = pytest.mark.native
+
 WALKS = [
     ft.tree_flatten,
     ft.tree_flatten_with_path,

@@ -8,6 +8,8 @@ import freetree as ft
 from freetree import _native
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 class Node:
     def __init__(self, result):

@@ -33,6 +33,8 @@ from freetree.parallel._stream import ResultStream
 from stress.trees import Box, Leaf, Record, flatten_box, new_registry, unflatten_box
 from tests.support import run_script, same
 
+pytestmark = pytest.mark.native
+
 LONG = 1 << 16  # two of the C loops' checks for signals
 
 

@@ -16,6 +16,8 @@ import freetree as ft
 from freetree import _native
 from tests.support import ROOT, same
 
+pytestmark = pytest.mark.native
+
 SWITCHED_OFF = os.environ.get("FREETREE_FAST_PATHS") == "0"
 
 

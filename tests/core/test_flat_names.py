@@ -14,6 +14,8 @@ from freetree._core.flat_names import flatten_with_names
 from tests.support import race
 from tests.toolkit.nodes import REGISTRY, Box, Keyed, Layer, Point
 
+pytestmark = pytest.mark.native
+
 KEYS = st.sampled_from(["a", "b", "a.b", "", 0, 1, True, 1.0, None, (0, 1), b"a", DictKey("a")])
 TREES = st.recursive(
     st.sampled_from([0, None]),

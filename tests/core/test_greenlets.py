@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 SCRIPT = """
     import gc, random
     from greenlet import GreenletExit, getcurrent, greenlet

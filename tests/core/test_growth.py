@@ -10,6 +10,8 @@ import freetree as ft
 from freetree import _native
 from tests.reference import Box, Layer
 
+pytestmark = pytest.mark.native
+
 
 def peak_bytes(call, *args):
     tracemalloc.start()

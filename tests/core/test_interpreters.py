@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="needs _interpreters")
 @pytest.mark.parametrize("config", ["legacy", "isolated"])

@@ -13,6 +13,8 @@ from tests import reference
 from tests.reference import Box, Layer, Slotted, spelled
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 scalars = st.integers() | st.text(max_size=2) | st.floats(allow_nan=False)
 builtin_trees = pytrees(leaves=scalars)
 labels = st.sampled_from(["a", "b"])

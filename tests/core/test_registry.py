@@ -11,6 +11,8 @@ import pytest
 import freetree as ft
 from tests.support import race, run_script, same
 
+pytestmark = pytest.mark.native
+
 
 def new_class(name="Box", bases=()):
     def __init__(self, value):

@@ -10,6 +10,8 @@ import freetree as ft
 from stress.operations import OPERATIONS, sample
 from tests.reference import Box, Layer
 
+pytestmark = pytest.mark.native
+
 Two = namedtuple("Two", "left right")
 DOUBLINGS = {
     "list": lambda t: [t, t],

@@ -14,6 +14,8 @@ import freetree.compat.torch
 from freetree.compat.jax import tree as jax_tree
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 METADATA = {"": {"version": 1}}
 
 

@@ -11,6 +11,8 @@ from freetree import _native
 from tests.reference import Box, Layer
 from tests.support import race, same
 
+pytestmark = pytest.mark.native
+
 
 class Thing:
     pass

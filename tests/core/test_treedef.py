@@ -14,6 +14,8 @@ import freetree as ft
 from tests.reference import Box, Layer, Slotted
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 Point = namedtuple("Point", "x y")
 Other = namedtuple("Other", "x y")
 

@@ -20,6 +20,8 @@ from freetree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
 from tests.reference import Box
 from tests.support import run_script, same
 
+pytestmark = pytest.mark.native
+
 Point = namedtuple("Point", "x y")
 Colour = enum.Enum("Colour", "RED GREEN BLUE")
 

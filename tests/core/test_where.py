@@ -24,6 +24,8 @@ from freetree._core.globs import Glob
 from tests.support import run_script
 from tests.toolkit.nodes import REGISTRY, Keyed, Layer
 
+pytestmark = pytest.mark.native
+
 MODEL = {"h": [{"ln_1": {"weight": 1, "bias": 2}, "mlp": {"weight": 3, "bias": 4}}], "weight": 5}
 
 

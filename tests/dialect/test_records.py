@@ -35,6 +35,8 @@ from freetree._dialect import (
 )
 from freetree.testing import pytrees
 
+pytestmark = pytest.mark.native
+
 
 def by_levels(tree, path, found):
     """Rebuilds `tree` one level at a time, and lists its leaves."""

@@ -9,6 +9,8 @@ from freetree import TreeDef, tree_leaves, tree_map, tree_structure
 from freetree._dialect import DialectRegistry, TreeDefBase, WalkRules, new_registry, registrations
 from tests.support import race, same
 
+pytestmark = pytest.mark.native
+
 
 class Stack(list):
     pass

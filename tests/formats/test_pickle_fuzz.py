@@ -12,6 +12,8 @@ from freetree._core.records import KINDS_BY_NAME
 from freetree._formats.treedef_pickle import dump, load
 from stress.trees import Box, Leaf, Pair, Record, SlottedRecord, new_registry, random_tree
 
+pytestmark = pytest.mark.native
+
 REGISTRY = new_registry(name="pickle fuzz")
 
 treedefs = st.integers(0, 10_000).map(lambda seed: tree_structure(random_tree(Random(seed), [], 2), registry=REGISTRY))

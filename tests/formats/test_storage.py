@@ -11,6 +11,8 @@ import pytest
 import freetree as ft
 from tests.support import race, same
 
+pytestmark = pytest.mark.native
+
 
 class Plain:
     pass

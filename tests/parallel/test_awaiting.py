@@ -7,6 +7,8 @@ from freetree import TreeExecutor
 from tests.parallel.support import Straggler, wait_for, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 def test_the_event_loop_keeps_running_during_map_async(executor):
     release = threading.Event()

@@ -9,6 +9,8 @@ import pytest
 from freetree import LeafErrors, StructureError, async_tree_map, keystr
 from tests.parallel.support import Box, Gauge
 
+pytestmark = pytest.mark.native
+
 
 def run(*args, **options):
     return asyncio.run(async_tree_map(*args, **options))

@@ -10,6 +10,8 @@ import pytest
 from freetree import Registry, TreeExecutor, keystr, parallel_tree_map, tree_map
 from tests.parallel.support import Box, Straggler, meeting, wait_until_stopped
 
+pytestmark = pytest.mark.native
+
 
 def invert(x):
     return 1 / x

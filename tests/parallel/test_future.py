@@ -8,6 +8,8 @@ from freetree import Registry, StructureError, TreeExecutor
 from tests.parallel.support import PATIENCE, Box, Straggler, meeting, wait_for, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 def test_submit_flattens_before_it_returns(executor):
     release, tree = threading.Event(), [1, 2, 3]

@@ -7,6 +7,8 @@ import pytest
 from tests.parallel.support import run_script
 from tests.support import run_script as run_plain_script
 
+pytestmark = pytest.mark.native
+
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from freetree import parallel_tree_map
 from tests.parallel.support import Box, Gauge, meeting, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 setting = contextvars.ContextVar("setting", default="unset")
 
 

@@ -13,6 +13,8 @@ from freetree import TreeExecutor, parallel_tree_map
 from tests.parallel.support import Box, Gauge, meeting, wait_for, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 class Source:
     """Counts what has been taken from it, and notes on which threads."""

@@ -13,6 +13,8 @@ from freetree import LeafErrors, TreeExecutor
 from tests.parallel.support import Box, Straggler, run_script, wait_for, wait_until
 from tests.support import race, same
 
+pytestmark = pytest.mark.native
+
 
 class Planned(Exception):
     pass

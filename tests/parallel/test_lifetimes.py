@@ -13,6 +13,8 @@ from freetree import TreeExecutor, parallel_tree_map
 from tests.parallel.support import Box, meeting, run_script, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 WAYS = {
     "map": lambda executor, *a, **k: executor.map(*a, **k),
     "submit": lambda executor, *a, **k: executor.submit(*a, **k).result(),

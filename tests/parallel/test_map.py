@@ -25,6 +25,8 @@ from freetree.parallel._cpus import cgroup_quota
 from tests.parallel.support import PATIENCE, Box, meeting, run_script, wait_for
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 Point = namedtuple("Point", "x y")
 
 trees = st.recursive(

@@ -9,6 +9,8 @@ from freetree import DictKey, LeafErrors, TreeExecutor, keystr, parallel_tree_ma
 from freetree.parallel._failures import explain
 from freetree.parallel._plan import Plan
 
+pytestmark = pytest.mark.native
+
 
 def test_a_plan_needs_no_job():
     tied = [1]

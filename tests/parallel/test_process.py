@@ -4,6 +4,8 @@ import pytest
 
 from tests.parallel.support import run_script
 
+pytestmark = pytest.mark.native
+
 
 @pytest.mark.parametrize("errors", ["raise", "collect"])
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 from freetree import TreeExecutor
 from tests.parallel.support import Straggler, meeting, wait_for, wait_until, wait_until_stopped
 
+pytestmark = pytest.mark.native
+
 
 def by_halves(op, items):
     half = len(items) // 2

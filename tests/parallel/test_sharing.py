@@ -30,6 +30,8 @@ from freetree.parallel import _sharing
 from freetree.parallel._sharing import find_order
 from tests.parallel.support import Gauge, meeting, wait_for, wait_until_stopped
 
+pytestmark = pytest.mark.native
+
 
 def awaited(*columns, written=None, registry=None):
     order = find_order(list(map(list, columns)), registry, written)

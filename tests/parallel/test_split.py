@@ -18,6 +18,8 @@ from freetree.parallel._split import blocks as _blocks
 from freetree.parallel._split import cuts as _split
 from tests.parallel.support import meeting, run_script, wait_until_stopped
 
+pytestmark = pytest.mark.native
+
 by_elements = partial(parallel_tree_map, split="elements", fuse=False, workers=3)
 by_rows = partial(parallel_tree_map, split="rows", fuse=False, workers=3)
 

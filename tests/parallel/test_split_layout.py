@@ -9,6 +9,8 @@ import pytest
 from freetree import parallel_tree_map
 from freetree.parallel._split import blocks
 
+pytestmark = pytest.mark.native
+
 
 @pytest.fixture
 def small_blocks(monkeypatch):

@@ -15,6 +15,8 @@ from freetree.parallel._split import cuts as _split
 from freetree.parallel._split import outputs as _joining
 from freetree.parallel._split.blocks import BLOCK_BYTES
 
+pytestmark = pytest.mark.native
+
 BLOCK = BLOCK_BYTES // 8  # doubles
 handler_of = np._core.multiarray.get_handler_name
 

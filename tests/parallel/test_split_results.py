@@ -12,6 +12,8 @@ from freetree._native import drop_spare_memory
 from freetree.parallel._split.blocks import BLOCK_BYTES
 from tests.parallel.support import run_script
 
+pytestmark = pytest.mark.native
+
 MB = 1 << 20
 linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, results have NumPy's memory")
 

@@ -8,6 +8,8 @@ from freetree import TreeExecutor, keystr
 from tests.parallel.support import Box, Gauge, Straggler, meeting, run_script, wait_for, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 def named(pairs):
     return [(keystr(path), result) for path, result in pairs]

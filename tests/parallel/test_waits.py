@@ -12,6 +12,8 @@ from freetree import TreeExecutor
 from tests.parallel.support import PATIENCE, meeting, run_script, wait_for, wait_until
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 # Each runs `act` on a thread other than the leaf's, and waits for it.
 NESTED = """
 from concurrent.futures import ThreadPoolExecutor

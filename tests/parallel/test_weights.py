@@ -9,6 +9,8 @@ from freetree import TreeExecutor, keystr, parallel_tree_map
 from tests.parallel.support import Box, Gauge, meeting
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 
 def order_of(*trees, **options):
     started = []

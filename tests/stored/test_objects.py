@@ -10,6 +10,8 @@ import freetree.compat.torch as pytree
 from freetree.compat import jax, optree
 from tests.stored.objects import DIALECT_TREE, PICKLES, PLAIN_TREE, RUN, Run
 
+pytestmark = pytest.mark.native
+
 FOLDER = Path(__file__).parent
 
 

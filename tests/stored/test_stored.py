@@ -10,6 +10,8 @@ from freetree import TreeDef, tree_structure
 from freetree._core.records import KIND_NAMES
 from tests.stored.sample import REGISTRY, TREE
 
+pytestmark = pytest.mark.native
+
 FOLDER = Path(__file__).parent
 FORMATS = ["v1.json", "v1.protocol0.pickle", "v1.protocol5.pickle"]
 

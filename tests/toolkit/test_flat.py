@@ -7,6 +7,8 @@ from safetensors.numpy import load_file, save_file
 from freetree import DictKey, tree_diff, tree_from_flat, tree_leaves, tree_structure, tree_to_flat
 from tests.toolkit.nodes import DEPTH, REGISTRY, Box, Keyed, Layer, Point, nested
 
+pytestmark = pytest.mark.native
+
 
 def test_every_kind_of_key_gives_a_name_and_comes_back():
     tree = {"p": Point(1, [2]), "l": Layer(3), "b": Box([4]), "k": Keyed([("own", 5), (DictKey("d"), 6)]), "n": None}

@@ -27,6 +27,8 @@ from freetree import (
 from freetree.testing import pytrees
 from tests.toolkit.nodes import REGISTRY, Box, Keyed, Layer, comb, loop
 
+pytestmark = pytest.mark.native
+
 
 def is_list(x):
     return isinstance(x, list)

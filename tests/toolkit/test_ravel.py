@@ -11,6 +11,8 @@ from hypothesis.extra import numpy as hnp
 from freetree import tree_leaves, tree_ravel
 from freetree.testing import assert_trees_equal
 
+pytestmark = pytest.mark.native
+
 
 class Sparse:
     """As SciPy's and JAX's are, of which NumPy makes an array of objects."""

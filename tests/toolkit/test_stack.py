@@ -14,6 +14,8 @@ from freetree._arrays import joining
 from freetree.testing import assert_trees_equal
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 Sample = namedtuple("Sample", "image label")
 DTYPES = ["f4", "f8", ">f4", "i2", "u8", "?", "c8", "U3", "M8[s]", "O", "i1,f8", ml_dtypes.bfloat16]
 LAYOUTS = [lambda x: x, lambda x: x.copy("F"), lambda x: np.stack([x, x], -1)[..., 0], pickle.loads]

@@ -14,6 +14,8 @@ from freetree.compat.jax.pytree import PyTreeDef, PyTreeRegistry
 from tests.compat.jax.corpus import Bag, Layer, Pair, Point, trees
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 
 @pytest.mark.parametrize(
     ("x", "text"),

@@ -17,6 +17,8 @@ from freetree.compat import optree
 from freetree.compat.optree import _namespaces, tree_leaves, tree_map, tree_structure
 from freetree.testing import check_node
 
+pytestmark = pytest.mark.native
+
 GLOBAL = vars(optree.registry)["__GLOBAL_NAMESPACE"]
 names = map("tests {}".format, count())
 

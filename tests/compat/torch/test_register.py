@@ -12,6 +12,8 @@ from freetree.compat.torch import SUPPORTED_NODES
 from tests.compat.torch.nodes import Mode
 from tests.support import race
 
+pytestmark = pytest.mark.native
+
 
 @pytest.fixture
 def cls():

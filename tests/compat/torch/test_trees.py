@@ -12,6 +12,8 @@ from freetree.compat.torch import GetAttrKey, MappingKey, SequenceKey
 from tests.compat.torch.nodes import Bag, Box, Layer, Mode, Point, Sealed, Size, Stack, trees
 from tests.support import run_script, same
 
+pytestmark = pytest.mark.native
+
 
 def test_the_dialect_never_imports_torch():
     script = """

@@ -26,6 +26,8 @@ from freetree import (
 )
 from tests.support import same
 
+pytestmark = pytest.mark.native
+
 T = TypeVar("T")
 both = pytest.mark.parametrize("slots", [False, True])
 

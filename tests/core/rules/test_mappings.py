@@ -26,6 +26,8 @@ from freetree import (
     tree_structure,
 )
 
+pytestmark = pytest.mark.native
+
 registry = Registry(name="every mapping")
 registry.add_resolver(resolve_dataclasses)
 registry.add_resolver(resolve_mappings)

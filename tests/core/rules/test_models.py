@@ -17,6 +17,8 @@ import freetree
 from freetree import Registry, StructureError, TreeDef, resolve_models, tree_leaves, tree_map, tree_to_flat
 from tests.support import ROOT, run_script, same
 
+pytestmark = pytest.mark.native
+
 T = TypeVar("T")
 MODELS = Registry(name="models")
 MODELS.add_resolver(resolve_models)
