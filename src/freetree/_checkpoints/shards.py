@@ -160,4 +160,8 @@ def open_any(path: str, stack: ExitStack) -> Opened:
             # A writer may just have gone from one file to shards, or back.
             if not in_folder or error.filename not in (chosen, None) or os.path.islink(chosen):
                 raise
+        except ValueError as error:
+            if in_folder:
+                raise ValueError(f"for {show(os.path.basename(chosen))} in it, {error}") from None
+            raise
     raise ValueError(RESTLESS)

@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         **plain,
     )
     parser.set_defaults(command="info", modules=[])
-    commands = parser.add_subparsers(dest="given", metavar="COMMAND")
+    commands = parser.add_subparsers(metavar="COMMAND")
 
     def command(name: str, summary: str, more: str = "") -> argparse.ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}.{more and chr(10) * 2 + more}"
@@ -114,7 +114,10 @@ def _describe(error: Exception) -> str:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    arguments = _parser().parse_args(words)
+    parser, words = _parser(), sys.argv[1:] if words is None else words
+    if words and words[0] not in _EXAMPLES and not words[0].startswith("-"):
+        parser.error(f"{words[0]!r} is none of {', '.join(_EXAMPLES)}; for a report on a module, write: freetree info MODULE")
+    arguments = parser.parse_args(words)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal lacks
     try:
