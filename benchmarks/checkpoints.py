@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -48,6 +47,13 @@ def beside_the_library(case: str, times: dict[str, float]) -> list[object]:
     return [case, duration(ours), duration(min(times.values())), f"{ratio:.2f}", f"1.10, {verdict(ratio <= 1.1)}"]
 
 
+def save_and_sync(flat: dict[str, Any], path: Path) -> None:
+    """`tree_save` starts the disk as it goes, so it cannot be timed without its sync."""
+    save_file(flat, path)
+    with path.open("r+b") as file:
+        os.fsync(file)
+
+
 def name_classes(classes: list[type]) -> None:
     registry = freetree.Registry()
     for cls in classes:
@@ -58,15 +64,19 @@ def main() -> None:
     source = hf_hub_download(MODEL, "model.safetensors")
     flat = load_file(source)
     tree = freetree.tree_from_flat(flat)
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(os, "fsync"):  # the library does not sync
+    with tempfile.TemporaryDirectory() as folder:
         path, small = Path(folder, "model.safetensors"), Path(folder, "small.safetensors")
-        savers = {"freetree": partial(freetree.tree_save, path, tree), "library": partial(save_file, flat, path)}
+        savers = {"freetree": partial(freetree.tree_save, path, tree), "library": partial(save_and_sync, flat, path)}
         rows = [beside_the_library("`tree_save`", best(savers, 5, path.unlink))]
         freetree.tree_save(path, tree)
         for case, file in ("`tree_load` of that file", path), ("`tree_load` of the original", source):
             loaders = {backend: partial(load_file, file, backend=backend) for backend in ("mmap", "pread")}
             rows.append(beside_the_library(case, best({"freetree": partial(freetree.tree_load, file), **loaders}, 9)))
-        print_table(f"Files of {MODEL}, not synced", ["Case", "freetree", "safetensors", "Ratio", "Target"], rows)
+        print_table(
+            f"Files of {MODEL}, with each save synced to disk",
+            ["Case", "freetree", "safetensors", "Ratio", "Target"],
+            rows,
+        )
 
         freetree.tree_save(small, freetree.tree_map(lambda x: np.zeros((1,) * x.ndim, x.dtype), tree))
         loads = {file: partial(freetree.tree_load, file, lazy=True) for file in (small, path)}

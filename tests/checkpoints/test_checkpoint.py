@@ -110,6 +110,7 @@ def test_every_layout_and_dtype_keeps_its_elements(path, lazy):
 
 
 def test_tensors_are_whole_wherever_pieces_and_batches_end(path, monkeypatch):
+    monkeypatch.setattr("freetree._checkpoints.checkpoint._TINY", 1)
     monkeypatch.setattr("freetree._checkpoints.checkpoint._PIECE", 7)
     monkeypatch.setattr("freetree._checkpoints.checkpoint._BATCH", 40)
     arrays = [np.arange(size, dtype="u1") + size for size in (0, 6, 7, 8, 100, 0, 39, 1, 14, 0)]

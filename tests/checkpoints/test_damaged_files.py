@@ -116,7 +116,9 @@ def test_what_is_not_a_file_is_refused_without_waiting(tmp_path, name):
         tree_load(tmp_path / name)
     os.mkfifo(tmp_path / name)
     assert refusal(tmp_path / name) == "it is not a regular file"
-    assert refusal(tmp_path).startswith(f"for {name!r} in it, it is not a" if "index" not in name else "it is a folder with")
+    assert refusal(tmp_path).startswith(
+        f"for {name!r} in it, it is not a" if "index" not in name else "it is a folder with"
+    )
 
 
 def test_a_file_that_is_cut_short_while_it_is_read_is_an_error(tmp_path):

@@ -40,6 +40,9 @@ class Traits(NamedTuple):
     place: Any = None  # a device or a sharding
 
 
+PLAIN = Traits()
+
+
 class Joining:
     """How a library joins arrays. This is the array API standard's way, which is all that is known of most."""
 
@@ -114,17 +117,13 @@ class Adapter(Joining, ABC):
     def from_bits(self, bits: Any, dtype: str) -> Any:
         """The inverse of `bits`, on the CPU or JAX's default device. It shares their memory where it can."""
 
-    def describes(self, value: object) -> bool:
-        """Whether it is an array of this library, or the library's description of one."""
-        return self.owns(value)
-
     def take_apart(self, array: Any) -> tuple[Any, Traits]:
         """An array that has `bits`, and what else makes it this one. Raises ValueError if more would be needed."""
-        return array, Traits(self.name)
+        return array, PLAIN
 
     def traits_like(self, template: Any, saved: Traits) -> Traits:
-        """The traits with which a stored array takes the place of one that this adapter `describes`."""
-        return Traits(self.name)
+        """The traits with which a stored array takes the place of `template`, or of the array that it describes."""
+        return PLAIN
 
     def restore(self, bits: Any, dtype: str, traits: Traits) -> Any:
         """`from_bits`, with these traits. Raises ValueError if the library would change a value."""

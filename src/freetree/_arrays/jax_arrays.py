@@ -43,7 +43,7 @@ class JaxAdapter(Adapter):
         return self.module.device_put(NUMPY.from_bits(bits, dtype))
 
     def describes(self, value: object) -> bool:
-        return self.owns(value) or isinstance(value, imported("jax", "ShapeDtypeStruct"))
+        return isinstance(value, imported("jax", "ShapeDtypeStruct"))
 
     def take_apart(self, array: Any) -> tuple[Any, Traits]:
         if self.is_traced(array):

@@ -10,7 +10,7 @@ ADAPTERS: dict[str, Adapter] = {adapter.name: adapter for adapter in (NUMPY, TOR
 
 def adapter_for(template: object) -> Adapter | None:
     """`adapter_of`, which also takes a library's description of an array."""
-    return next((adapter for adapter in ADAPTERS.values() if adapter.describes(template)), None)
+    return adapter_of(template) or (JAX if JAX.describes(template) else None)
 
 
 def adapter_of(value: object) -> Adapter | None:

@@ -27,8 +27,10 @@ class Contents:
         written: list[Any] = [None] * len(leaves)
         for index, leaf in enumerate(leaves):
             try:
-                if isinstance(leaf, Source) or is_stored_as_tensor(leaf):
-                    sources[index] = leaf if isinstance(leaf, Source) else source_of(leaf)
+                if isinstance(leaf, Source):
+                    sources[index] = leaf
+                elif is_stored_as_tensor(leaf):
+                    sources[index] = source_of(leaf)
                 else:
                     written[index] = leaf.written if isinstance(leaf, Value) else codec.write_leaf(leaf)
             except ValueError as error:

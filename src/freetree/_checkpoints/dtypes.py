@@ -22,6 +22,7 @@ NAMES = {
     "F8_E8M0": "float8_e8m0fnu",
     "F4": "float4_e2m1fn",  # two to a byte in a file, the first in the low bits; one to a byte in NumPy and JAX
 }
+WHOLE_BYTES = {code: name for code, name in NAMES.items() if code != "F4"}
 _CODES = {name: code for code, name in NAMES.items()}
 FLOAT4, FLOAT4_PAIRS = NAMES["F4"], "float4_e2m1fn_x2"  # the latter is torch's, with a byte for an element
 

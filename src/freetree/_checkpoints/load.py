@@ -49,7 +49,7 @@ def _load_like(checkpoint: Checkpoint, template: Template, strict: bool, library
         template.check_static_data()
     leaves = template.leaves
     for index, leaf in zip(wanted, checkpoint.load(list(wanted.values()), lazy), strict=True):
-        is_scalar = NUMPY.is_scalar(leaves[index]) and NUMPY.is_exact(leaf)
+        is_scalar = not getattr(leaf, "ndim", 1) and NUMPY.is_scalar(leaves[index]) and NUMPY.is_exact(leaf)
         leaves[index] = leaf[()] if is_scalar else leaf
     return template.treedef.unflatten(leaves)
 

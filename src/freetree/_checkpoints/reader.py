@@ -5,7 +5,7 @@ import re
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from freetree._arrays.adapter import Traits
+from freetree._arrays.adapter import PLAIN, Traits
 from freetree._base.errors import clip, show
 from freetree._checkpoints.disk import Reader, is_at
 from freetree._checkpoints.dtypes import Shape, count_bytes
@@ -76,7 +76,10 @@ class Tensor(NamedTuple):
     shape: Shape
     start: int
     size: int  # in bytes
-    traits: Traits = Traits()
+    traits: Traits = PLAIN
+
+    def with_traits(self, traits: Traits) -> "Tensor":
+        return self if traits == self.traits else self._replace(traits=traits)
 
     def view(self, private: bool = False) -> Any:
         """The bytes as a memory map, which is read-only unless it is `private`."""

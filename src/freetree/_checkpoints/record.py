@@ -8,11 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from freetree._arrays.adapter import Traits
+from freetree._arrays.adapter import PLAIN, Traits
 from freetree._arrays.jax_arrays import JAX
 from freetree._arrays.libraries import ADAPTERS
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip, show
 from freetree._checkpoints.values import RecordCodec
 from freetree._core.treedef import TreeDef
@@ -40,7 +42,12 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def write_tensor(name: str, traits: Traits) -> dict[str, Any]:
-    return {"tensor": name, **{field: value for field in _TRAITS if (value := getattr(traits, field))}}
+    return {"tensor": name, **_write_traits(traits)}
+
+
+@lru_cache(16)
+def _write_traits(traits: Traits) -> dict[str, Any]:
+    return {field: value for field in _TRAITS if (value := getattr(traits, field))}
 
 
 def write_nodes(treedef: TreeDef, codec: RecordCodec) -> list[Any]:
@@ -91,6 +98,10 @@ class Record:
         self.leaves: dict[str, tuple[str, Traits] | Value] = {}  # a tensor's name and traits, or else a value
         for pair in pairs:
             match pair:
+                case [str(name), {"tensor": str(tensor), "library": NUMPY.name} as written] if (
+                    len(written) == 2 and name not in self.leaves
+                ):
+                    self.leaves[name] = tensor, PLAIN
                 case [str(name), {"tensor": str(tensor), **rest}] if name not in self.leaves and (
                     traits := _read_traits(rest)
                 ):

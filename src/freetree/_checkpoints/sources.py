@@ -1,9 +1,10 @@
 """What is to become a tensor in a file."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
-from freetree._arrays.adapter import Traits
+from freetree._arrays.adapter import Adapter, Traits
 from freetree._arrays.facts import has_elements, is_array, view_key
 from freetree._arrays.libraries import adapter_of
 from freetree._arrays.numpy_arrays import NUMPY
@@ -12,6 +13,7 @@ from freetree._checkpoints import dtypes
 from freetree._checkpoints.dtypes import Shape
 
 CHUNK = 2**22  # bytes that are written at a time
+_SMALL = 2**14  # bytes that are quicker to copy than to view
 
 
 class Source:
@@ -27,23 +29,26 @@ class Source:
         """Sources for which this is equal are stored once."""
         return id(self)
 
-    def chunks(self) -> Iterator[Any]:
+    def chunks(self) -> Iterable[Any]:
         """The bytes in order, as buffers, each of which is good only until the next."""
-        return iter(() if self.spool is None else self.spool.chunks())
+        return () if self.spool is None else self.spool.chunks()
 
 
 class InMemory(Source):
-    def __init__(self, array: Any, code: str, shape: Shape, traits: Traits, tie: Hashable) -> None:
+    def __init__(self, adapter: Adapter, array: Any, code: str, shape: Shape, traits: Traits, tie: Hashable) -> None:
         super().__init__(code, shape, traits)
-        self.array, self._tie = array, tie
+        self._adapter, self.array, self._tie = adapter, array, tie
 
     def tie(self) -> Hashable:
         return self._tie
 
-    def chunks(self) -> Iterator[Any]:
-        adapter = adapter_of(self.array)
-        assert adapter is not None
-        bits = adapter.bits(self.array)
+    def chunks(self) -> Iterable[Any]:
+        if self.size <= _SMALL and self._adapter is NUMPY and self.array.dtype.isnative and self.code != "F4":
+            return [self.array.tobytes()]
+        return self._views()
+
+    def _views(self) -> Iterator[Any]:
+        bits = self._adapter.bits(self.array)
         if bits.nbytes > self.size:  # 4-bit floats, with a byte each
             bits = dtypes.pack(bits)
         if not bits.flags.c_contiguous:
@@ -59,6 +64,11 @@ def is_stored_as_tensor(leaf: Any) -> bool:
     return adapter_of(leaf) is not None or (is_array(leaf) and not NUMPY.is_scalar(leaf))
 
 
+@lru_cache(64, typed=True)
+def _dtype_name(adapter: Adapter, dtype: Any) -> str:
+    return adapter.dtype_name(dtype)  # which takes NumPy longer than writing a small array does
+
+
 def source_of(array: Any) -> InMemory:
     """Raises ValueError for an array that a tensor cannot stand for."""
     if (adapter := adapter_of(array)) is None:
@@ -69,5 +79,5 @@ def source_of(array: Any) -> InMemory:
             advice = "convert it with numpy.asarray" if readable else "it has no data"
         raise ValueError(f"the {show_class(type(array))} is not a plain array of NumPy, torch or JAX; {advice}")
     plain, traits = adapter.take_apart(array)
-    code, shape = dtypes.in_header(adapter.dtype_name(plain.dtype), tuple(plain.shape))
-    return InMemory(plain, code, shape, traits, view_key(array))
+    code, shape = dtypes.in_header(_dtype_name(adapter, plain.dtype), tuple(plain.shape))
+    return InMemory(adapter, plain, code, shape, traits, view_key(array))

@@ -5,12 +5,13 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from freetree import _native
-from freetree._arrays.facts import has_elements, is_array, view_key
+from freetree._arrays.facts import dtype_name, has_elements, is_array, view_key
 from freetree._arrays.libraries import adapter_for
 from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import show, show_path
 from freetree._checkpoints import statics
 from freetree._checkpoints.checkpoint import Checkpoint, Stored, in_library
+from freetree._checkpoints.dtypes import FLOAT4_PAIRS
 from freetree._checkpoints.reader import Tensor
 from freetree._checkpoints.record import Value, distinct, write_nodes
 from freetree._checkpoints.values import RecordCodec, is_from_like
@@ -128,15 +129,15 @@ def _fit(stored: Stored, like: Any, library: str, lazy: bool) -> Stored:
         if like.shape:
             raise ValueError(f"like has an array of shape {tuple(like.shape)}, but {show(stored.name)} is no array")
         return stored
-    adapter = NUMPY if NUMPY.is_scalar(like) else adapter_for(like)
+    adapter = adapter_for(like) or (NUMPY if NUMPY.is_scalar(like) else None)
     traits = None if adapter is None else adapter.traits_like(like, stored.traits)
     shape = stored.shape
     if (traits or stored.traits).key is not None:
         shape = shape[:-1]  # the last axis is a key's own bits
-    elif str(like.dtype).endswith("_x2") and stored.code == "F4":
+    elif stored.code == "F4" and dtype_name(like) == FLOAT4_PAIRS:
         shape = (*shape[:-1], shape[-1] // 2)
     if tuple(like.shape) != shape:
         raise ValueError(
             f"like has the shape {tuple(like.shape)}, but the file's {show(stored.name)} has {show(shape)}"
         )
-    return in_library(stored, library) if traits is None or lazy else stored._replace(traits=traits)
+    return in_library(stored, library) if traits is None or lazy else stored.with_traits(traits)

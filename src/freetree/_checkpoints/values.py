@@ -134,7 +134,7 @@ class RecordCodec(TreeDefCodec):
 
     def write(self, value: Any) -> Any:
         try:
-            if NUMPY.owns(value) or NUMPY.is_scalar(value):
+            if type(value) is not str and (NUMPY.owns(value) or NUMPY.is_scalar(value)):
                 self.count(value.nbytes)
                 if isinstance(value, str | bytes) and value[-1:] in ("\0", b"\0"):
                     raise ValueError("NumPy would drop the NULs at the end of its text; store a str or bytes")

@@ -28,14 +28,17 @@ class Output:
         self._start = self._end = 0  # of what has been written since the last seek or write-back
 
     def write(self, offset: int, chunks: Iterable[Any]) -> None:
-        for chunk in chunks:
-            with about(self._path):
+        try:
+            for chunk in chunks:
                 if offset != self._end:
                     self._write_back()
                     self._start = self._file.seek(offset)
                 self._end = offset = offset + self._file.write(chunk)
                 if self._end - self._start >= _WRITE_BACK:
                     self._write_back()
+        except OSError:
+            with about(self._path):
+                raise
 
     def _write_back(self) -> None:
         """Let the disk work beside us, so that the final sync has little left to wait for."""

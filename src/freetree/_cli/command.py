@@ -116,7 +116,9 @@ def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     parser, words = _parser(), sys.argv[1:] if words is None else words
     if words and words[0] not in _EXAMPLES and not words[0].startswith("-"):
-        parser.error(f"{words[0]!r} is none of {', '.join(_EXAMPLES)}; for a report on a module, write: freetree info MODULE")
+        parser.error(
+            f"{words[0]!r} is none of {', '.join(_EXAMPLES)}; for a report on a module, write: freetree info MODULE"
+        )
     arguments = parser.parse_args(words)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal lacks

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from freetree import tree_from_flat
-from freetree._arrays.adapter import Traits
+from freetree._arrays.adapter import PLAIN
 from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import show
 from freetree._checkpoints import disk
@@ -77,14 +77,16 @@ def _aligned(first: Checkpoint, other: Checkpoint, path: str) -> dict[str, Store
 
 
 def _arrays(checkpoint: Checkpoint, leaves: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
-    return dict(
-        zip(names, checkpoint.load([leaves[name]._replace(traits=Traits()) for name in names], True), strict=True)
-    )
+    return dict(zip(names, checkpoint.load([leaves[name].with_traits(PLAIN) for name in names], True), strict=True))
 
 
 def _as_it_is(leaf: Stored) -> Any:
     """What copies a leaf without making anything of it, so that no dtype or class can stand in the way."""
-    return InMemory(leaf.view(), leaf.code, leaf.shape, leaf.traits, leaf.name) if isinstance(leaf, Tensor) else leaf
+    return (
+        InMemory(NUMPY, leaf.view(), leaf.code, leaf.shape, leaf.traits, leaf.name)
+        if isinstance(leaf, Tensor)
+        else leaf
+    )
 
 
 def _copy_companions(source: Path, target: Path) -> None:
