@@ -12,6 +12,11 @@ def average(a, b):
     return (0.75 * a.astype("f4") + 0.25 * b.astype("f4")).astype(a.dtype)
 
 
+def centre(x):
+    x = x.astype("f4")
+    return x - x.mean()
+
+
 def is_matrix(leaf):
     return np.ndim(leaf) == 2
 

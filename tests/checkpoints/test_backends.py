@@ -15,6 +15,7 @@ from tests.parallel.test_backend import dask_cluster, process_pool
 
 CASES = [
     (functions.average, 2, {"where": np.ndarray}),
+    (functions.centre, 1, {"where": np.ndarray}),
     (functions.opaque(functions.average), 2, {"where": "h.**"}),
     (functions.opaque(functions.quantize), 1, {"where": functions.is_matrix, "split": "rows"}),
 ]

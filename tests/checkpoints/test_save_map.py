@@ -24,7 +24,10 @@ def in_place(x):
 
 CASES = {
     "average": (functions.average, 2, {}),
-    "unfused": (functions.average, 2, {"where": "**.w", "max_bytes": 1}),
+    "unfused": (functions.average, 2, {"where": "**.w", "max_bytes": 1, "fuse": False}),
+    "proof outranks promise": (functions.centre, 1, {"split": "elements"}),
+    "returns an argument": (lambda a, b: (a, a * b, 3), 2, {}),
+    "sum": (lambda x: x.astype("f4").sum(), 1, {}),
     "elements": (functions.opaque(functions.average), 2, {"split": "elements"}),
     "rows": (functions.quantize, 1, {"split": "rows", "where": functions.is_matrix}),
     "opaque rows": (functions.opaque(functions.quantize), 1, {"split": "rows", "where": functions.is_matrix}),
@@ -71,6 +74,9 @@ def test_writes_to_shared_memory_are_seen_as_in_a_map(tmp_path, split):
 @pytest.mark.parametrize(
     ("f", "options", "shape"),
     [
+        (lambda x: 2 * x + 1, {}, (1, 24 * 2**18)),
+        (functions.centre, {}, (1, 24 * 2**18)),
+        (functions.quantize, {}, (1, 2**12, 2**11)),
         (functions.opaque(np.negative), {"max_bytes": 2**21}, (24, 2**18)),
         (functions.opaque(np.negative), {"split": "elements"}, (1, 24 * 2**18)),
         (functions.opaque(functions.quantize), {"split": "rows"}, (1, 2**12, 2**11)),
@@ -79,7 +85,7 @@ def test_writes_to_shared_memory_are_seen_as_in_a_map(tmp_path, split):
 def test_the_result_is_never_in_memory(tmp_path, f, options, shape):
     tree_save(tmp_path / "m", list(np.ones(shape, "f4")))
     lazy = tree_load(tmp_path / "m", lazy=True)
-    tree_save_map(tmp_path / "warm", f, np.ones((2**10, 2**9), "f4"), **options)
+    tree_save_map(tmp_path / "warm", f, np.ones((2**10, 2**9), "f4"), **options)  # which imports what it needs
     tracemalloc.start()
     try:
         tree_save_map(tmp_path / "out", f, lazy, workers=2, **options)
@@ -152,6 +158,27 @@ def test_progress_counts_each_call_once(tmp_path, f):
     seen, tree = [], [np.ones(size, ml_dtypes.bfloat16) for size in (2**23, 2, 2**19)]
     tree_save_map(tmp_path / "m", f, tree, split="elements", progress=lambda *counts: seen.append(counts))
     assert seen == [(1, 3), (2, 3), (3, 3)]
+
+
+@pytest.mark.parametrize("f", [np.log, lambda x: np.log(x) / x.max()])
+def test_a_fused_function_warns_and_raises_as_numpy_does(tmp_path, f):
+    tree = {"w": np.arange(2**19, dtype="f4")[::-1].copy()}
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        tree_save_map(tmp_path / "m", f, tree)
+    with np.errstate(divide="ignore"):
+        assert np.array_equal(tree_load(tmp_path / "m")["w"], f(tree["w"]))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError, match=r"leaf at \['w'\]"):
+        tree_save_map(tmp_path / "other", f, tree)
+    assert os.listdir(tmp_path) == ["m"]
+
+
+def test_a_fused_function_spools_nothing(tmp_path):
+    def look(*_):
+        seen.update(path.name for path in tmp_path.glob(".m.*/*"))
+
+    seen = set()
+    tree_save_map(tmp_path / "m", functions.average, *np.ones((2, 2**20), ml_dtypes.bfloat16), progress=look)
+    assert seen == {"model.safetensors"}
 
 
 def test_f_runs_once_for_each_leaf_or_block(tmp_path):

@@ -95,6 +95,10 @@ class Rounds:
             self._reported += 1
             self._progress(self._reported, self._plan.total)
 
+    def report_the_rest(self) -> None:
+        """Count the calls that turned out to need no later round."""
+        self._report(self._plan.total, [], 0, 0)
+
     def raise_failures(self) -> None:
         if self.failures:
             values_or_raise([], self._explain(None, 0))

@@ -1,8 +1,8 @@
 """`tree_save_map`.
 
-A header needs every result's dtype and shape, so the calls run in two rounds. The first learns the shapes: a call
-that is cut runs its first block, and any other runs whole, and what they give is spooled. Then the headers are
-written, and the second round writes each block and each spool at its offset.
+A header needs every result's dtype and shape, so the calls run in two rounds. The first learns the shapes: a fused
+call knows them, one that is cut runs its first block, and any other runs whole. What has run is spooled. Then the
+headers are written, and the second round writes each block and each spool at its offset.
 """
 
 import operator
@@ -21,15 +21,14 @@ from freetree._checkpoints.rounds import Rounds, Task
 from freetree._checkpoints.save import tree_save, write_tensors
 from freetree._checkpoints.sources import InMemory, source_of
 from freetree._checkpoints.spool import Spool, spool_result
-from freetree._checkpoints.streams import BlockStream, Function, Started, Stream
+from freetree._checkpoints.streams import Function, Started, Stream
 from freetree._checkpoints.writer import Draft, Output, Place
 from freetree._core.trees import tree_leaves
 from freetree.parallel import TreeExecutor
 from freetree.parallel._call import Call
-from freetree.parallel._cpus import usable_cpus
 from freetree.parallel._plan import Plan, _check_split
-from freetree.parallel._pool import shared_pool
-from freetree.parallel._settings import Hook, Options, Settings, check_function, check_workers
+from freetree.parallel._pool import shared_settings
+from freetree.parallel._settings import Hook, Options, Settings, check_function
 
 _BLOCKS_PER_TASK = 16
 
@@ -81,11 +80,6 @@ def tree_save_map(
         SavingMap(destination, settings, f, tree, rest, given).run()
 
 
-def shared_settings(workers: Any = None, max_bytes: Any = None, weight: Any = None, context: Any = None) -> Settings:
-    workers = usable_cpus() if workers is None else check_workers(workers)
-    return Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
-
-
 class SavingMap:
     """If the result has the flat names of the record `original`, it gets that structure."""
 
@@ -100,11 +94,14 @@ class SavingMap:
         original: Record | None = None,
     ) -> None:
         check_function("f", f)
-        self._split, self._registry = options.pop("split", None), options.get("registry")
-        if self._split is not None:
-            _check_split(self._split, None)
+        if (split := options.pop("split", None)) is not None:
+            _check_split(split, None)
         self._destination, self._settings, self._original = destination, settings, original
         self._plan = Plan(f, tree, rest, settings.weight, settings.max_bytes, **options)
+        from freetree._checkpoints.ways import choose_streams  # which imports NumPy
+
+        fuse = options.get("fuse", True) and not options.get("with_path")
+        self._streams = choose_streams(self._plan, settings, split, fuse, options.get("registry"))
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -121,12 +118,13 @@ class SavingMap:
         if rounds.is_remote:
             function, referrer = partial(_on_backend, scratch), Referrer()
             columns = [list(map(referrer.refer_within, column)) for column in columns]
-        cuts = self._cuts(columns)
+        streams = self._streams
+        if referrer is not None:  # or each of a stream's tasks would carry the whole of an array that is in memory
+            streams = {call: streams[call] for call in streams if not _has_arrays([each[call] for each in columns])}
         whole = partial(_run_whole, f, scratch, not rounds.is_remote)
-        tasks = [
-            (call, partial(_start, cuts[call], f, scratch) if call in cuts else whole) for call in range(plan.total)
-        ]
-        started = rounds.run(function, tasks, columns, set(range(plan.total)) - cuts.keys(), ordered=True)
+        calls = range(plan.total)
+        tasks = [(call, partial(_start, streams[call], scratch) if call in streams else whole) for call in calls]
+        started = rounds.run(function, tasks, columns, set(calls) - streams.keys(), ordered=True)
 
         places: dict[int, Place] | None = None  # by the source's id. A failure that is collected leaves none
         if not rounds.failures:
@@ -138,11 +136,11 @@ class SavingMap:
         for call, each in enumerate(started):
             if each is not None and (stream := each.stream) is not None:
                 own = None if places is None else [places[id(source)] for source in each.sources]
-                parts = [
-                    stream.blocks[at : at + _BLOCKS_PER_TASK] for at in range(0, len(stream.blocks), _BLOCKS_PER_TASK)
-                ]
-                tasks += [(call, partial(_write_blocks, stream, f, blocks, own)) for blocks in parts]
+                blocks, step = stream.blocks, stream.blocks_per_task
+                starts = range(0, len(blocks), step)
+                tasks += [(call, partial(_write_blocks, stream, blocks[at : at + step], own)) for at in starts]
         rounds.run(function, tasks, columns, {call for call, _ in tasks}, ordered=False)
+        rounds.report_the_rest()
         rounds.raise_failures()
 
         tensors = contents.tensors.copy()
@@ -151,37 +149,6 @@ class SavingMap:
         with naming("save", self._destination.path):
             write_tensors(draft, contents, tensors)
         return draft
-
-    def _cuts(self, columns: list[list[Any]]) -> dict[int, BlockStream]:
-        """The calls to run in blocks. `columns` are the plan's, as the tasks will get them."""
-        if self._split is None:
-            return {}
-        from freetree.parallel._split.blocks import (
-            arrays_among,
-            by_elements,
-            by_rows,
-            cuts_along_a_sequence,
-            large_rows,
-        )
-
-        plan, cuts = self._plan, {}
-        for call in large_rows(plan.columns):
-            arguments = [column[call] for column in plan.columns]
-            # The rounds would change the order of calls that share memory, and each task would carry a whole array.
-            is_sent = columns is not plan.columns and any(
-                map(adapter_of, tree_leaves([each[call] for each in columns]))
-            )
-            if (
-                is_sent
-                or (plan.stages and plan.stages[call])
-                or not (arrays := arrays_among(arguments, self._registry))
-            ):
-                continue
-            wholes = list(arrays.values())
-            blocks = by_rows(wholes) if self._split == "rows" else by_elements(wholes, in_memory_order=False)
-            if blocks and blocks.count > 1 and not cuts_along_a_sequence(blocks, wholes[0], arguments):
-                cuts[call] = BlockStream(self._split, list(arrays), blocks, tuple(wholes[0].shape))
-        return cuts
 
     def _copy_on_backend(self, rounds: Rounds, referrer: Referrer, draft: Draft, tensors: dict[str, Any]) -> None:
         """Have the workers write those of the tensors that are in files, and leave the rest in `tensors`."""
@@ -195,6 +162,10 @@ class SavingMap:
         rounds.run_chores(partial(_on_backend, self._destination.scratch), tasks)
 
 
+def _has_arrays(arguments: list[Any]) -> bool:
+    return any(map(adapter_of, tree_leaves(arguments)))
+
+
 def _on_backend(scratch: str, task: Task, *arguments: Any) -> Any:
     check_shared(scratch)
     return task(*map(resolve, arguments))
@@ -204,12 +175,12 @@ def _run_whole(f: Function, scratch: str, is_local: bool, *arguments: Any) -> St
     return Started(spool_result(f(*arguments), scratch, arguments if is_local else ()))
 
 
-def _start(stream: BlockStream, f: Function, scratch: str, *arguments: Any) -> Started:
-    return stream.start(f, list(arguments), scratch)
+def _start(stream: Stream, scratch: str, *arguments: Any) -> Started:
+    return stream.start(list(arguments), scratch)
 
 
-def _write_blocks(stream: Stream, f: Function, blocks: range, places: list[Place] | None, *arguments: Any) -> Any:
-    return stream.write(f, list(arguments), blocks, places)
+def _write_blocks(stream: Stream, blocks: range, places: list[Place] | None, *arguments: Any) -> Any:
+    return stream.write(list(arguments), blocks, places)
 
 
 def _copy(source: Spool | Reference, place: Place) -> None:

@@ -77,7 +77,7 @@ def spool_result(result: Any, scratch: str, arguments: Sequence[Any]) -> Any:
     try:
         for leaf in leaves:
             if not is_stored_as_tensor(leaf):
-                if type(leaf) not in _PLAIN:
+                if type(leaf) not in _PLAIN and not isinstance(leaf, Source):
                     RecordCodec().write_leaf(leaf)  # now, and not after every other leaf has been computed
             elif owner_key(leaf) not in owners and view_key(leaf) not in made:
                 made[view_key(leaf)] = Spooled(leaf, scratch)

@@ -23,10 +23,11 @@ from freetree._checkpoints.dtypes import NAMES, bits_of
 from freetree._checkpoints.errors import naming
 from freetree._checkpoints.load import check_nestable
 from freetree._checkpoints.reader import Tensor
-from freetree._checkpoints.save_map import SavingMap, shared_settings
+from freetree._checkpoints.save_map import SavingMap
 from freetree._checkpoints.sources import InMemory
 from freetree._cli.shared import matching, open_checkpoint, progress_bar
 from freetree._toolkit.flat import describe_mismatch
+from freetree.parallel._pool import shared_settings
 
 # A model's configuration, tokenizer, chat template and code, as against its weights in any format.
 _COMPANIONS = ".json", ".txt", ".model", ".spm", ".bpe", ".codes", ".vocab", ".tiktoken", ".jinja", ".py"

@@ -32,6 +32,7 @@ class Streamed:
 
     Attributes:
         bounds: Of the ranges to compute, in elements of the arguments.
+        pending: One for each new array, in the order of the parts that `compute` gives.
         result: What the function returns, with a `Pending` for each new array. `begin` sets it.
     """
 
@@ -39,7 +40,7 @@ class Streamed:
         """The program writes to no argument, and the arrays are in C's order. A range has about `most` elements."""
         self._f, self._arguments, shape = f, arguments, views[program.first].shape
         self._run = Run(program, f, [[argument] for argument in arguments], [[view] for view in views])
-        self._pending = [
+        self.pending = [
             Pending(output.sample, shape if output.extent == ELEMENTS else shape[:-1] + (1,) * output.kept)
             for output in program.outputs
         ]
@@ -61,7 +62,7 @@ class Streamed:
                     return False
         if not run.prepare(len(run.program.passes)):
             return False
-        run.place([[pending] for pending in self._pending])
+        run.place([[pending] for pending in self.pending])
         self.result = run.results()[0]
         return True
 
@@ -79,4 +80,4 @@ class Streamed:
                 self._whole = self._whole or [self._f(*self._arguments)]
             wholes = [flat(output.within(self._whole[0])) for output in program.outputs]
             arrays = [whole[start // unit : stop // unit] for whole, unit in zip(wholes, units, strict=True)]
-        return list(map(Part, self._pending, [start // unit for unit in units], arrays))
+        return list(map(Part, self.pending, [start // unit for unit in units], arrays))

@@ -10,7 +10,7 @@ from freetree._core.registry import Registry
 from freetree.parallel import _types
 from freetree.parallel._call import Call
 from freetree.parallel._cpus import usable_cpus
-from freetree.parallel._pool import join_workers, new_pool, shared_pool
+from freetree.parallel._pool import join_workers, new_pool, shared_pool, shared_settings
 from freetree.parallel._settings import Hook, Options, Settings, check_workers
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def explain_map(
     ['step'] whole it has no array that the engine can read
     ['w'] fused
     """
-    workers = usable_cpus() if workers is None else check_workers(workers)
-    settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
+    settings = shared_settings(workers, max_bytes, weight, context)
     allow_imports()
     from freetree.parallel._explain import explain
 

@@ -13,6 +13,8 @@ from typing import Any
 
 from freetree._base.forks import unlock_after_fork
 from freetree._native import Pool
+from freetree.parallel._cpus import usable_cpus
+from freetree.parallel._settings import Settings, check_workers
 
 _shared: dict[int, Pool] = {}
 unlock_after_fork(sys.modules[__name__], "_shared")
@@ -55,6 +57,12 @@ def shared_pool(workers: int) -> Pool:
     few, nor lend them more threads than they asked for. Idle threads pass between these pools.
     """
     return _shared.get(workers) or _shared.setdefault(workers, Pool(workers, _launcher(workers, set()), shared=True))
+
+
+def shared_settings(workers: Any = None, max_bytes: Any = None, weight: Any = None, context: Any = None) -> Settings:
+    """Those of a map on a shared pool, from the arguments that `parallel_tree_map` takes."""
+    workers = usable_cpus() if workers is None else check_workers(workers)
+    return Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
 
 
 def join_workers(threads: set[threading.Thread]) -> None:
