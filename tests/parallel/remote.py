@@ -75,3 +75,28 @@ def raise_shared(_):
 
 def depth(path, _):
     return len(path)
+
+
+def double(x):
+    x *= 2
+
+
+def double_and_return(x):
+    x *= 2
+    return x
+
+
+def step(p, state):
+    state["m"] += 1
+    p -= state["m"]
+    if p[0] < 0:
+        raise ArithmeticError
+    return p, state
+
+
+def add_second(a, b):
+    a += b
+
+
+def grow(x):
+    x.resize(9, refcheck=False)

@@ -1,4 +1,5 @@
 import asyncio
+import concurrent.futures
 import contextlib
 import multiprocessing
 import operator
@@ -10,6 +11,7 @@ from functools import partial
 from itertools import count, islice, repeat
 from queue import SimpleQueue
 
+import numpy as np
 import pytest
 
 from freetree import TreeExecutor, keystr, tree_leaves
@@ -24,12 +26,15 @@ def process_pool():
 
 @contextlib.contextmanager
 def dask_cluster():
+    import dask
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     # Even with no dashboard, the scheduler serves health checks, by default on a fixed port.
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
+        # By default the cluster gives up on a killed worker after 15 seconds, and its tasks then wait for ever.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
         Client(cluster, timeout=PATIENCE) as client,
     ):
@@ -73,6 +78,39 @@ def test_every_kind_of_call_works_on_a_backend(executor):
     assert executor.map(operator.sub, [5, 7], [1, 2]) == [4, 5]
     assert executor.map(remote.invert, []) == []
     assert os.getpid() not in executor.map(remote.process_id, [0] * 9)
+
+
+def test_what_f_writes_to_an_array_reaches_the_caller(executor):
+    tied, square, masked = np.ones(3), np.ones((2, 2)), np.ma.array([1, 1], mask=[0, 1])
+    tree = [tied, tied, square[:, 0], square.T, masked, *(np.ones(1) for _ in range(30))]
+    assert executor.map(remote.double, tree) == [None] * 35
+    assert (tied.tolist(), square.tolist(), masked.tolist()) == ([4] * 3, [[4, 2], [4, 2]], [2, None])
+    assert np.array_equal(tree[5:], [[2]] * 30)
+    assert all(map(operator.is_, executor.map(remote.double_and_return, tree), tree))
+    assert list(executor.imap(remote.double, [tied])) == [None]
+    assert tied.tolist() == [32] * 3
+
+
+def test_so_does_what_it_writes_in_a_subtree_or_before_it_fails(executor):
+    params, states = [np.ones(2), np.zeros(2)], [{"m": np.zeros(2)}, {"m": np.zeros(2)}]
+    with pytest.raises(ExceptionGroup) as caught:
+        executor.map(remote.step, params, states, errors="collect")
+    (p, state), failure = caught.value.partial
+    assert (p is params[0], state["m"] is states[0]["m"], type(failure)) == (True, True, ArithmeticError)
+    assert np.array_equal([*params, *tree_leaves(states)], [[0, 0], [-1, -1], [1, 1], [1, 1]])
+
+
+def test_a_write_that_cannot_be_brought_back_is_refused_and_changes_nothing(executor):
+    array = np.ones((2, 2))
+    for job, reason in [
+        ((remote.add_second, {"w": array}, {"w": array.T}), "overlaps another of its arguments"),
+        ((remote.grow, {"w": array}), "changed the shape|does not own its data"),
+        ((remote.double, {"w": np.broadcast_to(array, (3, 2, 2))}), "read-only"),
+    ]:
+        with pytest.raises(ValueError, match=reason) as caught:
+            executor.map(*job)
+        assert caught.value.__notes__ == ["while mapping the leaf at ['w']"]
+    assert array.tolist() == [[1, 1], [1, 1]]
 
 
 def test_a_deep_trees_paths_travel(executor):
@@ -292,3 +330,9 @@ def test_a_batch_that_the_backend_cancels_is_a_failure():
 def test_a_backend_must_be_an_executor(backend):
     with pytest.raises(TypeError, match=r"backend must be an instance of concurrent\.futures\.Executor"):
         TreeExecutor(backend=backend)
+
+
+@pytest.mark.skipif(not hasattr(concurrent.futures, "InterpreterPoolExecutor"), reason="new in Python 3.14")
+def test_subinterpreters_are_refused_as_a_backend():
+    with concurrent.futures.InterpreterPoolExecutor() as pool, pytest.raises(TypeError, match="support subinterp"):
+        TreeExecutor(backend=pool)

@@ -59,6 +59,16 @@ class TorchAdapter(Adapter):
         vars(tensor).update(vars(model))
         return tensor
 
+    def version(self, tensor: Any) -> int | None:
+        """A number that rises when torch writes to the tensor. One from inference mode has none."""
+        return None if tensor.is_inference() else tensor._version
+
+    def to_bytes(self, tensor: Any) -> bytearray:
+        """A copy of the elements of a plain tensor that has some."""
+        copy = bytearray(tensor.numel() * tensor.element_size())
+        self.module.frombuffer(copy, dtype=tensor.dtype).view(tensor.shape).copy_(tensor.detach())
+        return copy
+
     def memory(self, array: Any) -> Memory | None:
         if not _is_strided(array):
             return None

@@ -24,6 +24,7 @@ from freetree.parallel._failures import Fatal
 from freetree.parallel._settings import Settings
 
 if TYPE_CHECKING:
+    from freetree._core.registry import Registry
     from freetree.parallel._settings import Progress
 
 _BATCHES_PER_WORKER = 4
@@ -46,13 +47,14 @@ class BackendJob:
         timeout: float,
         collect: bool,
         stream: bool,
+        registry: Registry | None,
     ) -> None:
         self._count = len(columns[0])
         self._groups = _group(self._count, weights, stages, settings)
         batches = [[tuple(column[row] for column in columns) for row in rows] for rows in self._groups]
         tally = None if progress is None else _Tally(progress, self._count)
         loads = None if weights is None else array("d", (sum(weights[i] for i in g) for g in self._groups))
-        send = partial(_send, _started(settings), partial(Batch, f, settings.context, collect), tally)
+        send = partial(_send, _started(settings), partial(Batch, f, settings.context, collect, registry), tally)
         self._job = Job(
             settings.pool,
             send,
@@ -157,7 +159,7 @@ def _started(settings: Settings) -> Executor:
 def _send(backend: Executor, pack: Callable[[Any], Batch], tally: _Tally | None, rows: list[Any]) -> list[Any]:
     batch = pack(rows)
     try:
-        entries = _wait_for(backend.submit(batch))
+        entries = _wait_for(batch, backend.submit(batch))
     except Exception as error:
         entries = [Failure(_lost(error, len(rows))) for _ in range(len(rows) if batch.collect else 1)]
     try:
@@ -173,15 +175,15 @@ def _send(backend: Executor, pack: Callable[[Any], Batch], tally: _Tally | None,
 
 def item_sender(settings: Settings, f: Callable[..., Any]) -> Callable[..., Any]:
     """Return a function that calls `f` on the backend, for a stream."""
-    return partial(_send_item, _started(settings), partial(Batch, f, settings.context, False))
+    return partial(_send_item, _started(settings), partial(Batch, f, settings.context, False, None))
 
 
 def _send_item(backend: Executor, pack: Callable[[Any], Batch], *row: Any) -> Any:
-    future, entries = None, []
+    batch, future, entries = None, None, []
     try:
         try:
-            future = backend.submit(pack([row]))
-            entries = _wait_for(future)
+            future = backend.submit(batch := pack([row]))
+            entries = _wait_for(batch, future)
         except Exception as error:
             # A backend that is broken or shut down would fail every item, and collecting those might never end.
             refused = future is None and not isinstance(error, TypeError | PicklingError)
@@ -193,25 +195,21 @@ def _send_item(backend: Executor, pack: Callable[[Any], Batch], *row: Any) -> An
             reraise(entries[0].error)
         return entries[0] if entries else None  # Nobody reads the results of a stream that has been stopped.
     finally:
-        del future, entries  # Their tracebacks hold this frame.
+        del batch, future, entries  # Their tracebacks hold this frame.
 
 
-def _wait_for(future: Future[list[Any]]) -> list[Any]:
+def _wait_for(batch: Batch, future: Future[list[Any]]) -> list[Any]:
     """Return a batch's entries, or none if the job was stopped before the batch had started."""
     try:
         while not future.done():
             if job_stopped() and future.cancel():
                 return []
             wait([future], _POLL_SECONDS)
-        entries = future.result()
-        try:
-            return entries.copy()
-        finally:
-            entries.clear()  # A thread pool's frames hold this list, and its tracebacks hold them.
+        return batch.accept(future.result())
     finally:
         if not future.cancel():  # Ctrl-C in a nested call can end the loop above early.
             wait([future])
-        del future  # It may hold an exception, whose traceback holds this frame.
+        del batch, future  # It may hold an exception, whose traceback holds this frame.
 
 
 def _lost(cause: Exception, leaves: int) -> Exception:

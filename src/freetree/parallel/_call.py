@@ -59,6 +59,7 @@ class Call:
             confined=self.confined,
             stream=stream,
             context=context,
+            registry=options.get("registry"),
         )
 
     def _reporting(self, progress: bool | Progress) -> tuple[Callable[..., Any], Progress | None]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from freetree._core.registry import Registry
     from freetree.parallel._backend import BackendJob
     from freetree.parallel._settings import Hook, Progress, Settings
 
@@ -29,6 +30,7 @@ def make_job(
     confined: bool = False,
     stream: bool = False,
     context: Hook | None = None,
+    registry: Registry | None = None,
 ) -> Job | BackendJob:
     """Make the job that calls `f` on each row of `columns`; if `confined`, on the calling thread.
 
@@ -47,6 +49,7 @@ def make_job(
             timeout=timeout,
             collect=collect,
             stream=stream,
+            registry=registry,
         )
     return Job(
         settings.pool,

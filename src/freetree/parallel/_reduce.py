@@ -51,7 +51,9 @@ def reduce(
 
     def run_level(parts: list[list[Any]]) -> Job | BackendJob:
         left = max(deadline - time.monotonic(), 0)
-        job = make_job(settings, partial(_fold, op), [parts], timeout=left, confined=confined, context=context)
+        job = make_job(
+            settings, partial(_fold, op), [parts], timeout=left, confined=confined, context=context, registry=registry
+        )
         job.run()
         return job
 

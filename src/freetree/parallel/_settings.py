@@ -9,6 +9,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
+from freetree._base.imported import attribute_of
 from freetree._core.registry import Registry
 from freetree._core.selector import Selector
 
@@ -39,6 +40,7 @@ class Options(TypedDict, total=False):
 
 UNLIMITED = float("inf")
 MAX_WORKERS = 32_768
+_INTERPRETER_POOL = "concurrent.futures.interpreter", "InterpreterPoolExecutor"
 _ASYNC_FLAGS = 0x80 | 0x200  # inspect.CO_COROUTINE and CO_ASYNC_GENERATOR; inspect is slow to import
 
 
@@ -66,6 +68,11 @@ class Settings:
             )
         if backend is not None and (isinstance(backend, type) or not hasattr(backend, "submit")):
             raise TypeError(f"backend must be an instance of concurrent.futures.Executor, not {type(backend).__name__}")
+        if backend is not None and isinstance(backend, attribute_of(*_INTERPRETER_POOL) or ()):
+            raise TypeError(
+                "backend cannot be an InterpreterPoolExecutor: a backend must import freetree, which does not support "
+                "subinterpreters; use a ProcessPoolExecutor, or no backend for threads"
+            )
         self.pool = pool
         self.workers = workers
         self.max_bytes = UNLIMITED if max_bytes is None else check_amount("max_bytes", max_bytes)

@@ -1,13 +1,15 @@
 """Tensors that share memory, and tensors that `f` makes of a NumPy array's blocks."""
 
+import pickle
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from freetree import parallel_tree_map, tree_map
+from freetree import TreeExecutor, parallel_tree_map, tree_map
 from freetree._arrays.torch_tensors import TorchAdapter
 from freetree.parallel._sharing import find_order
 
@@ -89,6 +91,29 @@ def test_a_tensor_of_any_kind_waits_for_itself_and_for_no_stranger(make):
 def test_a_tensor_shares_with_the_tensors_that_hold_its_data(kind):
     odd = ODD[kind]()
     assert awaited(odd, odd.values()) == [-1, 0]
+
+
+class Pickling(ThreadPoolExecutor):
+    """Copies tasks and results, as a cluster does."""
+
+    def submit(self, task):
+        sent = pickle.dumps(task)
+        return super().submit(lambda: pickle.loads(pickle.dumps(pickle.loads(sent)())))
+
+
+def negate(tensor):
+    tensor.detach().neg_()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_what_f_writes_to_a_tensor_comes_back_from_a_backend():
+    tree = [torch.nn.Parameter(torch.ones(2, 3).bfloat16()), torch.eye(2).T[0], torch.tensor(1j), ODD["sparse"]()]
+    expected = [-tensor.detach().to_dense() for tensor in tree]
+    with Pickling(2) as backend, TreeExecutor(2, backend=backend) as executor:
+        executor.map(torch.numel, [*tree, torch.ones(0), ODD["meta"]()])
+        assert [tensor._version for tensor in tree] == [0] * 4
+        executor.map(negate, tree)
+    assert all(map(torch.equal, [tensor.to_dense() for tensor in tree], expected))
 
 
 MAKERS = {
