@@ -9,6 +9,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -95,6 +96,37 @@ static inline void ft_yield(void)
 {
     sched_yield();
 }
+
+/* How this thread's floating-point unit rounds, and whether it flushes subnormal numbers to zero. A new thread inherits
+ * that from its maker. Setting it keeps the flags of the errors so far. */
+#if defined(__x86_64__)
+enum { FT_FLOAT_FLAGS = 0x3F };
+
+static inline uint64_t ft_float_mode(void)
+{
+    return __builtin_ia32_stmxcsr() & ~FT_FLOAT_FLAGS;
+}
+
+static inline void ft_set_float_mode(uint64_t mode)
+{
+    __builtin_ia32_ldmxcsr((unsigned)mode | (__builtin_ia32_stmxcsr() & FT_FLOAT_FLAGS));
+}
+#elif defined(__aarch64__)
+static inline uint64_t ft_float_mode(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+static inline void ft_set_float_mode(uint64_t mode)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+#else
+#define ft_float_mode() ((uint64_t)0)
+#define ft_set_float_mode(mode) ((void)(mode))
+#endif
 
 /* Seconds on a clock that never goes back. */
 static inline double ft_now(void)

@@ -204,6 +204,7 @@ PyObject *ft_job_new(PyObject *type, PyObject *const *args, size_t flagged_count
     job->hook = optional(options[CONTEXT]);
     job->progress = optional(options[PROGRESS]);
     job->deadline = timeout == FT_NEVER ? FT_NEVER : ft_now() + timeout;
+    job->float_mode = ft_float_mode();
     job->collect = options[COLLECT] == Py_True;
     job->confined = options[CONFINED] == Py_True;
     if (!(job->variables = PyContext_CopyCurrent()) ||

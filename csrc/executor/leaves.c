@@ -307,7 +307,14 @@ static void run_leaves(ft_job *job, ft_seat *seat, double until)
 
 int ft_job_take_part(ft_job *job, ft_seat *seat, double until)
 {
+    uint64_t own_mode = ft_float_mode();
+    if (FT_UNLIKELY(own_mode != job->float_mode)) {
+        ft_set_float_mode(job->float_mode);
+    }
     run_leaves(job, seat, until);
+    if (FT_UNLIKELY(own_mode != job->float_mode)) {
+        ft_set_float_mode(own_mode);
+    }
     return ft_job_stand_up(job, seat);
 }
 

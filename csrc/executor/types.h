@@ -118,10 +118,11 @@ struct ft_job {
     size_t width;
     uint32_t count, seats;
     double deadline;
-    bool collect;    /* an Exception from a leaf does not stop the job */
-    bool confined;   /* only a thread that waits for the job may run it */
-    bool background; /* a thread that waits for the job runs it only if it must */
-    bool attended;   /* one call starts it and waits for it, and nobody else can */
+    uint64_t float_mode; /* the caller's */
+    bool collect;        /* an Exception from a leaf does not stop the job */
+    bool confined;       /* only a thread that waits for the job may run it */
+    bool background;     /* a thread that waits for the job runs it only if it must */
+    bool attended;       /* one call starts it and waits for it, and nobody else can */
     unsigned generation;
     ft_seat *seat;
     ft_ranges *ranges; /* the leaves not yet started, unless they are in `budget`, held in `stages` or come by `feed` */

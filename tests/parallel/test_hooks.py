@@ -1,5 +1,6 @@
 """Context variables, the context hook and progress."""
 
+import asyncio
 import contextlib
 import contextvars
 import decimal
@@ -10,7 +11,7 @@ import weakref
 import numpy as np
 import pytest
 
-from freetree import parallel_tree_map
+from freetree import async_tree_map, parallel_tree_map
 from tests.parallel.support import Box, Gauge, meeting, wait_until
 from tests.support import same
 
@@ -35,6 +36,24 @@ def test_submit_carries_the_decimal_context_of_its_caller(executor):
     with decimal.localcontext(prec=3):
         future = executor.submit(lambda x: str(decimal.Decimal(1) / x), [3, 7])
     assert future.result() == ["0.333", "0.143"]
+
+
+def test_leaves_that_change_the_decimal_context_do_not_get_each_others_digits(executor):
+    meet = meeting(2)
+
+    def third(digits):
+        decimal.getcontext().prec = digits
+        return str(decimal.Decimal(1) / meet(3))
+
+    async def slowly(digits):
+        decimal.getcontext().prec = digits
+        await asyncio.sleep(0)
+        return str(decimal.Decimal(1) / 3)
+
+    for run in lambda: executor.map(third, [2, 4]), lambda: asyncio.run(async_tree_map(slowly, [2, 4])):
+        with decimal.localcontext(decimal.Context(prec=9, flags=[])) as context:
+            assert run() == ["0.33", "0.3333"]
+            assert (context.prec, context.flags[decimal.Inexact], context.flags[decimal.Overflow]) == (9, True, False)
 
 
 def test_each_thread_has_its_own_copy_of_the_context_for_each_call(executor):

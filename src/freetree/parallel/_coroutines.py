@@ -4,11 +4,13 @@ import asyncio
 import contextvars
 from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from inspect import isawaitable
 from operator import index
 from typing import Any
 
 from freetree._native import TIMED_OUT, UNFINISHED
+from freetree.parallel._ambient import decimal_state
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import explain
 from freetree.parallel._plan import Plan
@@ -67,6 +69,7 @@ class _Run:
         self._plan, self._limit, self._budget, self._progress = plan, limit, budget, progress
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
+        (self._decimals,) = decimal_state.read() or [nullcontext]
         rows, weights, stages = range(len(plan.columns[0])), plan.weights, plan.stages
         self._waiting = deque(rows if weights is None else sorted(rows, key=weights.__getitem__, reverse=True))
         self._unfinished = Counter(filter(None, stages or ()))  # by stage
@@ -126,8 +129,9 @@ class _Run:
 
     async def _run_row(self, row: int) -> None:
         try:
-            result = self._plan.function(*[column[row] for column in self._plan.columns])
-            self._values[row] = await result if isawaitable(result) else result
+            with self._decimals():
+                result = self._plan.function(*[column[row] for column in self._plan.columns])
+                self._values[row] = await result if isawaitable(result) else result
         except GeneratorExit:  # The loop has gone, or else `_on_done` finds this.
             raise
         except BaseException as error:

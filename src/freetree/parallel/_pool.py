@@ -16,6 +16,8 @@ from freetree._native import Pool
 from freetree.parallel._cpus import usable_cpus
 from freetree.parallel._settings import Settings, check_workers
 
+WORKER_NAME = "freetree-worker"
+
 _shared: dict[int, Pool] = {}
 unlock_after_fork(sys.modules[__name__], "_shared")
 
@@ -79,7 +81,7 @@ def _start_worker(threads: set[threading.Thread], workers: int, life: Callable[[
     if threads_are_green():
         return life()
     with suppress(Exception):
-        thread = threading.Thread(target=life, name="freetree-worker", daemon=True)
+        thread = threading.Thread(target=life, name=WORKER_NAME, daemon=True)
         if len(threads) >= 2 * workers:
             threads -= {old for old in threads.copy() if old.ident and not old.is_alive()}
         threads.add(thread)

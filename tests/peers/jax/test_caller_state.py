@@ -3,6 +3,7 @@
 import threading
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ CARRIED = {
     "no jit": (jax.disable_jit, lambda: jax.jit(lambda x: isinstance(x, jax.core.Tracer))(1.0)),
     "transfer guard": (lambda: jax.transfer_guard("disallow"), lambda: jnp.sin(np.ones(1))),
     "generator": (lambda: jax.default_prng_impl("rbg"), lambda: jax.random.key(0).dtype),
+    "scope": (lambda: jax.named_scope("layer"), lambda: str(jax.extend.source_info_util.current_name_stack())),
     "mesh": (lambda: jax.set_mesh(jax.make_mesh((1,), ("x",))), lambda: jax.sharding.get_abstract_mesh().axis_names),
 }
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -61,6 +62,58 @@ def test_a_setting_reaches_every_worker_and_ends_with_its_block(setting):
             assert [text for _, text in executor.as_completed(describe, weights)] == expected
             assert tree_map(describe, weights) == expected
         assert executor.map(on_every_worker(describe), weights) == usual
+
+
+def autocast_dtype():
+    with torch.autocast("cpu"):
+        return (torch.eye(2) @ torch.eye(2)).dtype
+
+
+def flushes():
+    return (torch.tensor(1e-38) / 1000).item() == 0
+
+
+def of_core(getter, setter, value):
+    return getattr(torch._C, getter, None), getattr(torch._C, setter, None), value
+
+
+LASTING = {
+    "autocast dtype": (autocast_dtype, lambda dtype: torch.set_autocast_dtype("cpu", dtype), torch.float16),
+    "autocast cache": (torch.is_autocast_cache_enabled, torch.set_autocast_cache_enabled, False),
+    "threads": (torch.get_num_threads, torch.set_num_threads, torch.get_num_threads() + 1),
+    "flush": (flushes, torch.set_flush_denormal, True),
+    "grad": (torch.is_grad_enabled, torch.set_grad_enabled, False),
+    "optimised execution": of_core("_get_graph_executor_optimize", "_set_graph_executor_optimize", False),
+    "layout": of_core("_is_grad_layout_enforcement_enabled", "_set_grad_layout_enforcement_enabled", False),
+}
+
+
+@pytest.mark.parametrize("name", LASTING)
+def test_warm_workers_follow_a_setting_whoever_has_changed_it(name):
+    get, put, value = LASTING[name]
+    if get is None or (get is autocast_dtype and not hasattr(torch, "set_autocast_dtype")):
+        pytest.skip("this release of torch has no such setting")
+    usual, leaves = get(), [0] * WORKERS
+    with TreeExecutor(WORKERS) as executor:
+        look = on_every_worker(lambda _: get())
+        assert executor.map(look, leaves) == [usual] * WORKERS
+        try:
+            put(value)
+            assert executor.map(look, leaves) == [value] * WORKERS
+            with ThreadPoolExecutor(1) as later:
+                assert name != "threads" or later.submit(get).result() == value
+        finally:
+            put(usual)
+        executor.map(on_every_worker(lambda _: put(value)), leaves)
+        put(usual)
+        assert executor.map(look, leaves) == [usual] * WORKERS != [value] * WORKERS
+
+
+def test_a_stream_has_the_settings_of_its_start_and_leaves_its_consumers_alone():
+    with TreeExecutor(1) as executor:
+        stream = executor.imap(lambda _: torch.is_grad_enabled(), [0])
+        with torch.no_grad():
+            assert (next(stream), torch.is_grad_enabled()) == (True, False)
 
 
 def test_autocast_applies_to_every_leaf_whether_or_not_this_release_lets_it_be_carried():

@@ -7,6 +7,7 @@ from typing import Any
 
 from freetree._base.imported import version_of
 from freetree._base.warnings import warn_user
+from freetree.parallel._ambient import decimal_state, jax_state, numpy_state, torch_state
 from freetree.parallel._ambient.settings import Setting, enter
 
 
@@ -26,15 +27,20 @@ def _read(library: str, read: Callable[..., list[Setting] | None], *args: Any) -
 def capture(columns: list[list[Any]], context: Setting | None) -> tuple[bool, Setting | None]:
     """Return whether the leaves must stay on this thread, and `context` with this thread's settings around it.
 
-    Each library's `read` gives the settings that differ from a new thread's, or None if one cannot be carried.
+    Each library's `read` gives the settings that another thread may lack, or None if one cannot be carried.
     """
-    if "torch._C" not in sys.modules and "jax" not in sys.modules and "numpy.core._ufunc_config" not in sys.modules:
-        return False, context
-    from freetree.parallel._ambient import jax_state, numpy_state, torch_state
-
-    of_torch, of_jax = _read("torch", torch_state.read), _read("jax", jax_state.read, columns)
+    modules = sys.modules
+    of_torch = _read("torch", torch_state.read) if "torch._C" in modules else []
+    of_jax = _read("jax", jax_state.read, columns) if "jax" in modules else []
     if of_torch is None or of_jax is None:
         return True, context
-    if not (settings := of_torch + of_jax + numpy_state.read()):
+    settings = of_torch + of_jax
+    if "decimal" in modules:
+        settings += decimal_state.read()
+    if "numpy.core._ufunc_config" in modules:
+        settings += numpy_state.read()
+    if not settings:
         return False, context
-    return False, partial(enter, settings if context is None else [*settings, context])
+    if context is not None:
+        return False, partial(enter, [*settings, context])
+    return False, settings[0] if len(settings) == 1 else partial(enter, settings)

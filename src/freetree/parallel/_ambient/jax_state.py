@@ -2,15 +2,16 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import compress, repeat
-from operator import is_not
+from operator import call, is_not
 from types import ModuleType
 from typing import Any
 
 from freetree._native import any_instance
-from freetree.parallel._ambient.settings import Setting, enter, switch
+from freetree.parallel._ambient.settings import Setting, enter
 
 
 def _names(module: str) -> dict[str, Any]:
@@ -28,19 +29,34 @@ def read(columns: list[list[Any]]) -> list[Setting] | None:
     resources = _names("jax._src.mesh").get("thread_resources")
     if resources is not None and len(resources.stack) > 1:  # inside `with mesh:`
         return None
-    extension = config.get("config_ext")
+    extension: Any = config.get("config_ext")
     if not hasattr(extension, "Config") or "jit" not in _names("jax"):
         return []
 
     in_trace_context = config["trace_context"]()
-    options, has_users = _options(len(_named_options(config)), len(in_trace_context))
-    is_set = map(is_not, map(config["config_ext"].Config.get_local, options), repeat(config["config_ext"].unset))
+    options, getters, has_users = _options(len(_named_options(config)), len(in_trace_context))
+    is_set = map(is_not, map(call, getters), repeat(extension.unset))
     settings: list[Setting] = [
-        partial(option, value) if callable(option) else partial(switch, option.get_local, option.set_local, value)
+        partial(option, value) if callable(option) else partial(_switch, option, value)
         for option in compress(options, is_set)  # seldom any, of well over a hundred
         if (value := option.get_local()) is not option.get_global()
     ]
-    return None if has_users and _seen_elsewhere(settings, config["trace_context"]) != [in_trace_context] else settings
+    if has_users and _seen_elsewhere(settings, config["trace_context"]) != [in_trace_context]:
+        return None
+    sources = _names("jax._src.source_info_util")
+    if (scopes := sources["current_name_stack"]()).stack:  # from jax.named_scope
+        settings.append(partial(sources["set_name_stack"], scopes))
+    return settings
+
+
+@contextmanager
+def _switch(option: Any, value: Any) -> Iterator[None]:
+    before = option.get_local()
+    option.set_local(value)
+    try:
+        yield
+    finally:
+        option.set_local(before)
 
 
 def _named_options(config: dict[str, Any]) -> Any:
@@ -48,19 +64,24 @@ def _named_options(config: dict[str, Any]) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _options(*_counts: int) -> tuple[list[Any], bool]:
-    """Every option that can be found, and whether `jax.make_user_context` may have made others. Counts say when."""
+def _options(*_counts: int) -> tuple[list[Any], list[Callable[[], Any]], bool]:
+    """Every option that can be found, their getters, and whether `jax.make_user_context` may have made others.
+
+    The counts say when to look again.
+    """
     config = _names("jax._src.config")
     extension = config["config_ext"]
     candidates = [*_named_options(config).values()]
     for module in "config", "mesh", "layout":
         candidates += _names(f"jax._src.{module}").values()
     options = {id(option): option for option in candidates if issubclass(type(option), extension.Config)}
-    if not hasattr(extension, "trace_context_names"):  # as in 0.8.0, which so does not tell
-        return list(options.values()), "make_user_context" in config
-    made = extension.trace_context_names().count("user_context")
-    users = {id(user): user._obj for user in _globals_of(config["UserConfig"])} if made else {}
-    return [*options.values(), *users.values()], made > len(users)
+    if hasattr(extension, "trace_context_names"):
+        made = extension.trace_context_names().count("user_context")
+        users = {id(user): user._obj for user in _globals_of(config["UserConfig"])} if made else {}
+        options, has_users = options | users, made > len(users)
+    else:  # as in 0.8.0, which so does not tell
+        has_users = "make_user_context" in config
+    return list(options.values()), [option.get_local for option in options.values()], has_users
 
 
 def _globals_of(cls: type) -> list[Any]:
