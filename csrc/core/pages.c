@@ -71,18 +71,19 @@ static bool never_overcommits(void)
 /* Reclaiming frees no addresses, so where those are counted a spare could make another allocation fail. */
 static bool make_reclaimable(char *start, size_t size)
 {
-    return !is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA) && !never_overcommits() &&
-           madvise(start, size, MADV_FREE) == 0;
+    return !is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA) && madvise(start, size, MADV_FREE) == 0;
 }
 #else
 #define map(size) ((void)(size), (char *)NULL)
 #define unmap(start, size) ((void)(start), (void)(size))
+#define never_overcommits() false
 #define make_reclaimable(start, size) false
 #endif
 
 bool ft_pages_init(ft_pages *pages, double patience)
 {
     pages->patience = patience;
+    pages->strict = never_overcommits();
     return ft_mutex_init(&pages->lock);
 }
 
@@ -169,7 +170,7 @@ void *ft_pages_take(ft_pages *pages, size_t size)
 
 void ft_pages_give(ft_pages *pages, void *start, size_t size)
 {
-    if (!make_reclaimable(start, size)) {
+    if (pages->strict || !make_reclaimable(start, size)) {
         drop(pages, start, size);
         return;
     }

@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     double patience;
+    bool strict;          /* the system counts every address. Unlike a process's limits, that is as good as fixed */
     atomic_size_t pieces; /* in use or spare */
     ft_mutex lock;        /* guards the rest; nothing waits under it */
     bool swept;           /* a thread will see to the spares */
