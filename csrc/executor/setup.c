@@ -47,7 +47,19 @@ static PyObject *current_job(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ig
     return Py_NewRef(job ? (PyObject *)job : Py_None);
 }
 
+/* os.sched_getaffinity makes a set of them, which is a large part of a small map's time. */
+static PyObject *count_affinity(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+#ifdef __linux__
+    cpu_set_t cpus;
+    return PyLong_FromLong(sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0);
+#else
+    return PyLong_FromLong(0);
+#endif
+}
+
 static PyMethodDef functions[] = {
+    {"count_affinity", count_affinity, METH_NOARGS, "How many CPUs this thread may run on, or 0 if that is not known."},
     {"current_job", current_job, METH_NOARGS, "The job whose leaf is calling, or None."},
     {"job_stopped", job_stopped, METH_NOARGS, "Whether the job whose leaf this thread runs has been stopped."},
     {"any_instance", any_instance, METH_VARARGS, "Whether a list has an item whose type derives from a class."},

@@ -4,6 +4,7 @@ import pytest
 
 from freetree import TreeExecutor
 from freetree.parallel import _cpus
+from tests.parallel.support import run_script
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 
@@ -21,6 +22,20 @@ V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
         pytest.param("0::/a:b\n", {"a:b/cpu.max": "400000 100000"}, 4, id="a colon in the path"),
         pytest.param(
             "3:cpuset:/\n2:cpu,cpuacct:/docker/1f\n", V1 | {"cpu/cpu.cfs_quota_us": "400000\n"}, 4, id="version 1"
+        ),
+        pytest.param(
+            "2:cpu,cpuacct:/docker/1f/job\n",
+            {"cpu/job/cpu.cfs_period_us": "100000", "cpu/job/cpu.cfs_quota_us": "200000"},
+            2,
+            id="a subgroup, with no namespace",
+        ),
+        pytest.param("0::/docker/1f/job\n", {"job/cpu.max": "1 1", "cpu.max": "3 1"}, 1, id="the same in version 2"),
+        pytest.param("0::/a/job\n", {"a/job/cpu.max": "5 1", "job/cpu.max": "1 1"}, 5, id="a namesake"),
+        pytest.param(
+            "2:cpu,cpuacct:/\n",
+            {"cpu,cpuacct/cpu.cfs_period_us": "1", "cpu,cpuacct/cpu.cfs_quota_us": "3"},
+            3,
+            id="no link named cpu",
         ),
         pytest.param("2:cpu:/\n0::/\n", V1 | {"cpu/cpu.cfs_quota_us": "-1\n"}, None, id="version 1, unlimited"),
         pytest.param("nonsense\n", {"cpu.max": "1 0"}, None, id="damaged"),
@@ -41,3 +56,13 @@ def test_the_default_workers_keep_to_the_quota_unless_python_was_told_the_count(
     monkeypatch.setattr(_cpus, "cgroup_quota", lambda *_: quota)
     monkeypatch.setattr(_cpus, "_quota", _cpus._quota.__wrapped__)
     assert TreeExecutor()._settings.workers == workers
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")
+def test_a_default_map_follows_a_change_of_affinity():
+    script = """
+        parallel_tree_map(abs, [1])
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(parallel_tree_map(lambda _: time.sleep(0.01) or on_main(), [0] * 4))
+    """
+    assert run_script(script) == str([True] * 4)

@@ -47,12 +47,16 @@ def _cgroups(memberships: str, mount: str) -> Iterator[tuple[str, list[str]]]:
         if not controllers:
             root, files = mount, ["cpu.max"]
         elif "cpu" in controllers.split(","):  # version 1
-            root, files = f"{mount}/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            root = f"{mount}/cpu" if os.path.isdir(f"{mount}/cpu") else f"{mount}/{controllers}"
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
-        parts = path.rstrip("/").split("/")
-        for depth in range(len(parts)):
-            yield root + "/".join(parts[: depth + 1]), files
+        # A container with no cgroup namespace is told the host's path, but has only a part of that tree mounted.
+        parts = [part for part in path.split("/") if part]
+        while parts and not os.path.isdir("/".join([root, *parts])):
+            del parts[0]
+        for depth in range(len(parts) + 1):
+            yield "/".join([root, *parts[:depth]]), files
 
 
 def _read(path: str) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, Unpack, overload
 
+from freetree._base.forks import unlock_after_fork
 from freetree._base.shutdown import allow_imports
 from freetree._core.registry import Registry
+from freetree._native import count_affinity
 from freetree.parallel import _types
 from freetree.parallel._call import Call
 from freetree.parallel._cpus import usable_cpus
-from freetree.parallel._pool import join_workers, new_pool, shared_pool, shared_settings
+from freetree.parallel._pool import join_workers, new_pool, shared_settings
 from freetree.parallel._settings import Hook, Options, Settings, check_workers
 
 if TYPE_CHECKING:
@@ -31,6 +34,10 @@ class _Unset:
 
 _UNSET = _Unset()
 
+# The settings of maps that give at most `workers`. The key is that number, or else minus the CPUs that decide it.
+_plain: dict[int, Settings] = {}
+unlock_after_fork(sys.modules[__name__], "_plain")
+
 
 def parallel_tree_map(
     f: Callable[..., Any],
@@ -49,8 +56,11 @@ def parallel_tree_map(
     >>> parallel_tree_map(pow, {"a": 2, "b": [3, 4]}, {"a": 10, "b": [2, 3]})
     {'a': 1024, 'b': [9, 64]}
     """
-    workers = usable_cpus() if workers is None else check_workers(workers)
-    settings = Settings(shared_pool(workers), workers, max_bytes, weight, context, None)
+    if max_bytes is None and weight is None and context is None:
+        key = -count_affinity() if workers is None else check_workers(workers)
+        settings = _plain.get(key) or _plain.setdefault(key, shared_settings(workers))
+    else:
+        settings = shared_settings(workers, max_bytes, weight, context)
     return Call(settings, f, tree, rest, options).run()
 
 

@@ -43,15 +43,18 @@ def _reader_for(value: object, registry: Registry | None) -> object:
     None: they have none. True: they are NumPy arrays. False: they are `Memory`. A function: it returns an instance's
     parts, which are read in turn. A pair: DLPack's exchange interface, and such a function for when that fails.
     """
-    cls, ndarray, tensor = type(value), NUMPY.array_class, TORCH.array_class
+    cls = type(value)
+    if hasattr(cls, "ndim"):  # as arrays have; it spares most other classes the slower questions
+        if issubclass(cls, NUMPY.array_class):
+            return _native.learn_ndarray(NUMPY.c_api) or _parts_of_ndarray
+        if issubclass(cls, TORCH.array_class):
+            exchange = TORCH.dlpack_exchange(cls)
+            return _parts_of_tensor if exchange is None else (exchange, _parts_of_tensor)
     if cls is Memory:
         return False
-    if issubclass(cls, ndarray):
-        return _native.learn_ndarray(NUMPY.c_api) or _parts_of_ndarray
-    if issubclass(cls, tensor):
-        exchange = TORCH.dlpack_exchange(cls)
-        return _parts_of_tensor if exchange is None else (exchange, _parts_of_tensor)
-    return partial(leaves_within, registry) if (ndarray or tensor) and _native.opens(registry, value) else None
+    if _native.opens(registry, value) and (NUMPY.array_class or TORCH.array_class):
+        return partial(leaves_within, registry)
+    return None
 
 
 def _parts_of_ndarray(value: Any) -> list[Any]:
