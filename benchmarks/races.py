@@ -1,6 +1,7 @@
 """How often `freetree.testing` catches each race of the catalogue, beside pytest-run-parallel.
 
-Every try is given a second. `python -m benchmarks.races 20` makes 20 tries instead of 100.
+Every try is given a second. `python -m benchmarks.races 20` makes 20 tries instead of 100. A deadlock, which is slow to
+confirm, gets a fifth as many, and the peer, which often uses its whole second, a tenth.
 """
 
 import re
@@ -89,12 +90,12 @@ def _peer(cls: Any, tries: int) -> str:
 
 def _measure(tries: int) -> None:
     rows = [
-        [name, f"`{helper}`", *_ours(test, helpers_for(twin)[helper], tries)]
+        [name, f"`{helper}`", *_ours(test, helpers_for(twin)[helper], max(tries // 5, 1) if racy.deadlocks else tries)]
         for name, (racy, twin) in RACES.items()
         for helper, test in helpers_for(racy).items()
     ]
     # Last, since a deadlock of the peer's leaves threads behind, and its setting of the GIL's switch interval.
-    peer = {name: _peer(racy, max(tries // 5, 1)) for name, (racy, _) in RACES.items()}
+    peer = {name: _peer(racy, max(tries // 10, 1)) for name, (racy, _) in RACES.items()}
     header = ["Race", "Helper", "Caught", "Median time", "Seed fails again", "Twin reported", "Target"]
     print_table("Races caught within a second", [*header, "pytest-run-parallel"], [[*r, peer[r[0]]] for r in rows])
 

@@ -245,6 +245,8 @@ def test_f_itself_is_called_whatever_fuse_is(fuse):
     arguments = []
     check_parallel(lambda x: arguments.append(x) or x * 2, [np.ones(3), np.zeros(3)], repeats=3, fuse=fuse)
     assert list(map(type, arguments)) == [np.ndarray] * 10
+    with pytest.raises(TypeError, match="fuse must be True or False"):
+        check_parallel(abs, TREE, fuse="no")
 
 
 def test_calls_that_the_executor_runs_in_order_are_no_race():

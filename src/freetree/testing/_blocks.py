@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from freetree import Registry, tree_leaves
 from freetree._arrays.facts import is_array
 from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.torch_tensors import TORCH
 
 Index: TypeAlias = tuple[slice, ...]
 
@@ -15,8 +16,20 @@ _BLOCKS = 3  # a first, a middle and a last
 _MOST_AXES = 64
 
 
-def can_be_cut(value: object) -> bool:
-    return NUMPY.owns(value) and NUMPY.is_plain(value) and bool(value.ndim)  # type: ignore[attr-defined]
+def can_be_cut(value: Any) -> bool:
+    if NUMPY.owns(value):
+        return NUMPY.is_plain(value) and bool(value.ndim)
+    if not (TORCH.owns(value) and TORCH.is_plain(value)) or (value.requires_grad and TORCH.module.is_grad_enabled()):
+        return False
+    return bool(value.ndim) and value.device.type == "cpu"
+
+
+def own_copy(leaf: Any) -> Any:
+    """A copy of an array that `f` may work on in place, with the same order of axes in memory."""
+    if NUMPY.owns(leaf):
+        return leaf.copy(order="K")
+    is_copied = TORCH.owns(leaf) and TORCH.is_plain(leaf) and (can_be_cut(leaf) or not leaf.requires_grad)
+    return TORCH.dressed_as(leaf.detach().clone(), leaf) if is_copied else leaf
 
 
 def _holds_array(value: Any, registry: Registry | None) -> bool:
@@ -46,20 +59,21 @@ def _rows_line_up(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 def _axes(arrays: list[Any], split: str, in_order: bool) -> list[int]:
     """The axes that may be cut, from the outermost in."""
-    first, shapes = arrays[0], [array.shape for array in arrays]
+    first, shapes = arrays[0], [tuple(array.shape) for array in arrays]
     if split == "rows":
         aligned = min(map(len, shapes)) > 1 and all(_rows_line_up(a, b) for a, b in combinations(shapes, 2))
         return [0] if aligned else []
     if len(set(shapes)) > 1:
         return []
-    return sorted(range(first.ndim), key=lambda axis: 0 if in_order else -abs(first.strides[axis]))
+    strides = first.strides if NUMPY.owns(first) else first.stride()
+    return sorted(range(first.ndim), key=lambda axis: 0 if in_order else -abs(strides[axis]))
 
 
 def find_blocks(arguments: Sequence[Any], split: str, in_order: bool, registry: Registry | None) -> list[Index]:
     """Where the blocks of a call's arrays lie. There are none if `split` would pass even large ones whole."""
     arrays = [argument for argument in arguments if can_be_cut(argument)]
     others = [argument for argument in arguments if not can_be_cut(argument)]
-    if not arrays or not arrays[0].size or any(_holds_array(other, registry) for other in others):
+    if not arrays or 0 in arrays[0].shape or any(_holds_array(other, registry) for other in others):
         return []
     shape, count = arrays[0].shape, 1
     ranges = [[slice(None)] for _ in (shape if split == "elements" else shape[:1])]

@@ -168,8 +168,8 @@ def check_parallel(
     Give leaves that differ, so that a mix-up between them shows. Passing is evidence of thread safety, not proof.
     Results are compared as by `tree_diff`, with `rtol` and `atol`.
 
-    With `split`, it also checks that promise, by cutting NumPy arrays of any size into blocks. Each run then gets its
-    own copies of them, so `f` may work in place.
+    With `split`, it also checks that promise, by cutting arrays and tensors of any size into blocks. Each run then
+    gets its own copies of them, so `f` may work in place.
 
     >>> scratch = [None]
     >>> def double(x):
@@ -189,13 +189,14 @@ def check_parallel(
         raise ValueError(
             f"finding a race takes at least 2 workers, 2 leaves and 1 repeat, got {workers}, {count} and {repeats}"
         )
-    parallel_tree_map(f, None, split=split, combine=combine, workers=workers)  # which refuses bad options
+    parallel_tree_map(f, None, split=split, combine=combine, workers=workers, fuse=fuse)  # which refuses bad options
     seed = choose_seed(seed)
     job = Job((tree, *rest), split, combine, rtol, atol, is_leaf, registry)
     calls = len(Run(job).calls)
     if split is not None and calls == count:
         raise ValueError(
-            f"split={split!r} cuts none of these leaves, so there is nothing to check; it cuts NumPy arrays that have "
+            f"split={split!r} cuts none of these leaves, so there is nothing to check; it cuts NumPy arrays and CPU "
+            "tensors that have "
             + ("one shape and several elements" if split == "elements" else "two or more axes and several rows")
         )
     with Crew(min(workers, calls), "worker") as crew:

@@ -7,8 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from freetree import Difference, Registry, tree_diff, tree_flatten_with_path, tree_map, tree_structure
-from freetree._arrays.numpy_arrays import NUMPY
-from freetree.testing._blocks import Index, can_be_cut, find_blocks
+from freetree.testing._blocks import Index, can_be_cut, find_blocks, own_copy
 from freetree.testing._equality import IsLeaf
 
 
@@ -34,10 +33,6 @@ class Job:
         return tree_flatten_with_path(self.trees[0], self.is_leaf, registry=self.registry)[0][leaf][0]
 
 
-def _copy(leaf: Any) -> Any:
-    return leaf.copy(order="K") if NUMPY.owns(leaf) else leaf
-
-
 def _cut(arguments: tuple[Any, ...], index: Index) -> tuple[Any, ...]:
     return tuple(argument[index] if can_be_cut(argument) else argument for argument in arguments)
 
@@ -54,7 +49,7 @@ class Run:
 
     def __init__(self, job: Job, cut: bool = True) -> None:
         self._job = job
-        self._copies = [job.map(_copy, tree) for tree in job.trees] if job.split else []
+        self._copies = [job.map(own_copy, tree) for tree in job.trees] if job.split else []
         self.leaves: list[tuple[Any, ...]] = []
         job.map(self._take, *(self._copies or job.trees))
         self._treedef = tree_structure(job.trees[0], job.is_leaf, registry=job.registry)

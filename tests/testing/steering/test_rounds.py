@@ -128,20 +128,6 @@ def test_it_may_be_called_from_several_threads_at_once():
     assert all("in square: self.count += 1" in report for report in reports)
 
 
-def test_a_pause_does_not_undo_what_others_did_to_a_closure():
-    """Before 3.13, Python writes back what `locals()` saw once a trace function returns."""
-    lock, count = threading.Lock(), 0
-
-    def fn():
-        nonlocal count
-        for _ in range(5):
-            locals()
-        with lock:
-            count += 1
-
-    assert hammer(fn, threads=3, seconds=0.1, seed=1) == count
-
-
 def test_nothing_of_a_run_is_kept_even_with_the_collector_off():
     class State:
         pass

@@ -89,3 +89,27 @@ def test_an_import_is_one_step(tmp_path, monkeypatch):
             hammer(fn, threads=4, setup=lambda: [1], seconds=120, seed=1)
     finally:
         del sys.modules["slow_to_import"]
+
+
+@pytest.mark.parametrize("body", ["sys.settrace(None)", "overflow()", "next(numbers)"])
+def test_code_that_ends_the_tracing_or_outlives_it_does_not_crash(body):
+    script = f"""
+        import contextlib, itertools, sys, threading
+        from freetree.testing import hammer
+
+        def deeper():
+            deeper()
+
+        def overflow():
+            with contextlib.suppress(RecursionError):
+                deeper()
+
+        def fn(_):
+            with lock:
+                {body}
+            return [n for n in range(5)]
+
+        lock, numbers = threading.Lock(), (n for n in itertools.count())
+        print(hammer(fn, threads=3, seconds=0.1, setup=lambda: next(numbers), seed=1) >= 3)
+    """
+    assert run_script(script) == "True"

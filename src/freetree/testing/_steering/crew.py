@@ -11,14 +11,15 @@ from typing import Self
 
 from freetree.testing._steering.members import CAN_ASK, Member
 from freetree.testing._steering.rounds import Round, Task
-from freetree.testing._steering.stalls import Stall
+from freetree.testing._steering.stalls import Stall, others_cpu
 from freetree.testing._steering.tactics import Tactic
 
 # Where the system does not say that a thread sleeps, only the time that it takes no step does.
 _GLANCE_SECONDS = 0.0003 if CAN_ASK else 0.002
 _NAP_SECONDS = 0.005  # a shorter sleep is sat out, unless it is at a lock
 _LOOK_SECONDS = 0.02  # while nobody has the turn
-_PATIENCE_SECONDS = 0.25  # with a thread that is busy in C, or that a tactic would rather wait for
+_PATIENCE_SECONDS = 0.25  # with a sleeping thread that a tactic would rather wait for
+_BUSY_SECONDS = 1.0  # of processor time, with a thread in C, which may be spinning for one that is paused
 _LONGEST_TURN = 400  # glances that saw it take a step; such a thread may be polling for one that is paused
 
 
@@ -82,7 +83,7 @@ def _is_blocked(round: Round, thread: int, quiet: float) -> bool:
 
 
 def _watch(round: Round, chore: Callable[[Round], None] | None) -> None:
-    stall, moved = Stall(), time.monotonic()
+    stall, moved, cpu = Stall(), time.monotonic(), others_cpu()
     pulse = turn = steps = glances = 0
     while round.unfinished:
         slow = round.tactic is None or (round.running is None and time.monotonic() - moved > _LOOK_SECONDS)
@@ -98,10 +99,10 @@ def _watch(round: Round, chore: Callable[[Round], None] | None) -> None:
         if glances == _LONGEST_TURN:
             round.release()
         if pulse != round.pulse:
-            pulse, moved = round.pulse, now
+            pulse, moved, cpu = round.pulse, now, others_cpu()
             continue
         patient, running = now - moved < _PATIENCE_SECONDS, round.running
-        if running is None or not patient or _is_blocked(round, running, now - moved):
+        if running is None or _is_blocked(round, running, now - moved) or others_cpu() - cpu > _BUSY_SECONDS:
             round.pass_over(pulse, patient)
         if slow and not round.has_ready() and (report := stall.report(round.waiting(), pulse)):
             return round.give_up(report)

@@ -41,7 +41,8 @@ def _is_debugged(frame: FrameType) -> bool:
     return any(package in ("bdb", "pdb") or "pydevd" in package for package in packages)
 
 
-def _others_cpu() -> float:
+def others_cpu() -> float:
+    """The processor time of all threads but this one."""
     return time.process_time() - time.thread_time()
 
 
@@ -52,7 +53,7 @@ class Stall:
         self._restart(None)
 
     def _restart(self, seen: object) -> None:
-        self._seen, self._since, self._cpu = seen, time.monotonic(), _others_cpu()
+        self._seen, self._since, self._cpu = seen, time.monotonic(), others_cpu()
 
     def report(self, threads: Sequence[Member], pulse: int) -> str | None:
         """Take another look. Once it is a deadlock, say so with the threads' stacks."""
@@ -67,7 +68,7 @@ class Stall:
             self._restart(seen)
             return None
         seconds, endless = time.monotonic() - self._since, all(map(_waits_endlessly, ours))
-        idle = _others_cpu() - self._cpu < seconds / 10
+        idle = others_cpu() - self._cpu < seconds / 10
         if seconds >= SURE_SECONDS and endless and idle and not _has_children():
             names = {thread.ident: thread.name for thread in threading.enumerate()}
             if all(_is_bystander(frame, names.get(ident, "")) for ident, frame in frames.items()):

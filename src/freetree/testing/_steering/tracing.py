@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from freetree.testing._steering.opcodes import OPCODES
 from freetree.testing._steering.places import Place, package_of, read
 
 # Locks and events are taken as single steps, and what runs or debugs a test is not under test.
@@ -29,13 +30,13 @@ class Tracer:
 
     def __enter__(self) -> None:
         self._theirs = sys.gettrace()
-        if sys.version_info[:2] == (3, 12):  # Its settrace reports opcodes only if some frame has asked already.
-            sys._getframe().f_trace_opcodes = True
+        OPCODES.begin()
         sys.settrace(self._ours)
 
     def __exit__(self, *_: object) -> None:
         if sys.gettrace() is self._ours:  # and not that of a breakpoint() on the way
             sys.settrace(self._theirs)
+        self._stop()
         self._ours = self._import = None  # type: ignore[assignment]
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
@@ -55,14 +56,20 @@ class Tracer:
         elif package in _NOT_STEERED or package.startswith("namedtuple_"):  # the second only makes a tuple
             return theirs
         frame.f_trace = on_event = _FrameTracer(self, frame, theirs).on_event
-        frame.f_trace_opcodes = self._import is None
+        OPCODES.switch(frame, self._import is None)
         return on_event
 
     def step(self, frame: FrameType, place: Place) -> None:
         if not (self._steering and self._step(place)):
-            self._steering = frame.f_trace_opcodes = False
-            if self._theirs is None:
+            OPCODES.switch(frame, False)
+            self._stop()
+            if self._theirs is None and sys.gettrace() is self._ours:
                 sys.settrace(None)
+
+    def _stop(self) -> None:
+        if self._steering:
+            self._steering = False
+            OPCODES.end()
 
     def on_return(self, frame: FrameType) -> None:
         if frame is self._import:
@@ -71,19 +78,12 @@ class Tracer:
 
 class _FrameTracer:
     def __init__(self, tracer: Tracer, frame: FrameType, theirs: Any) -> None:
-        code = frame.f_code
         self._tracer, self._theirs, self._places = tracer, theirs, read(frame).places
-        # Once locals() has been called, older Pythons write its snapshot back after a trace function. That would undo
-        # what other threads did to shared variables during the stop, unless the snapshot is taken again.
-        self._snapshots = sys.version_info < (3, 13) and bool(code.co_freevars or code.co_cellvars)
-        self._snapshots &= not {"locals", "vars", "eval", "exec"}.isdisjoint(code.co_names)
 
     def on_event(self, frame: FrameType, event: str, argument: object) -> Any:
         if event == "opcode":
             if place := self._places.get(frame.f_lasti):
                 self._tracer.step(frame, place)
-                if self._snapshots:
-                    frame.f_locals  # noqa: B018
             return None
         if self._theirs is not None:
             self._theirs = self._theirs(frame, event, argument) or self._theirs
@@ -92,3 +92,5 @@ class _FrameTracer:
         self._tracer.on_return(frame)
         frame.f_trace = self._theirs  # A generator's frame lives on, and another thread may be the next to run it.
         return None
+
+    on_event.wants_opcodes = True  # type: ignore[attr-defined]
