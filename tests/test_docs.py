@@ -15,7 +15,9 @@ from tests.support import DOCTEST_OPTIONS, ROOT, run_page
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(freetree.__path__, "freetree.")
-    if not module.name.endswith((".integrations.jax", ".integrations.torch"))
+    if not module.name.endswith(
+        (".integrations.jax", ".integrations.torch", ".tensor_views", ".torch_library", ".torch_spelling")
+    )
 ]
 # The examples on the bridge's page need JAX and torch, so tests/peers runs them.
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "bridge.md"]

@@ -1,6 +1,7 @@
 #include "arrays/blocks.h"
 
 #include "arrays/allocator.h"
+#include "core/pages.h"
 
 static bool is_large(const ft_ndarray *array, size_t elements, size_t bytes)
 {
@@ -96,6 +97,16 @@ static PyObject *drop_spare_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     return PyLong_FromSize_t(ft_allocator_trim());
 }
 
+static PyObject *advise_huge_pages(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    unsigned long long address, size;
+    if (!PyArg_ParseTuple(args, "KK:advise_huge_pages", &address, &size)) {
+        return NULL;
+    }
+    ft_pages_advise_huge((uintptr_t)address, (size_t)size);
+    Py_RETURN_NONE;
+}
+
 /* Whether a copy of the bytes is a copy of the elements. */
 static bool lie_alike(const ft_ndarray *a, const ft_ndarray *b)
 {
@@ -133,6 +144,7 @@ PyMethodDef ft_block_functions[] = {
      "Call a function whose new NumPy arrays are to be aligned to cache lines."},
     {"with_result_memory", FT_METHOD(with_result_memory), METH_FASTCALL,
      "Call a function whose new NumPy arrays will be written in full, and may have the pages of freed ones."},
+    {"advise_huge_pages", advise_huge_pages, METH_VARARGS, "Ask for huge pages for so many bytes from an address."},
     {"drop_spare_memory", drop_spare_memory, METH_NOARGS,
      "Return the pages of freed results to the system now, and say how many bytes they had."},
     {"copy_block", FT_METHOD(copy_block), METH_FASTCALL,

@@ -193,3 +193,15 @@ void ft_pages_after_fork(ft_pages *pages)
     ft_mutex_unlock(&pages->lock);
     ft_pages_drop_spares(pages);
 }
+
+void ft_pages_advise_huge(uintptr_t start, size_t size)
+{
+#ifdef __linux__
+    size_t before = -start % HUGE_PAGE;
+    if (size >= before + HUGE_PAGE) {
+        madvise((void *)(start + before), (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+#else
+    (void)start, (void)size;
+#endif
+}

@@ -7,6 +7,8 @@
 
 #include "core/threads.h"
 
+#include <stdint.h>
+
 /* Each piece is a mapping, of which Linux allows a process 65,530 by default. */
 enum { FT_MOST_PIECES = 8192 };
 
@@ -38,6 +40,9 @@ void ft_pages_give(ft_pages *pages, void *start, size_t size);
 
 /* Returns the spares to the system now, and says how many bytes they had. */
 size_t ft_pages_drop_spares(ft_pages *pages);
+
+/* Asks for huge pages within somebody else's memory. It changes no contents, and may do nothing. */
+void ft_pages_advise_huge(uintptr_t start, size_t size);
 
 /* For the child of a fork that was made under the lock. Unlocks. */
 void ft_pages_after_fork(ft_pages *pages);

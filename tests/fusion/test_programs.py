@@ -1,6 +1,7 @@
 """The engine, the plain interpreter and NumPy agree bit for bit, on every instruction set that this machine has."""
 
 import os
+import random
 from collections import Counter
 from unittest import mock
 
@@ -13,7 +14,7 @@ from freetree import _native, parallel_tree_map, tree_map
 from freetree.parallel import _fused
 from tests.fusion.interpreter import interpreting
 from tests.fusion.programs import function, leaf_makers, sources
-from tests.fusion.support import Outcome, engine_runs, instruction_set, ways
+from tests.fusion.support import FLOATS, Outcome, check, engine_runs, instruction_set, numbers, ways
 
 EXAMPLES = int(os.environ.get("FREETREE_EXAMPLES", "300"))
 
@@ -53,3 +54,40 @@ def test_a_drawn_function_gives_all_that_numpy_does(arguments, errors):
 
     compare()
     assert seen["finished by the engine"] > seen["drawn"] / 6, seen
+
+
+TANGLES = [
+    *[
+        "{0} + {1}",
+        "{0} - {1}",
+        "{0} * {1}",
+        "np.minimum({0}, {1})",
+        "np.where({0} > {1}, {2}, {0})",
+        "-{0}",
+        "{0} + 1",
+    ],
+    *["np.tanh({0})", "np.hypot({0}, {1})", "{0}.astype('{dtype}')", "{0} - {1}.max(-1, keepdims=True)"],
+    *["np.add({0}, {1}, out={2})", "np.positive({0}, out={1})", "({0} > {1}) * {2}"],
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_long_functions_that_use_their_values_again_and_again(seed):
+    """These are what tries the compiler: values are spilled, cross steps, and are read after they were overwritten."""
+    rng = random.Random(seed)
+    for _ in range(EXAMPLES // 10):
+        names, lines, templates = ["a", "b", "c"], [], rng.sample(TANGLES, rng.randint(3, len(TANGLES)))
+        dtypes = rng.sample(FLOATS, rng.randint(1, 3))
+        for number in range(rng.randint(3, 25)):
+            operands = rng.choices(names[-rng.choice([2, 4, 99]) :], k=3)
+            lines.append(f"t{number} = {rng.choice(templates).format(*operands, dtype=rng.choice(dtypes))}")
+            names.append(f"t{number}")
+        source = "\n    ".join(["def f(a, b, c):", *lines, f"return {', '.join(rng.sample(names, 3))}"])
+        given = [(rng.choice(dtypes), rng.randrange(99)) for _ in range(3)]
+
+        def make(given=given):
+            return [[numbers(shape, *form) for shape in [(2, 3), (35, 67)]] for form in given]
+
+        print(source, given)
+        with np.errstate(all="ignore"), instruction_set(rng.choice(_native.instruction_sets())):
+            check(function(source), make, "fused")

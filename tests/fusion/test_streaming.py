@@ -10,7 +10,7 @@ from tests.fusion.support import Outcome, numbers
 
 
 def in_ranges(f, x):
-    (group,) = Choice(f, [[x]], [[x]], True).groups
+    (group,) = Choice(f, [[x]], True, None).groups
     streamed = Streamed(group.verdict.program, f, [x], [x], 1000)
     if not streamed.begin():
         return f(x)

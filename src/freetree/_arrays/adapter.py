@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from freetree._base.shutdown import allow_imports
+from freetree._native import any_instance
 
 
 def imported(module: str, name: str) -> Any:
@@ -67,6 +68,12 @@ class Joining:
         return namespace.concat([namespace.reshape(array, (-1,)) for array in arrays])
 
 
+class Unseen:
+    """Stands for an array that must be given to its library whole. Each reason has a class of its own."""
+
+    reason: str
+
+
 class Adapter(Joining, ABC):
     """One library. Apart from `owns`, a method that takes an array takes only one that the adapter owns."""
 
@@ -89,6 +96,19 @@ class Adapter(Joining, ABC):
     @abstractmethod
     def owns(self, value: object) -> bool:
         """Whether it is an array of this library, of any subclass or layout."""
+
+    @property
+    def array_class(self) -> Any:
+        """For `issubclass`. It is `()` while there is none, or none whose memory can be seen."""
+        return ()
+
+    def is_among(self, columns: list[list[Any]]) -> bool:
+        """Whether any of a plan's arguments is an instance of `array_class`."""
+        if cls := self.array_class:
+            for column in columns:
+                if any_instance(column, cls):
+                    return True
+        return False
 
     @abstractmethod
     def is_plain(self, array: Any) -> bool:

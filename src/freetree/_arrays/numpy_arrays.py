@@ -1,7 +1,9 @@
 """NumPy's adapter."""
 
 import re
+import sys
 from collections.abc import Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -59,6 +61,11 @@ class NumPyAdapter(Adapter):
     def array_class(self) -> Any:
         """For `issubclass`. It is `()` until NumPy has been imported."""
         return imported("numpy", "ndarray")
+
+    @cached_property
+    def is_modern(self) -> bool:
+        """Whether it is NumPy 2, whose layout of arrays the engine knows, and whose rules for scalars a trace needs."""
+        return sys.modules.get("numpy") is not None and self.module.__version__.startswith("2.")
 
     @property
     def c_api(self) -> object:

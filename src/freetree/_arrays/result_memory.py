@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from freetree._arrays.numpy_arrays import NUMPY
-from freetree._native import with_result_memory
+from freetree._native import advise_huge_pages, with_result_memory
 
 # Before NumPy 2, or with an ABI that they do not know, the native functions touch nothing of NumPy's.
 NUMPY_API = NUMPY.c_api
@@ -19,6 +19,12 @@ _may_use_huge_pages = getattr(_NUMPY_CORE, "_get_madvise_hugepage", lambda: Fals
 def in_result_memory(allocate: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function whose new arrays will be written in full."""
     return with_result_memory(NUMPY_API, allocate, *arguments) if _may_use_huge_pages() else allocate(*arguments)
+
+
+def ask_for_huge_pages(address: int, size: int) -> None:
+    """For another library's new array."""
+    if size >= 1 << 22 and _may_use_huge_pages():
+        advise_huge_pages(address, size)
 
 
 @cache

@@ -37,6 +37,11 @@ class TorchAdapter(Adapter):
         """For `issubclass`. It is `()` until torch has been imported."""
         return imported("torch", "Tensor")
 
+    @property
+    def plain_classes(self) -> tuple[Any, ...]:
+        """Those that add nothing to what an operation does."""
+        return self.array_class, imported("torch.nn", "Parameter")
+
     def is_dense(self, tensor: Any) -> bool:
         return _is_strided(tensor) and not tensor.is_quantized
 

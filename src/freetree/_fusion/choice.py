@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from freetree import _native
+from freetree._arrays.adapter import Unseen
 from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.forks import unlock_after_fork
 from freetree._fusion.library import Library
@@ -29,6 +30,7 @@ _NOT_WORTH_IT = Verdict("it is too little work for another trace")
 _API = NUMPY.c_api
 _LIBRARIES: dict[type, Library] = {np.ndarray: NUMPY_LIBRARY, np.memmap: NUMPY_LIBRARY}
 _CLASSES = tuple(_LIBRARIES)
+_SMALL_TENSOR = 1 << 13  # elements, below which looking at one costs more than one operation on it
 
 
 class Group(NamedTuple):
@@ -44,6 +46,7 @@ class _Memory:
         self.key = key  # which keeps its address from being used again
         self.verdicts: dict[Any, Verdict] = {}
         self.traces_left: float = _FIRST_TRACES
+        self.gains_on_small_tensors = True
         unlock_after_fork(self, "verdicts")
 
     def may_trace(self, work: float, was_refused: bool) -> bool:
@@ -71,18 +74,39 @@ def _memory_of(f: Any) -> _Memory:
     return memory
 
 
+@cache
+def _torch_library() -> tuple[Any, tuple[type, ...]]:
+    """With the classes of every library's views."""
+    from freetree._arrays.tensor_views import VIEW_CLASSES
+    from freetree._fusion.torch_library import TORCH_LIBRARY
+
+    _LIBRARIES.update(dict.fromkeys(VIEW_CLASSES.values(), TORCH_LIBRARY))
+    return TORCH_LIBRARY, (*_CLASSES, *VIEW_CLASSES.values())
+
+
 class Choice:
-    """Its `groups` have each call once."""
+    """Its `groups` have each call once, and its `views` are the columns as the engine sees them."""
 
-    __slots__ = ("_columns", "_f", "_memory", "_thorough", "_views", "groups")
+    __slots__ = ("_columns", "_f", "_memory", "_thorough", "groups", "views")
 
-    def __init__(self, f: Callable[..., Any], columns: list[list[Any]], views: list[list[Any]], thorough: bool) -> None:
-        """`views` are the columns as the engine sees them. Unless `thorough`, a little work gets no new trace."""
-        self._f, self._columns, self._views, self._thorough = f, columns, views, thorough
-        self._memory = _memory_of(f)
+    def __init__(self, f: Callable[..., Any], columns: list[list[Any]], thorough: bool, tensors: bool | None) -> None:
+        """Unless `thorough`, a little work gets no new trace.
+
+        `tensors` is None if there are none, and otherwise whether torch is sure to be on the workers as it is here.
+        """
+        self._f, self._columns, self.views, self._thorough = f, columns, columns, thorough
+        self._memory = memory = _memory_of(f)
         self.groups: list[Group] = []
-        for signature, (calls, sizes) in _native.group_calls(_API, views, _CLASSES).items():
+        classes = _CLASSES
+        if tensors is not None:
+            library, classes = _torch_library()
+            least = 0 if thorough or memory.gains_on_small_tensors else _SMALL_TENSOR
+            self.views = library.views(columns, least, tensors)
+        for signature, (calls, sizes) in _native.group_calls(_API, self.views, classes).items():
             self._settle(signature, signature, frozenset(), calls, sizes)
+        if tensors is not None:
+            programs = [group.verdict.program for group in self.groups]
+            memory.gains_on_small_tensors = any(p and p.steps > len(p.arrays) + len(p.outputs) for p in programs)
 
     def _settle(self, signature: bytes, key: Any, known: frozenset[str], calls: list[int], sizes: list[int]) -> None:
         """The calls give the same answers to the questions that are `known`, and `key` has those answers."""
@@ -102,7 +126,7 @@ class Choice:
             for answers, group in divide(Group(verdict, calls, sizes), self._answers(more, calls)).items():
                 self._settle(signature, (key, more, answers), known | more, group.calls, group.sizes)
         elif verdict.program is not None and verdict.program.by_rows and max(sizes) > LONGEST_ROW:
-            column = self._views[verdict.program.first]
+            column = self.views[verdict.program.first]
             unfused = verdict._replace(program=None, reason=f"its rows have more than {LONGEST_ROW:,} elements")
             too_long = (column[call].shape[-1] > LONGEST_ROW for call in calls)
             for is_long, group in divide(Group(verdict, calls, sizes), too_long).items():
@@ -111,7 +135,9 @@ class Choice:
             self.groups.append(Group(verdict, calls, sizes))
 
     def _judge(self, signature: bytes, call: int, by_value: bool) -> Verdict:
-        forms, views = forms_of(signature), [column[call] for column in self._views]
+        forms, views = forms_of(signature), [column[call] for column in self.views]
+        if unseen := [view.reason for view in views if issubclass(type(view), Unseen)]:
+            return Verdict(unseen[0])
         libraries = {_LIBRARIES[type(view)] for view, form in zip(views, forms, strict=True) if form.is_array}
         if len(libraries) > 1:
             return Verdict("its arrays are of two libraries")
@@ -121,7 +147,7 @@ class Choice:
     def _answers(self, questions: frozenset[str], calls: list[int]) -> Iterator[tuple[Any, ...]]:
         answers: list[Iterator[Any]] = []
         about_arrays = [name for name in ("ndim", "shape") if name in questions]
-        for column in self._views:
+        for column in self.views:
             first, values = column[calls[0]], map(column.__getitem__, calls)
             if type(first) in _LIBRARIES:
                 answers += [map(attrgetter(*about_arrays), values)] if about_arrays else []

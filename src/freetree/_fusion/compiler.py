@@ -87,7 +87,7 @@ class _Compiler:
         self._last_use = {part: number for number, step in enumerate(steps) for node in step for part in node.operands}
         self._stores = {node.operands[0]: node for step in steps for node in step if node.op == "store"}
         self._inputs = {part.detail: part for part in self._last_use if part.op == "input"}
-        self._place(STRIP, "float32", ONCE, 0)  # for instructions that have no operand
+        self._place(STRIP, "bool", ONCE, 0)  # place 0, which no value has: for instructions with no operand
         self._array(first.detail, first)
         for self._number, step in enumerate(steps):
             start = len(self._instructions) // 3
@@ -114,6 +114,7 @@ class _Compiler:
 
     def move(self, code: int, place: int) -> None:
         """A load or a store."""
+        assert place, "the value is nowhere"
         self.emit(code + TYPES[self._types[place]], place)
 
     def _place(self, role: int, name: str, extent: int, index: int) -> int:
@@ -135,14 +136,14 @@ class _Compiler:
         self._tiles[index : index + 1] = [None if stays or node not in self._last_use else node]
         return self._place(TILE, node.type, node.extent, index)
 
-    def home(self, node: Node, name: str) -> int | None:
-        """Where a value is, if it is outside the chain. A constant is made as `name`."""
+    def home(self, node: Node, name: str) -> int:
+        """Where a value is outside the chain, or else 0. A constant is made as `name`."""
         if node.op == "constant":
             return self._place(CONSTANT, name, ONCE, _index(self._constants, (node, name)))
-        return self._homes.get(node) or (self._array(node.detail, node) if node.op == "input" else None)
+        return self._homes.get(node) or (self._array(node.detail, node) if node.op == "input" else 0)
 
-    def is_of_type(self, place: int | None, name: str) -> bool:
-        return place is not None and self._types[place] == name
+    def is_of_type(self, place: int, name: str) -> bool:
+        return self._types[place] == name
 
     def keep_for_later_steps(self, node: Node) -> None:
         """The accumulator has its value."""
@@ -167,7 +168,7 @@ class _Compiler:
 
     def _other_step(self, node: Node) -> None:
         for operand in node.operands:
-            self.emit(CODES["add"], self.home(operand, operand.type) or 0)
+            self.emit(CODES["add"], self.home(operand, operand.type))
         store = self._stores.get(node)
         if node.extent == ONCE:
             place = self._place(TOTAL, node.type, ONCE, _index(self._totals, node))
@@ -214,20 +215,20 @@ class _Chain:
         mirror = OPERATIONS[node.op].mirror if node.op in OPERATIONS else None
         if mirror and (first := node.operands[0]) is not self._held:
             second = node.operands[1]
-            if second is self._held or (self._direct(second) is None and self._direct(first) is not None):
+            if second is self._held or (self._direct(first) and not self._direct(second)):
                 return mirror, (second, first)
         return node.op, node.operands
 
-    def _where(self, node: Node) -> int | None:
+    def _where(self, node: Node) -> int:
         return self._strips.get(node) or self._compiler.home(node, self._lane)
 
-    def _direct(self, node: Node) -> int | None:
-        """Its place, if an operation can read it there."""
+    def _direct(self, node: Node) -> int:
+        """Its place, if an operation can read it there, or else 0."""
         place = self._where(node)
-        return place if self._compiler.is_of_type(place, self._lane) else None
+        return place if self._compiler.is_of_type(place, self._lane) else 0
 
     def _as_operand(self, node: Node) -> int:
-        if (place := self._direct(node)) is None:
+        if not (place := self._direct(node)):
             self._load(node)
             place = self._spill(node)
         return place
@@ -235,12 +236,12 @@ class _Chain:
     def _load(self, node: Node) -> None:
         if node is not self._held:
             self._let_go()
-            self._compiler.move(LOAD, self._where(node) or 0)
+            self._compiler.move(LOAD, self._where(node))
             self._held = node
 
     def _let_go(self) -> None:
         held = self._held
-        if held is not None and self._uses[held] > 0 and self._where(held) is None:
+        if held is not None and self._uses[held] > 0 and not self._where(held):
             self._spill(held)
 
     def _spill(self, node: Node) -> int:

@@ -85,9 +85,7 @@ class NumPySpelling(CommonSpelling):
         return type(value) in (bool, int, float, complex) or is_scalar_class(type(value))
 
     def sample(self, array: Any) -> Any:
-        sample = np.ones((1,) * array.ndim, array.dtype.type).view(type(array))
-        sample.flags.writeable = array.flags.writeable
-        return sample
+        return np.ones((1,) * array.ndim, array.dtype.type).view(type(array))
 
     def check_result(self, trace: Trace, sample: Any) -> None:
         if type(sample) not in (np.ndarray, np.memmap) or not is_plain_dtype(sample.dtype):

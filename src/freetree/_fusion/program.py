@@ -112,6 +112,7 @@ class Program:
         self.outputs = [output for output, _ in result.outputs]
         self.result, self.assembly = result.formula, result.formulas
         self.written = [j for j, value in enumerate(trace.arguments) if value and id(value.cell) in trace.written]
+        self.noticed = [j for j, value in enumerate(trace.arguments) if value and trace.written.get(id(value.cell))]
         self.arrays = [j for j, value in enumerate(trace.arguments) if is_array(value)]
         self.first = self.arrays[0]
         self.by_rows = ROWS in trace.reduced

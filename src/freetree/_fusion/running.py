@@ -78,8 +78,8 @@ class Run:
         if number < len(program.passes):
             _, _, constants, _, fixed = program.passes[number]
             self._constants = self._table(constants) if fixed is None else fixed
-        if program.written and number == len(program.passes) - 1:
-            for position in program.written:
+        if program.noticed and number == len(program.passes) - 1:
+            for position in program.noticed:
                 program.library.will_write(self.arguments[position])
         return True
 

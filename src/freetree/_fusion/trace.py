@@ -31,15 +31,16 @@ class Value:
         cell: An array's node, in a list that its views share. None once the engine has lacked something.
         formula: A scalar's, or an argument's.
         kept: Whether an array of rows has kept its last axis, so that it broadcasts along the rows.
+        is_noticed: Whether autograd is to learn of a write through it, as it does not through `Tensor.data`.
     """
 
-    __slots__ = ("cell", "extent", "formula", "is_view", "kept", "sample")
+    __slots__ = ("cell", "extent", "formula", "is_noticed", "is_view", "kept", "sample")
 
     def __init__(
         self, sample: Any, extent: int, cell: list[Any], formula: Formula | None = None, kept: bool = False
     ) -> None:
         self.sample, self.extent, self.cell, self.formula, self.kept = sample, extent, cell, formula, kept
-        self.is_view = False
+        self.is_view, self.is_noticed = False, True
 
     @property
     def node(self) -> Node:
@@ -107,7 +108,8 @@ class Trace(Findings):
 
     Attributes:
         asked: What the trace depends on besides the signature: "ndim" or "shape".
-        written: The arguments that were written to, by the id of their cell.
+        written: For the id of each cell that was written to, whether any of those writes is to be noticed.
+        read_only: The ids of the cells that must not be.
         reduced: The extents that some reduction gave.
         exact: Whether all the operations are such that no layout of their operands changes a bit.
     """
@@ -120,7 +122,8 @@ class Trace(Findings):
         self.formulas: list[Formula] = []
         self.inputs: dict[int, Node] = {}  # by the position of the argument
         self.asked: set[str] = set()
-        self.written: set[int] = set()
+        self.written: dict[int, bool] = {}
+        self.read_only: set[int] = set()
         self.reduced: set[int] = set()
         self.exact = True
         self.steps = self._totals = 0
@@ -172,16 +175,18 @@ class Trace(Findings):
 
     def view(self, sample: Any, of: Value, kept: bool) -> Value:
         value = Value(sample, of.extent, of.cell, kept=kept)
-        value.is_view = True
+        value.is_view, value.is_noticed = True, of.is_noticed
         return value
 
     def assign(self, name: str, target: Any, node: Node | None, operands: Any) -> Value:
         """Write `node`, which has the dtype of `target`."""
         if not is_array(target) or any(is_array(value) and value.extent < target.extent for value in operands):
             self.spoil(name, "writes to what is not an array of the result's shape")
+        if id(target.cell) in self.read_only:
+            self.spoil(name, "writes to an array that is read-only")
         self.check_operands(name, [target, *operands])
         target.cell[0] = node and self.lower(self.graph.widen, node, target.extent)
-        self.written.add(id(target.cell))
+        self.written[id(target.cell)] = target.is_noticed or self.written.get(id(target.cell), False)
         return target  # type: ignore[no-any-return]
 
     def scalar(self, name: str, function: Callable[..., Any], /, *operands: Any, **keywords: Any) -> Any:

@@ -114,6 +114,8 @@ def _argument(trace: Trace, argument: Any, form: Form, by_value: bool) -> Any:
         trace.note_lack(dtype)
     elif twin is None and value.formula is not None:
         value.cell[0] = trace.inputs[position] = trace.graph.input(value.formula, dtype)
+    if not form.is_writable:
+        trace.read_only.add(id(value.cell))
     return stand_in(trace, value)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from freetree._arrays.numpy_arrays import NUMPY
-from freetree._native import any_instance
+from freetree._arrays.torch_tensors import TORCH
 
 if TYPE_CHECKING:
     from freetree.parallel._fused import Fusion
@@ -15,17 +15,13 @@ MOST_TREES = 32
 
 
 def fusion_for(columns: list[list[Any]]) -> type[Fusion] | None:
-    if (ndarray := NUMPY.array_class) and len(columns) <= MOST_TREES:
-        for column in columns:
-            if any_instance(column, ndarray):
-                return _fusion()
-    return None
+    has_arrays = NUMPY.is_among(columns) or TORCH.is_among(columns)
+    return fusion_class() if has_arrays and len(columns) <= MOST_TREES else None
 
 
 @cache
-def _fusion() -> type[Fusion] | None:
-    """The engine knows the layout of NumPy 2's arrays, and the tracer relies on its rules for scalars."""
-    if not NUMPY.module.__version__.startswith("2."):
+def fusion_class() -> type[Fusion] | None:
+    if not NUMPY.is_modern:
         return None
     from freetree.parallel._fused import Fusion
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any
 
+from freetree._arrays.torch_tensors import TORCH
 from freetree._fusion.choice import Choice, Group, divide
 from freetree._fusion.running import WarningOnce
 from freetree.parallel._fused_rows import Batch, Fused, Pieces
@@ -36,9 +37,10 @@ class Fusion:
         self, f: Callable[..., Any], columns: list[list[Any]], settings: Settings, thorough: bool, alone: bool
     ) -> None:
         """With `alone`, a row can have only one call."""
-        self._f, self._columns, self.views = f, columns, columns
+        choice = Choice(f, columns, thorough, settings.context is None if TORCH.is_among(columns) else None)
+        self._f, self._columns, self.views = f, columns, choice.views
         self._workers, self._alone = settings.workers, alone
-        self.groups = groups = Choice(f, columns, columns, thorough).groups
+        self.groups = groups = choice.groups
         for index, group in enumerate(groups):
             verdict, program = group.verdict, group.verdict.program
             if (program.written if program else verdict.cut) and not verdict.library.only_warns():

@@ -15,6 +15,7 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
+from freetree._arrays.torch_tensors import TORCH
 from freetree._core.trees import alignment
 from freetree._native import LAZY_PATHS, align
 from freetree.parallel._fusable import fusion_for
@@ -144,8 +145,9 @@ class Plan:
             self.weights = weigh(weight, self.columns, paths, self.path_of, registry)
         if paths is not None:
             self.columns.insert(0, paths)
-        if self.fusion or (split is not None and sys.modules.get("numpy") is not None):
-            self._make_rows(split, combine, registry)
+        workers = local.workers if local and "torch" in sys.modules and TORCH.is_among(self.columns) else 1
+        if self.fusion or workers > 1 or split is not None:
+            self._make_rows(split, combine, registry, workers)
 
     def _path_column(self) -> list[Any]:
         if self._paths is None or isinstance(self._paths, tuple):
@@ -168,17 +170,23 @@ class Plan:
         self._sharers = sharers
 
     def _make_rows(
-        self, split: str | None, combine: Callable[[Any, Any], Any] | None, registry: Registry | None
+        self, split: str | None, combine: Callable[[Any, Any], Any] | None, registry: Registry | None, workers: int
     ) -> None:
+        """`workers` are those that share the cores with torch's own threads."""
         f, fusion = self.function, self.fusion
         cuts: dict[int, Cutting] = {}
         batches: Sequence[Batching] = ()
         if fusion:
             cuts, batches = fusion.rows(self.order)
-        if how := fusion.blocks(split) if fusion else (lambda _: (split or "", f)):
+        if how := fusion.blocks(split) if fusion else split and sys.modules.get("numpy") and (lambda _: (split, f)):
             from freetree.parallel._split.cuts import find_cuts
 
             cuts |= find_cuts(self.columns, how, combine, self._paths_of_calls, registry)
+        if workers > 1:
+            from freetree.parallel._torch_threads import take_turns
+
+            others = {*cuts, *(call for batch in batches for call in batch.calls)}
+            self.stages = take_turns(self.columns, self.stages, others, workers)
         if cuts or batches:
             self.rows = rows = Rows(self.total, cuts, batches)
             self.function, self.columns = operator.call, rows.columns(f, self.columns)

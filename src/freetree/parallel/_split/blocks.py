@@ -11,7 +11,9 @@ import numpy as np
 
 from freetree import _native
 from freetree._arrays.facts import is_array, view_key
+from freetree._arrays.numpy_arrays import NUMPY
 from freetree._arrays.result_memory import NUMPY_API
+from freetree._arrays.torch_tensors import TORCH
 from freetree._core.registry import Registry
 from freetree.parallel._sharing import leaves_within
 
@@ -80,9 +82,18 @@ def _elements_in_block(array: Array) -> int:
     return max(BLOCK_BYTES // max(array.itemsize, NARROWEST), 1)
 
 
+def seen_by_numpy(array: Any) -> Any:
+    """A tensor's layout as that of a NumPy array. For one that cannot be cut, it is no array."""
+    if not TORCH.owns(array):
+        return array
+    from freetree._arrays import tensor_views
+
+    return tensor_views.view_of(array) if NUMPY.is_modern and tensor_views.computes_plainly() else None
+
+
 def by_rows(arrays: list[Array]) -> Blocks | None:
     """Return blocks of whole rows, or None if the arrays must go whole."""
-    first = arrays[0]
+    first, *_ = arrays = list(map(seen_by_numpy, arrays))
     if any(array.ndim < 2 or len(array) != len(first) for array in arrays):
         return None
     if any(_broadcast_unaligned(a.shape, b.shape) for a, b in combinations(arrays, 2)):
@@ -98,6 +109,7 @@ def _broadcast_unaligned(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 def by_elements(arrays: list[Array], in_memory_order: bool) -> Blocks | None:
     """Return blocks that follow the first array's memory, or else its indices. None if the arrays must go whole."""
+    arrays = list(map(seen_by_numpy, arrays))
     shape, strides = arrays[0].shape, arrays[0].strides
     if any(array.shape != shape for array in arrays):
         return None
@@ -128,11 +140,22 @@ def cuts_along_a_sequence(blocks: Blocks, array: Array, arguments: Sequence[Any]
     return any(whole != part and whole in lengths for whole, part in zip(array.shape, block, strict=True))
 
 
+def _is_large_tensor(value: Any) -> bool:
+    view = seen_by_numpy(value) if type(value) in TORCH.plain_classes else None
+    return isinstance(view, np.ndarray) and view.size > _elements_in_block(view)
+
+
 def large_rows(columns: list[list[Any]]) -> list[int]:
     """Return the rows, in ascending order, that have an array above the block size."""
     fewest = BLOCK_BYTES // NARROWEST
+    tensors = (
+        [row for column in columns for row, x in enumerate(column) if _is_large_tensor(x)]
+        if TORCH.is_among(columns)
+        else []
+    )
     return sorted(
-        {
+        {*tensors}
+        | {
             row
             for column in columns
             for row in _native.large_arrays(NUMPY_API, column, fewest, BLOCK_BYTES)
@@ -147,11 +170,11 @@ def arrays_among(arguments: Sequence[Any], registry: Registry | None) -> dict[in
     """Return the arrays to cut, by their positions. It is empty if cutting them could change what `f` gives."""
     arrays = {}
     for position, argument in enumerate(arguments):
-        if type(argument) in CUT_TYPES:
+        if type(argument) in CUT_TYPES or (TORCH.owns(argument) and isinstance(seen_by_numpy(argument), np.ndarray)):
             arrays[position] = argument
         elif not isinstance(argument, _SCALARS) and _holds_array(argument, registry):
             return {}
-    if any(_overlap(a, b) for a, b in combinations(arrays.values(), 2)):
+    if any(_overlap(a, b) for a, b in combinations(map(seen_by_numpy, arrays.values()), 2)):
         return {}
     return {position: array for position, array in arrays.items() if array.ndim}
 
@@ -167,4 +190,4 @@ def _overlap(a: Array, b: Array) -> bool:
     """Whether writing to a block of one array could change another block of the other, as in `a += a.T`."""
     if not (a.flags.writeable or b.flags.writeable):
         return False
-    return np.may_share_memory(a, b, max_work=1000) and view_key(a) != view_key(b)
+    return np.may_share_memory(a, b, max_work=1000) and view_key(np.asarray(a)) != view_key(np.asarray(b))

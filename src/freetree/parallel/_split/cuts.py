@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from freetree._arrays.result_memory import NUMPY_API, keep_temporaries_in_the_heap
+from freetree._arrays.torch_tensors import TORCH
 from freetree._base.errors import KeyPath
 from freetree._core.registry import Registry
 from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
@@ -54,12 +56,18 @@ class Cut:
         self._row_length, self.rows = row_length, -(-blocks.count // row_length)
         self._waiting: dict[tuple[int, int], list[Any]] = {}  # by level and number: the first of a pair to arrive
         self._failures: list[object] = []
+        self._alone: Callable[[], Any] = nullcontext
+        if any(map(TORCH.owns, arrays.values())):
+            from freetree._arrays.tensor_views import one_thread
+
+            self._alone = one_thread
 
     def run(self, row: int, *_: object) -> Any:
         """Run a row's blocks. Of the rows that fail, only the first raises, as a call fails only once."""
         try:
-            value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
-            return value if value is UNFINISHED else self._rise(row, value)
+            with self._alone():
+                value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
+                return value if value is UNFINISHED else self._rise(row, value)
         except Exception:
             self._failures.append(this := object())
             self._joiner = None  # which frees the half-filled result

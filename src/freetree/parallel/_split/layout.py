@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from freetree._arrays.libraries import adapter_of
-from freetree.parallel._split.blocks import Array, Index, axis_order
+from freetree._arrays.torch_tensors import TORCH
+from freetree.parallel._split.blocks import Array, Index, axis_order, seen_by_numpy
 
 
 def order_of(part: Any) -> list[int]:
@@ -41,12 +42,17 @@ def _is_ascending(array: Any) -> bool:
 
 def seems_contiguous(block: Array, whole: Array) -> bool:
     """Whether the block is contiguous in an order in which the whole is not, so that `f` may wrongly keep it."""
-    return block.flags.c_contiguous > whole.flags.c_contiguous or block.flags.f_contiguous > whole.flags.f_contiguous
+    ours, theirs = seen_by_numpy(block).flags, seen_by_numpy(whole).flags
+    return bool(ours.c_contiguous > theirs.c_contiguous or ours.f_contiguous > theirs.f_contiguous)
 
 
-def miniature(whole: Array, corner: Index) -> Array:
+def miniature(whole: Any, corner: Index) -> Any:
     """Return a copy of a corner of the array, with the same order of axes, and contiguous only if the array is."""
     part, order = whole[corner], order_of(whole)
+    if TORCH.owns(whole):
+        gaps = 1 if seen_by_numpy(whole).flags.forc else 2
+        spaced = part.detach().new_empty([*(part.shape[axis] for axis in order), gaps])[..., 0]
+        return spaced.permute(np.argsort(order).tolist()).copy_(part)
     if whole.flags.forc:
         return part.copy("C" if whole.flags.c_contiguous else "F")
     if not whole.flags.writeable:

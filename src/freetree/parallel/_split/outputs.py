@@ -68,7 +68,9 @@ class Output:
 
     def _empty(self, part: Any, order: list[int]) -> Any:
         if TORCH.owns(part):
-            return part.detach().new_empty_strided(self.shape, _strides(self.shape, order, 1))
+            from freetree._arrays.tensor_views import with_huge_pages
+
+            return with_huge_pages(part.detach().new_empty_strided(self.shape, _strides(self.shape, order, 1)))
         dtype = self.part_type.dtype
         data = in_result_memory(
             partial(np.ndarray, self.shape, dtype, strides=_strides(self.shape, order, dtype.itemsize))
