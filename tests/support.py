@@ -1,6 +1,8 @@
 """Helpers that tests share."""
 
+import ast
 import doctest
+import importlib
 import subprocess
 import sys
 import textwrap
@@ -30,6 +32,24 @@ def run_page(page):
     text = page.read_text(encoding="utf-8").replace("```", "")
     test = doctest.DocTestParser().get_doctest(text, {"__name__": "__main__"}, page.name, str(page), 0)
     return doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS).run(test)
+
+
+def docstrings(path):
+    """Read from the source: doctest's finder passes over whatever gives another module, a public one, as its own."""
+    kinds = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, kinds) and ">>> " in (text := ast.get_docstring(node) or ""):
+            yield getattr(node, "name", path.name), node.body[0].lineno - 1, text
+
+
+def run_docstrings(name):
+    """Run the examples in a module's docstrings, and return the names of those that failed."""
+    module = importlib.import_module(name)
+    path = Path(module.__file__)
+    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
+    found = docstrings(path) if path.suffix == ".py" else ()
+    tests = [parser.get_doctest(text, vars(module), owner, str(path), line) for owner, line, text in found]
+    return [test.name for test in tests if runner.run(test).failed]
 
 
 def race(count, function):

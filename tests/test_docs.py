@@ -2,14 +2,13 @@
 
 import ast
 import doctest
-import importlib
 import pkgutil
 from pathlib import Path
 
 import pytest
 
 import freetree
-from tests.support import DOCTEST_OPTIONS, ROOT, run_page
+from tests.support import DOCTEST_OPTIONS, ROOT, docstrings, run_docstrings, run_page
 
 # tests/peers runs the examples of the two modules that import JAX or torch.
 MODULES = [
@@ -23,22 +22,9 @@ MODULES = [
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.name != "bridge.md"]
 
 
-def docstrings(path):
-    """Read from the source: doctest's finder passes over whatever gives another module, a public one, as its own."""
-    kinds = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, kinds) and ">>> " in (text := ast.get_docstring(node) or ""):
-            yield getattr(node, "name", path.name), node.body[0].lineno - 1, text
-
-
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_run(name):
-    module = importlib.import_module(name)
-    path = Path(module.__file__)
-    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner(optionflags=DOCTEST_OPTIONS)
-    found = docstrings(path) if path.suffix == ".py" else ()
-    tests = [parser.get_doctest(text, vars(module), owner, str(path), line) for owner, line, text in found]
-    assert [test.name for test in tests if runner.run(test).failed] == []
+    assert run_docstrings(name) == []
 
 
 def test_the_examples_of_public_functions_classes_and_methods_are_found():

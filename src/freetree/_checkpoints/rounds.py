@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from freetree._native import UNFINISHED
-from freetree.parallel._ambient import capture
+from freetree.parallel._ambient.capture import capture
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import explain, stop_error
 from freetree.parallel._jobs import make_job
@@ -74,7 +74,9 @@ class Rounds:
                 values_or_raise([], self._explain(error, stop))
         finally:
             del error  # Its traceback holds this frame.
-        return [None if call in self.failures else value for call, value in zip(calls, values, strict=True)]
+        for row, call in enumerate(calls):  # in place, since a failure's traceback may hold this frame
+            values[row] = None if call in self.failures else values[row]
+        return values
 
     def run_chores(self, function: Task, tasks: Sequence[Task]) -> None:
         """Run `function(task)` for tasks that belong to no call."""

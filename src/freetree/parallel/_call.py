@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from freetree._base.shutdown import allow_imports
 from freetree._native import reraise
-from freetree.parallel._ambient import capture
+from freetree.parallel._ambient.capture import capture
 from freetree.parallel._jobs import make_job
 from freetree.parallel._plan import Plan
 from freetree.parallel._settings import check_function, warn_of_iterator

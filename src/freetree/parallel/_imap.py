@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from freetree._base.errors import add_note
 from freetree._native import Job, Stream
-from freetree.parallel._ambient import capture
+from freetree.parallel._ambient.capture import capture
 from freetree.parallel._failures import Fatal, LeafErrors, distinct, foremost
 from freetree.parallel._settings import UNLIMITED, Settings, check_count, check_errors, check_function
 from freetree.parallel._weights import estimate_bytes, weigh_trees

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from freetree._base.errors import add_note, is_ordinary, show_path
 from freetree._core.registry import Registry
 from freetree._native import PLAIN, Job, align, job_stopped
-from freetree.parallel._ambient import capture
+from freetree.parallel._ambient.capture import capture
 from freetree.parallel._call import values_or_raise
 from freetree.parallel._failures import foremost, stop_error
 from freetree.parallel._jobs import make_job

@@ -177,9 +177,10 @@ def _obeys(node: Any, registry: Registry) -> None:
         except Exception as error:
             if law is _aux_compares and not is_ordinary(error):  # not how == refuses, so the remedy would mislead
                 raise
-            cause = None if isinstance(error, _Broken) else error
-            seen = str(error) if cause is None else f"it raised {type(error).__name__}: {error}".rstrip(".")
-            raise AssertionError(_breach([node], name, seen, remedy)) from cause
+            if isinstance(error, _Broken):
+                raise AssertionError(_breach([node], name, str(error), remedy)) from None
+            seen = f"it raised {type(error).__name__}: {error}".rstrip(".")
+            raise AssertionError(_breach([node], name, seen, remedy)) from error
 
 
 def _nested_nodes(example: Any, registry: Registry) -> list[Any]:

@@ -36,6 +36,7 @@ class Crew:
         self.size = size
         self._threads = [Member(f"{name}-{number}") for number in range(size)]
         self._stuck: set[int] = set()
+        self._failed: list[Round] = []
 
     def __enter__(self) -> Self:
         try:
@@ -52,6 +53,8 @@ class Crew:
         for number, thread in enumerate(self._threads):
             if number not in self._stuck:
                 thread.join()
+        for round in self._failed:
+            round.failures.clear()  # whose tracebacks lead back to the round
 
     def play(
         self, task: Task, tactic: Tactic | None, chore: Callable[[Round], None] | None = None, size: int | None = None
@@ -73,6 +76,7 @@ class Crew:
             raise
         finally:
             self._stuck = round.unfinished.copy()
+            self._failed += [round] if round.failures else []
         return round
 
 
