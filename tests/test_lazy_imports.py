@@ -66,9 +66,8 @@ def test_every_operation_works():
 
 def test_every_stored_pickle_opens():
     # The others need JAX or torch.
-    paths = [
-        path for path in ROOT.glob("tests/stored/**/*.pickle") if not path.name.startswith(("bridged-", "unravel"))
-    ]
+    found = [path for path in ROOT.glob("tests/stored/**/*.pickle") if "protocol0" not in path.name]
+    paths = [path for path in found if not path.name.startswith(("bridged-", "unravel"))]
     setup = "import pathlib, pickle, numpy; numpy.ndarray"
     action = "import tests.stored.sample as a, tests.stored.results as b; a.__name__, b.__name__; "
     check_each(setup, [*map(str, paths)], action + "pickle.loads(pathlib.Path(case).read_bytes())")

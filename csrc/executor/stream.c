@@ -170,10 +170,10 @@ static void announce(ft_job *job)
 }
 
 /* The source has ended, or has failed with the raised exception. Its own waits for the results before it, but
- * a signal handler's must not, since an item's failure would then take its place. */
+ * Ctrl-C's must not, since an item's failure would then take its place. */
 static FT_COLD int seal(stream *self)
 {
-    if (PyErr_Occurred() && ft_error_is_interruption()) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
         return -1;
     }
     self->source_error = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;

@@ -67,7 +67,7 @@ void ft_raise_from_current(PyObject *type, const char *format, ...);
  * Nor are an OSError, which a timeout is, a bare Exception, and a lack of memory or stack. */
 bool ft_is_ordinary(PyObject *type);
 
-/* The next three are about the current exception. */
+/* The next two are about the current exception. */
 
 FT_INLINE bool ft_error_is_ordinary(void)
 {
@@ -77,12 +77,6 @@ FT_INLINE bool ft_error_is_ordinary(void)
 FT_INLINE bool ft_error_is_exhaustion(void)
 {
     return PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError);
-}
-
-/* Whether it is Ctrl-C's, an exit or a timeout, which must not wait its turn. */
-FT_INLINE bool ft_error_is_interruption(void)
-{
-    return !PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_TimeoutError);
 }
 
 int ft_check_arguments(const char *function, Py_ssize_t given, Py_ssize_t expected);

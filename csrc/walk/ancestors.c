@@ -68,7 +68,7 @@ FT_COLD void ft_ancestors_blame(ft_walk *walk)
 static int raise_cycle(ft_walk *walk, Py_ssize_t first, Py_ssize_t again)
 {
     PyObject *path = path_to(walk, again, true), *cause = NULL, *error = NULL;
-    if (!path && !ft_error_is_interruption()) {
+    if (!path && PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_TimeoutError)) {
         cause = PyErr_GetRaisedException();
         path = path_to(walk, again, false);
     }

@@ -3,7 +3,14 @@
 SCENARIOS = {
     name: f"stress.scenarios.{module}:{name.replace('-', '_')}"
     for module, names in {
-        "registration": ["distinct-types", "foreign-types", "exported-types", "one-winner", "linearizable"],
+        "registration": [
+            "distinct-types",
+            "foreign-types",
+            "late-types",
+            "exported-types",
+            "one-winner",
+            "linearizable",
+        ],
         "namespaces": ["namespaces", "dict-order"],
         "containers": ["mutation", "callbacks"],
         "treedefs": ["cycles", "eviction", "large-trees", "shared-treedefs"],

@@ -8,6 +8,7 @@ from typing import Any
 
 from freetree import Registry, _native, register_dataclass, tree_leaves, tree_map, tree_structure
 from freetree._bridge._export import Statics
+from freetree._core.foreign.libraries import leaf_until
 from stress.linearizability import Call, first_violation
 from stress.trees import Box, new_registry
 from stress.trial import Step, Trial
@@ -94,6 +95,26 @@ def foreign_types(trial: Trial) -> None:
             version_of(child, classes[0])  # usually another thread's
         del _FOREIGN[cls]
         assert version_of(child, cls) is None
+
+    trial.race(step)
+
+
+def late_types(trial: Trial) -> None:
+    """A class that a library takes up without a word is a node in the next call, whichever cache had it as a leaf."""
+    registry, theirs = Registry(), set[type]()
+    registry.add_resolver(
+        lambda cls: (partial(_flatten, 1), _unflatten) if cls in theirs else leaf_until(cls, theirs.__contains__)
+    )
+    child, latest = trial.mortal(Registry(registry)), [new_class()]
+
+    def step(random: Random) -> None:
+        other, latest[0] = latest[0], (cls := new_class())  # usually another thread's
+        tree = [0, cls(), [cls(), other()]]
+        for _ in range(random.choice([1, 3])):
+            assert tree_leaves(tree, registry=child)[:3] == [0, tree[1], tree[2][0]]
+        theirs.add(cls)
+        assert tree_leaves(tree, registry=child)[:3] == [0, 1, 1]
+        theirs.discard(cls)
 
     trial.race(step)
 

@@ -76,10 +76,13 @@ def test_a_reformatted_file_loads(encoding):
     assert TreeDef.from_json(text.replace("\n", "\r\n").encode(encoding)) == tree_structure({"é": [0]})
 
 
-def test_an_ordered_dicts_attributes_are_left_out():
+def test_an_ordered_dicts_attributes_come_back_or_are_refused():
     state = OrderedDict(w=0)
     state._metadata = {"": {"version": 1}}
-    assert dump(state) == dump(OrderedDict(w=0))
+    assert vars(reload(state)) == {"_metadata": {"": {"version": 1}}}
+    state.hook = object()
+    with pytest.raises(ValueError, match=r"at \[0\], it holds the object"):
+        dump([state])
 
 
 def test_a_registry_that_would_move_the_leaves_is_refused():

@@ -1,6 +1,5 @@
 """The values that a checkpoint's record can hold: leaves that are not arrays, keys, and static data."""
 
-from collections import Counter
 from datetime import datetime, time, timezone
 from enum import Enum
 from functools import partial
@@ -11,7 +10,7 @@ from freetree._arrays.numpy_arrays import NUMPY
 from freetree._base.errors import clip, show, show_class
 from freetree._core.registry import default_registry
 from freetree._core.trees import tree_leaves
-from freetree._formats.forms import CLASS_FORMS, COLLECTIONS, DICTS, TREEDEF_FORMS, TreeDefCodec, check_collisions
+from freetree._formats.forms import CLASS_FORMS, CONTAINER_FORMS, TREEDEF_FORMS, TreeDefCodec
 from freetree._formats.names import Names, Origins, origin
 from freetree._formats.text_forms import TEXT_FORMS
 from freetree._formats.values import Form, form_of
@@ -52,22 +51,6 @@ class _Names(Names):
             raise
 
 
-def _container(tag: str, cls: type) -> Form:
-    def write(codec: "RecordCodec", value: Any) -> list[Any]:
-        items = codec.each(codec.write, list(value.items() if isinstance(value, dict) else value))
-        if cls is not list:
-            check_collisions(value)
-        return [sorted(items, key=repr) if cls in (set, frozenset) else items]  # whose own order varies
-
-    def read(codec: "RecordCodec", written: list[Any]) -> Any:
-        items = codec.read(written)
-        if cls is not list:
-            check_collisions([key for key, _ in items] if issubclass(cls, dict) else items)
-        return Counter(dict(items)) if cls is Counter else cls(items)
-
-    return Form({tag: list}, lambda value: type(value) is cls, write, read)
-
-
 def _zone_name(moment: datetime | time) -> str | None:
     """The name of a fixed time zone that was given one."""
     zone = moment.tzinfo
@@ -102,11 +85,7 @@ class TooLong(ValueError):
 class RecordCodec(TreeDefCodec):
     forms = (
         *TREEDEF_FORMS[:-1],
-        *(
-            _container(tag, cls)
-            for tag, cls in (COLLECTIONS | DICTS | {"$counter": Counter}).items()
-            if cls is not tuple
-        ),
+        *CONTAINER_FORMS,
         *(form for form in CLASS_FORMS if form.tag not in ("$float", "$bytes")),
         Form(
             {"$moment": dict, "fold": bool, "zone": str | None},
@@ -119,7 +98,6 @@ class RecordCodec(TreeDefCodec):
         Form({LIKE: str}, lambda _: False, lambda *_: (), _refuse_like),
     )
     advice = "register its class as a node, or put a number, text or an array in its place"
-    keeps_attributes = True
     names: _Names
 
     def __init__(self) -> None:

@@ -4,7 +4,8 @@ import base64
 import math
 import re
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum, Flag
 from types import EllipsisType, NoneType
 from typing import Any
@@ -91,13 +92,44 @@ TREEDEF_FORMS = (
 )
 
 
+def _container(tag: str, cls: type) -> Form:
+    def write(codec: Codec, value: Any) -> list[Any]:
+        items = codec.each(codec.write, list(value.items() if isinstance(value, dict) else value))
+        if cls is not list:
+            check_collisions(value)
+        return [sorted(items, key=repr) if cls in (set, frozenset) else items]  # whose own order varies
+
+    def read(codec: Codec, written: list[Any]) -> Any:
+        items = codec.read(written)
+        if cls is not list:
+            check_collisions([key for key, _ in items] if issubclass(cls, dict) else items)
+        return Counter(dict(items)) if cls is Counter else cls(items)
+
+    return Form({tag: list}, lambda value: type(value) is cls, write, read)
+
+
+COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
+DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
+CONTAINER_FORMS = tuple(
+    _container(tag, cls) for tag, cls in (COLLECTIONS | DICTS | {"$counter": Counter}).items() if cls is not tuple
+)
+
+
 class TreeDefCodec(Codec):
     forms: tuple[Form, ...] = TREEDEF_FORMS
     advice = "make it of None, bool, int, float, str, bytes, tuples and enums, or use pickle instead"
-    keeps_attributes = False  # of an OrderedDict
 
     def __init__(self, names: Names) -> None:
         self.names = names
+
+    @contextmanager
+    def taking_containers(self) -> Iterator[None]:
+        """For an OrderedDict's attributes, which are no part of its structure, and are usually dicts."""
+        forms, self.forms = self.forms, (*CONTAINER_FORMS, *self.forms)
+        try:
+            yield
+        finally:
+            self.forms = forms
 
     def is_plain(self, value: Any) -> bool:
         cls = type(value)
@@ -126,8 +158,6 @@ def _numpy() -> Any:
 
 
 # The tags of the containers that JSON lacks, or would take for others.
-COLLECTIONS = {"$list": list, "$tuple": tuple, "$set": set, "$frozenset": frozenset}
-DICTS = {"$dict": dict, "$ordered_dict": OrderedDict}
 
 CLASS_FORMS = (
     atom("$float", float, repr, _read_float),

@@ -44,7 +44,10 @@ def _dump_node(record: Record, codec: TreeDefCodec) -> dict[str, Any] | None:
         node["children"] = arity
     if kind in CLASS_KINDS:
         node |= {"name": codec.names.name_of(detail.cls, detail.serialized_name), **_fields(detail)}
-    if aux is not None and (kind != _native.ORDERED_DICT or codec.keeps_attributes):
+    if aux is not None and kind == _native.ORDERED_DICT:
+        with codec.taking_containers():
+            node["aux"] = codec.write(aux)
+    elif aux is not None:
         node["aux"] = codec.write(aux)
     return node
 
@@ -147,7 +150,11 @@ def _load_node(node: Any, registry: Registry, codec: TreeDefCodec) -> Record:
         arity = len(detail.keys)
     else:
         arity = 0 if kind == _native.NONE else _take(node, "children", int)
-    aux = codec.read(node.pop("aux", None))
+    if kind == _native.ORDERED_DICT:
+        with codec.taking_containers():
+            aux = codec.read(node.pop("aux", None))
+    else:
+        aux = codec.read(node.pop("aux", None))
     if kind in CLASS_KINDS:
         detail = _load_class(node, kind, registry, codec.names)
         _check_children(detail, arity, aux)
