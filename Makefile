@@ -73,10 +73,11 @@ format: $(VENV)/.group-lint
 docs: $(VENV)/.group-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build $(ARGS)
 
-# With no PYTHON or ARGS: every section, the chart, and then the GIL builds.
+# With no PYTHON or ARGS: every section, the chart, and then the GIL builds. mergekit gets an environment of its own.
 bench: build $(VENV)/.group-bench
 ifeq ($(VENV)$(ARGS),.venv)
-	$(BIN)/python -m benchmarks --chart docs/performance.svg
+	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s PYTHON="$$python" VENV=build/mergekit build/mergekit/.group-mergekit
+	MERGEKIT=$(CURDIR)/build/mergekit/bin/mergekit-yaml $(BIN)/python -m benchmarks --chart docs/performance.svg
 	python=$$(sh .ci/find-python 3.14) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations optree_dialect keras_call"
 	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations torch_dialect"
 else

@@ -157,7 +157,6 @@ def test_tied_arrays_are_stored_once_and_come_back_tied(path, options):
         (Scale(), "more to it than a function; register its class"),
         (partial(np.add, A), "more to it than a function"),
         (np.str_("a\0"), "would drop the NULs"),
-        (np.zeros(3, ml_dtypes.float4_e2m1fn), "4-bit floats in pairs"),
         (np.array(["a"]), "the dtype str32 is not one that safetensors has"),
         (np.array([None]), "the dtype object"),
         (A.astype("c16"), "the dtype complex128"),
@@ -337,6 +336,8 @@ def test_4_bit_floats_are_packed_with_the_first_in_the_low_bits(path):
     assert repr(again(path, array)) == repr(array)
     assert path.read_bytes().endswith(b"\x71\x0a")
     assert "only torch can map" in refusal(path, lazy=True)
+    with pytest.raises(TypeError, match="4-bit floats in pairs"):
+        tree_save(path, array.ravel()[:3])
 
 
 def test_an_unknown_library_is_refused(path):

@@ -25,7 +25,7 @@ def in_place(x):
 CASES = {
     "average": (functions.average, 2, {}),
     "unfused": (functions.average, 2, {"where": "**.w", "max_bytes": 1, "fuse": False}),
-    "proof outranks promise": (functions.centre, 1, {"split": "elements"}),
+    "centre": (functions.centre, 1, {}),
     "returns an argument": (lambda a, b: (a, a * b, 3), 2, {}),
     "sum": (lambda x: x.astype("f4").sum(), 1, {}),
     "elements": (functions.opaque(functions.average), 2, {"split": "elements"}),
@@ -74,15 +74,21 @@ def test_writes_to_shared_memory_are_seen_as_in_a_map(tmp_path, split):
 @pytest.mark.parametrize(
     ("f", "options", "shape"),
     [
-        (lambda x: 2 * x + 1, {}, (1, 24 * 2**18)),
-        (functions.centre, {}, (1, 24 * 2**18)),
-        (functions.quantize, {}, (1, 2**12, 2**11)),
         (functions.opaque(np.negative), {"max_bytes": 2**21}, (24, 2**18)),
         (functions.opaque(np.negative), {"split": "elements"}, (1, 24 * 2**18)),
         (functions.opaque(functions.quantize), {"split": "rows"}, (1, 2**12, 2**11)),
     ],
 )
 def test_the_result_is_never_in_memory(tmp_path, f, options, shape):
+    check_memory(tmp_path, f, options, shape)
+
+
+@pytest.mark.parametrize("f", [lambda x: 2 * x + 1, functions.centre, functions.quantize])
+def test_a_fused_function_needs_no_option_for_that(tmp_path, f):
+    check_memory(tmp_path, f, {}, (1, 2**12, 2**11))
+
+
+def check_memory(tmp_path, f, options, shape):
     tree_save(tmp_path / "m", list(np.ones(shape, "f4")))
     lazy = tree_load(tmp_path / "m", lazy=True)
     tree_save_map(tmp_path / "warm", f, np.ones((2**10, 2**9), "f4"), **options)  # which imports what it needs
@@ -170,6 +176,11 @@ def test_a_fused_function_warns_and_raises_as_numpy_does(tmp_path, f):
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError, match=r"leaf at \['w'\]"):
         tree_save_map(tmp_path / "other", f, tree)
     assert os.listdir(tmp_path) == ["m"]
+
+
+def test_a_fused_function_outranks_the_promise_of_split(tmp_path):
+    tree_save_map(tmp_path / "m", functions.centre, x := np.arange(2**20, dtype="f4"), split="elements")
+    assert np.array_equal(tree_load(tmp_path / "m"), functions.centre(x))
 
 
 def test_a_fused_function_spools_nothing(tmp_path):

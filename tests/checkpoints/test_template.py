@@ -70,7 +70,11 @@ def test_metadata_that_names_a_tensor_is_no_leaf(path, save):
         (State(W, 5000), State(W, 0), "at .step, like has the static data 0, but the file has 5000"),
         ([State(W, 1, (len, 2))], [State(W, 1, (len, 3))], "at [0].extra, like has the static data"),
         ({"w": W, "run": Settings(7)}, {"w": W, "run": Settings(0)}, "at ['run'].seed, like has the static data 0"),
-        ({"bag": Bag("new", w=W)}, {"bag": Bag("old", w=W)}, "at ['bag'], like has the static data [\"old\""),
+        (
+            {"bag": Bag("new", w=W)},
+            {"bag": Bag("old", w=W)},
+            'at [\'bag\'], like has the static data "old", but the file has "new"',
+        ),
     ],
 )
 def test_static_data_that_differs_is_refused_unless_strict_is_off(path, saved, like, cause):

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Hashable
 from typing import Any
 
+from freetree._arrays.adapter import imported
 from freetree._arrays.libraries import adapter_of
 from freetree._arrays.numpy_arrays import NUMPY
 from freetree._arrays.torch_tensors import TORCH
@@ -106,6 +107,16 @@ def owner_key(value: Any) -> Hashable:
     while NUMPY.owns(value) and NUMPY.owns(value.base):
         value = value.base
     return id(value)
+
+
+def may_stack_themselves() -> bool:
+    return bool(imported("torch", "Tensor"))
+
+
+def stacks_itself(cls: type) -> bool:
+    """Whether it holds tensors and tells `torch.stack` how to stack it, as a TensorDict does, which has a shape."""
+    is_tensor = issubclass(cls, imported("torch", "Tensor"))
+    return hasattr(cls, "__torch_function__") and hasattr(cls, "shape") and not is_tensor
 
 
 def has_elements(array: Any) -> bool:

@@ -86,16 +86,6 @@ def axis_labels(leaf: Any) -> list[Any]:
     return [axis.tolist() for axis in leaf.axes] if hasattr(cls, "axes") and hasattr(cls, "equals") else []
 
 
-def may_stack_themselves() -> bool:
-    return bool(imported("torch", "Tensor"))
-
-
-def stacks_itself(cls: type) -> bool:
-    """Whether it holds tensors and tells `torch.stack` how to stack it, as a TensorDict does, which has a shape."""
-    is_tensor = issubclass(cls, imported("torch", "Tensor"))
-    return hasattr(cls, "__torch_function__") and hasattr(cls, "shape") and not is_tensor
-
-
 def stack_batches(batches: Sequence[Any], axis: int, refusal: Callable[[int, str], str]) -> Any:
     """Stack objects of such a class. Its own rules make the result's shape, and gather its entries of text."""
     stacked = TORCH.stack(list(batches), axis)

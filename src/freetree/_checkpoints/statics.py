@@ -5,6 +5,7 @@ They are compared as they are written, so none of the file's classes is needed.
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from freetree._base.errors import clip
@@ -98,8 +99,9 @@ def _compare(ours: Any, theirs: Any, keys: Collection[str]) -> Iterator[tuple[st
         case {"kind": "custom", "name": name}, {"kind": "custom", "name": str(other)}:
             value, saved = ours.get("aux"), theirs.get("aux")
             is_one_class = name.rpartition(".")[2] == other.rpartition(".")[2]
-            if is_one_class and not _same(value, saved) and _atoms(value, keys) != _atoms(saved, keys):
-                yield None, value, saved
+            if is_one_class and not _same(value, saved):
+                pairs = zip_longest(_atoms(value, keys), _atoms(saved, keys))
+                yield from islice(((None, a, b) for a, b in pairs if a != b), 1)
 
 
 def has_static_data(nodes: list[Any]) -> bool:

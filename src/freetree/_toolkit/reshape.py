@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from freetree import _native
-from freetree._arrays.facts import is_array
+from freetree._arrays.facts import is_array, may_stack_themselves, stacks_itself
 from freetree._base.errors import StructureError, show_class, show_path
+from freetree._core.records import CLASS_KINDS
 from freetree._core.registry import Registry, registry_or_default
 from freetree._core.treedef import TreeDef, check_treedef
 from freetree._core.trees import IsLeaf
@@ -64,8 +65,20 @@ def tree_broadcast(
     return full.unflatten(full.flatten_up_to(filled))  # the two trees' dicts may differ in kind and order
 
 
+def sparing_batches(tree: Any, is_leaf: IsLeaf, registry: Registry | None) -> IsLeaf:
+    """`is_leaf`, and also true of nodes that stack themselves."""
+    if not may_stack_themselves():
+        return is_leaf
+    records = _native.structure(registry, tree, is_leaf)._records()
+    if not (
+        classes := {detail.cls for kind, _, detail, _ in records if kind in CLASS_KINDS and stacks_itself(detail.cls)}
+    ):
+        return is_leaf
+    return lambda node: type(node) in classes or (is_leaf is not None and is_leaf(node))
+
+
 def _has_positions(item: Any) -> bool:
-    return isinstance(item, tuple | list) or (is_array(item) and bool(item.shape))
+    return isinstance(item, tuple | list) or ((is_array(item) or stacks_itself(type(item))) and bool(item.shape))
 
 
 def _is_column(is_leaf: IsLeaf, registry: Registry, node: Any) -> bool:
@@ -89,6 +102,7 @@ def tree_unzip(
     ({'a': 1, 'b': [2]}, {'a': 3, 'b': [1]})
     """
     if outer_treedef is None:
+        is_leaf = sparing_batches(tree, is_leaf, registry)
         items, outer = _native.flatten(registry, tree, is_leaf)
         if not all(map(_has_positions, items)):
             items, outer = _native.flatten(registry, tree, partial(_is_column, is_leaf, registry_or_default(registry)))

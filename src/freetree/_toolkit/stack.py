@@ -5,24 +5,23 @@ from operator import index
 from typing import Any
 
 from freetree import _native
-from freetree._arrays.facts import is_array
+from freetree._arrays.facts import is_array, stacks_itself
 from freetree._arrays.joining import (
     axis_labels,
     is_numeric,
     join_exactly,
     join_numbers,
     join_small,
-    may_stack_themselves,
     pack_shape,
     stack_batches,
-    stacks_itself,
 )
 from freetree._arrays.numpy_arrays import NUMPY, one_of_each_class
 from freetree._base.errors import show_apart, show_class, show_path
-from freetree._core.records import CLASS_KINDS, Record
+from freetree._core.records import Record
 from freetree._core.registry import Registry
 from freetree._core.treedef import TreeDef
 from freetree._core.trees import IsLeaf
+from freetree._toolkit.reshape import sparing_batches
 
 _NUMBERS = {bool, int, float, complex}
 
@@ -41,7 +40,7 @@ def tree_stack(trees: Iterable[Any], *, axis: int = 0, is_leaf: IsLeaf = None, r
     samples, axis = tuple(trees), index(axis)
     if not samples:
         raise ValueError("cannot stack no trees, because nothing gives the structure")
-    treedef, columns = _columns(samples, _sparing_batches(samples[0], is_leaf, registry), registry)
+    treedef, columns = _columns(samples, sparing_batches(samples[0], is_leaf, registry), registry)
     stacked: list[Any] = []
 
     def place() -> str:
@@ -50,18 +49,6 @@ def tree_stack(trees: Iterable[Any], *, axis: int = 0, is_leaf: IsLeaf = None, r
     for column in columns:
         stacked.append(_stack(column, axis, place))
     return treedef.unflatten(stacked)
-
-
-def _sparing_batches(sample: Any, is_leaf: IsLeaf, registry: Registry | None) -> IsLeaf:
-    """`is_leaf`, and also true of nodes that stack themselves."""
-    if not may_stack_themselves():
-        return is_leaf
-    records = _native.structure(registry, sample, is_leaf)._records()
-    if not (
-        classes := {detail.cls for kind, _, detail, _ in records if kind in CLASS_KINDS and stacks_itself(detail.cls)}
-    ):
-        return is_leaf
-    return lambda node: type(node) in classes or (is_leaf is not None and is_leaf(node))
 
 
 def _columns(

@@ -1,11 +1,8 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
-from tensordict import TensorDict, tensorclass
 
-from freetree import Registry, tree_ravel, tree_stack
+from freetree import tree_ravel, tree_stack
 from freetree.testing import assert_trees_equal
 
 
@@ -64,23 +61,3 @@ def test_quantised_tensors_are_not_given_the_scale_of_the_first():
     fine, coarse = (torch.quantize_per_tensor(torch.tensor([0.3]), scale, 0, torch.qint8) for scale in (0.1, 1.0))
     with pytest.raises(ValueError, match=r"in sample 1, 0\.3"):
         tree_stack([coarse, fine])
-
-
-@tensorclass
-class Step:
-    x: torch.Tensor
-    note: str
-
-
-@pytest.mark.parametrize("axis", [0, -1])
-@pytest.mark.parametrize("make", [lambda **entries: TensorDict(entries, [2]), partial(Step, batch_size=[2])])
-def test_tensordicts_are_stacked_as_torch_stacks_them(make, axis):
-    samples = [make(x=torch.full((2, 3), n), note=f"step {n}") for n in range(4)]
-    expected = torch.stack(samples, axis)
-    for options in {}, {"registry": Registry()}:  # as nodes, and as leaves
-        batch = tree_stack([{"state": sample, "reward": 1.0} for sample in samples], axis=axis, **options)["state"]
-        assert (type(batch), batch.batch_size) == (type(expected), expected.batch_size)
-        assert torch.equal(batch.get("x"), expected.get("x"))
-        assert batch.get("note").tolist() == expected.get("note").tolist()
-    with pytest.raises(ValueError, match="in sample 1, 1001 would become 1000"):
-        tree_stack([make(x=x, note="") for x in (torch.ones(2).bfloat16(), torch.tensor([1, 1001]))], axis=axis)

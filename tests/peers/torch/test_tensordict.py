@@ -1,5 +1,6 @@
 from functools import partial
 
+import pytest
 import torch
 from tensordict import TensorDict, tensorclass
 
@@ -42,3 +43,24 @@ def test_a_tensordict_counts_its_entries_in_a_summary():
     batch = TensorDict({"x": torch.ones(2, 3), "inner": {"y": torch.ones(2)}}, [2])
     assert str(tree_summary([batch], registry=ft.Registry())).splitlines()[1].split()[-3:] == ["8", "32", "B"]
     assert str(tree_summary([batch])).splitlines()[1].split()[-3:] == ["8", "32", "B"]
+
+
+@tensorclass
+class Step:
+    x: torch.Tensor
+    note: str
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("make", [lambda **entries: TensorDict(entries, [2]), partial(Step, batch_size=[2])])
+def test_tensordicts_are_stacked_as_torch_stacks_them(make, axis):
+    samples = [make(x=torch.full((2, 3), n), note=f"step {n}") for n in range(4)]
+    expected = torch.stack(samples, axis)
+    for options in {}, {"registry": ft.Registry()}:  # as nodes, and as leaves
+        batch = ft.tree_stack([{"state": sample, "reward": 1.0} for sample in samples], axis=axis, **options)["state"]
+        assert (type(batch), batch.batch_size) == (type(expected), expected.batch_size)
+        assert torch.equal(batch.get("x"), expected.get("x"))
+        assert batch.get("note").tolist() == expected.get("note").tolist()
+    assert [part.batch_size for (part,) in ft.tree_unzip(None, [batch])] == [part.batch_size for part in expected]
+    with pytest.raises(ValueError, match="in sample 1, 1001 would become 1000"):
+        ft.tree_stack([make(x=x, note="") for x in (torch.ones(2).bfloat16(), torch.tensor([1, 1001]))], axis=axis)
