@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
+from freetree._arrays.result_memory import keep_temporaries_in_the_heap
 from freetree._checkpoints.streams import BlockStream, Function, Stream
 from freetree._core.registry import Registry
 from freetree.parallel._fusable import fusion_for
@@ -41,6 +42,8 @@ def choose_streams(
         chosen = cuts.get(call) or (how and how(call))
         if chosen and (stream := _in_blocks(*chosen, [column[call] for column in columns], registry)):
             streams[call] = stream
+    if streams:
+        keep_temporaries_in_the_heap()
     # The two rounds of a stream would change the order of calls that share memory.
     return {call: stream for call, stream in streams.items() if not (plan.stages and plan.stages[call])}
 

@@ -9,9 +9,10 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from freetree import parallel_tree_map
-from freetree._arrays.elements import Error, Tolerance, compare_elements, count_unequal, largest_errors
+from freetree._arrays.elements import Error, Tolerance, as_numbers, compare_elements, count_unequal, largest_errors
 from freetree._arrays.equality import compare_leaves
 from freetree._arrays.numpy_arrays import NUMPY
+from freetree._arrays.result_memory import keep_temporaries_in_the_heap
 from freetree._base.text import inert
 from freetree._checkpoints import statics
 from freetree._checkpoints.checkpoint import Checkpoint, Stored
@@ -22,8 +23,8 @@ from freetree._cli.show import value_of
 from freetree._toolkit.difference import explain
 from freetree._toolkit.text import describe
 
-_BLOCK = 2**19  # bytes, whose temporaries may be several times as large
-_TASK = 32 * _BLOCK
+_BLOCK = 2**18  # bytes, whose temporaries may be several times as large
+_TASK = 64 * _BLOCK
 
 
 class Tally(NamedTuple):
@@ -52,6 +53,7 @@ def _compare(a: Tensor, b: Tensor, start: int, tolerance: Tolerance | None) -> T
         arrays = [
             NUMPY.from_bits(*as_bits(NUMPY.module.frombuffer(data, "u1"), a.code, (-1,))) for data in (ours, theirs)
         ]
+        arrays = list(map(as_numbers, arrays))  # once, since NumPy is slow at narrow floats
         elements = compare_elements(arrays[0], arrays[1], tolerance, operator.eq)
         if elements is not None and (number := count_unequal(elements)):
             first, errors = offset * 8 // bits_of(a.code), largest_errors(elements)
@@ -84,6 +86,7 @@ def _differences(first: Checkpoint, second: Checkpoint, tolerance: Tolerance | N
         b = second.leaves.get(name)
         if isinstance(a, Tensor) and isinstance(b, Tensor) and (a.code, a.shape) == (b.code, b.shape):
             tasks[a.name, b.name] = [partial(_compare, a, b, start, tolerance) for start in range(0, a.size, _TASK)]
+    keep_temporaries_in_the_heap()
     with progress_bar() as progress:
         tallies = parallel_tree_map(operator.call, tasks, progress=progress)
     for name in sorted(first.leaves | second.leaves, key=naturally):
