@@ -6,11 +6,13 @@ confirm, gets a fifth as many, and the peer, which often uses its whole second, 
 
 import re
 import statistics
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from benchmarks.timing import duration, print_table, verdict
@@ -88,22 +90,23 @@ def _peer(cls: Any, tries: int) -> str:
     return f"{outcomes.count('caught')} of {tries}{hung}"
 
 
-def _measure(tries: int) -> None:
+def _measure(name: str, tries: int) -> list[list[object]]:
+    racy, twin = RACES[name]
     rows = [
         [name, f"`{helper}`", *_ours(test, helpers_for(twin)[helper], max(tries // 5, 1) if racy.deadlocks else tries)]
-        for name, (racy, twin) in RACES.items()
         for helper, test in helpers_for(racy).items()
     ]
-    # Last, since a deadlock of the peer's leaves threads behind, and its setting of the GIL's switch interval.
-    peer = {name: _peer(racy, max(tries // 10, 1)) for name, (racy, _) in RACES.items()}
+    peer = _peer(racy, max(tries // 10, 1))  # last, since a hang leaves its setting of the GIL's switch interval
+    return [[*row, peer] for row in rows]
+
+
+def main(tries: int = 100) -> None:
     header = ["Race", "Helper", "Caught", "Median time", "Seed fails again", "Twin reported", "Target"]
-    print_table("Races caught within a second", [*header, "pytest-run-parallel"], [[*r, peer[r[0]]] for r in rows])
-
-
-def main() -> None:
-    # In a process of its own, since deadlocked threads stay for good, and other sections' threads delay their reports.
-    subprocess.run([sys.executable, "-m", "benchmarks.races"], check=True)
+    # A process for each race, since deadlocked threads stay for good, and other sections' threads delay their reports.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        rows = chain.from_iterable(pool.map(partial(_measure, tries=tries), RACES))
+        print_table("Races caught within a second", [*header, "pytest-run-parallel"], rows)
 
 
 if __name__ == "__main__":
-    _measure(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(*map(int, sys.argv[1:]))
