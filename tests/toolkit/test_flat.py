@@ -84,10 +84,9 @@ def test_a_wrong_prefix_is_pointed_out_in_a_short_message(given, wanted, size, a
     assert tree_from_flat(flat, like=like, rename=rename) == like
 
 
-def test_loading_nothing_at_all_warns():
-    with pytest.warns(UserWarning, match=r"(?s)no name matches.*start with 'model\.'") as caught:
-        assert tree_from_flat({"model.w": 1}, like={"w": 0}, strict=False) == {"w": 0}
-    assert caught[0].filename == __file__
+def test_loading_nothing_at_all_is_refused():
+    with pytest.raises(ValueError, match=r"(?s)no name matches.*start with 'model\.'"):
+        tree_from_flat({"model.w": 1}, like={"w": 0}, strict=False)
 
 
 def test_without_strict_the_template_fills_the_gaps():

@@ -6,7 +6,6 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import clip, show, show_path
-from freetree._base.warnings import warn_user
 from freetree._core.flat_names import flatten_with_names
 from freetree._core.paths import check_separator
 from freetree._core.registry import Registry
@@ -124,8 +123,8 @@ def _fill(
             f"to ignore the extra ones{describe_mismatch(template, sources, separator)}"
         )
     if template and sources and template.keys().isdisjoint(sources):
-        warn_user(
-            "no name matches the template's, so all of its leaves are kept and nothing is loaded"
+        raise ValueError(
+            "no name matches the template's, so nothing would be loaded"
             + describe_mismatch(template, sources, separator)
         )
     return [flat[sources[name]] if name in sources else leaf for name, leaf in template.items()]
@@ -149,7 +148,7 @@ def tree_from_flat(
     A name that continues another, as "w.scale" does "w", stays one key beside it.
 
     With `like`, the names must be those of `tree_to_flat(like)`, or ValueError says which are missing or extra. With
-    `strict=False`, a missing name keeps the leaf of `like`, and an extra one is ignored.
+    `strict=False`, a missing name keeps the leaf of `like`, and an extra one is ignored, but some name must match.
 
     >>> tree_from_flat({"layers.0.w": 1})
     {'layers': {'0': {'w': 1}}}
