@@ -18,6 +18,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo build local-wheel lint format docs bench bench-wheel wheels stress release-check clean
 .PHONY: test test-data test-install test-jax test-mappings test-oldest test-optree test-optree-torch test-torch test-types
+.PHONY: test-free-threaded-torch
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build $(VENV)/.group-demo
@@ -43,6 +44,14 @@ test-data test-jax test-mappings test-optree test-torch: test-%: build $(VENV)/.
 test-optree-torch: build $(VENV)/.group-torch
 	$(PIP) --no-deps --upgrade --target $(VENV)/optree optree==0.20.0
 	PYTHONPATH=$(CURDIR)/$(VENV)/optree $(PYTEST) tests/peers/optree_torch $(ARGS)
+
+# torch imports triton, which would turn the GIL on. The tests run without optree and with it, and then the benchmark.
+test-free-threaded-torch: export PYTHON_GIL = 0
+test-free-threaded-torch:
+	rm -rf build/venv-torch # the last run's benchmark put optree in it
+	$(MAKE) VENV=build/venv-torch test-torch test-optree-torch
+	PYTHONPATH=$(CURDIR)/build/venv-torch/optree $(MAKE) VENV=build/venv-torch test-torch
+	$(MAKE) VENV=build/venv-torch bench ARGS=torch_dialect
 
 test-types: build $(VENV)/.group-types
 	$(PYTEST) tests/types $(ARGS)
@@ -91,7 +100,7 @@ test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python
 
 # What CI has no time for.
-release-check: sanitize-objects test-install test-oldest
+release-check: sanitize-objects test-install test-oldest test-free-threaded-torch
 	for version in 3.12 3.13 3.14 3.15; do \
 	    python=$$(sh .ci/find-python $$version) && $(MAKE) test PYTHON="$$python" || exit; done
 

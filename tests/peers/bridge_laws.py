@@ -148,6 +148,7 @@ class BridgeLaws:
         assert tree_leaves([None, deque([1])], registry=registry) == [None]
         assert self.util.tree_structure([None, deque([1])]) == before
 
+    @pytest.mark.filterwarnings("ignore:PyTree type .* is a subclass of")  # from optree, if torch finds it
     def test_a_namedtuple_registered_there_stays_a_namedtuple(self, registry):
         pair = self.register_there(NamedTuple("Pair", [("a", int), ("b", int)]))
         assert freetree.tree_structure(pair(1, 2), registry=registry).paths() == [

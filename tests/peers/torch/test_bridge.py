@@ -107,11 +107,16 @@ def test_torch_can_follow_the_paths_of_our_classes(registry, layer):
 
 
 def test_a_class_that_torch_refuses_is_registered_here_with_a_warning(registry):
-    from torch._library.opaque_object import register_opaque_type
+    from torch._library import opaque_object
 
-    class Handle(torch._opaque_base.OpaqueBase): ...
+    if hasattr(opaque_object, "register_custom_class"):  # the names from torch 2.14 on
+        base, make_opaque = torch._custom_class_base.CustomClassBase, opaque_object.register_custom_class
+    else:
+        base, make_opaque = torch._opaque_base.OpaqueBase, opaque_object.register_opaque_type
 
-    register_opaque_type(Handle, typ="reference")
+    class Handle(base): ...
+
+    make_opaque(Handle, typ="reference" if base.__name__ == "OpaqueBase" else "symbolic")
     with pytest.warns(UserWarning, match="Handle stays a leaf in torch, which refused it: .*opaque") as caught:
         freetree.register_static(Handle, registry=registry)
     assert caught[0].filename == __file__

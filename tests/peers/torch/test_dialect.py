@@ -9,6 +9,7 @@ import re
 import time
 import warnings
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from unittest import mock
 
 import pytest
 import torch
@@ -31,6 +32,13 @@ TORCH_NODES = st.sampled_from(
 TREES = trees(leaves=nodes.LEAVES | TORCH_NODES)
 IS_LEAF = st.sampled_from([None, None, lambda x: isinstance(x, tuple), lambda x: isinstance(x, dict) and len(x)])
 many = settings(max_examples=400)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def torch_alone():
+    """Where optree is installed, torch passes each registration on to it, and with it optree's errors and warnings."""
+    with mock.patch.object(real, "_cxx_pytree_exists", False, create=True):
+        yield
 
 
 def outcome(library, call):
