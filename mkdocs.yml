@@ -34,6 +34,7 @@ nav:
       - Equivalents: equivalents.md
       - Migrating: migrating.md
       - Bridge: bridge.md
+      - torch.compile: compile.md
   - API:
       - Trees: api/trees.md
       - Registering: api/registering.md

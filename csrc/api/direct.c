@@ -109,10 +109,10 @@ static PyObject *get_from_function(Direct *self, void *name)
     return PyObject_GetAttrString(self->function, name);
 }
 
-/* A dialect's stands in for another library's function, and torch accepts only what `isinstance` says is one. */
-static PyObject *get_class(Direct *self, void *Py_UNUSED(unused))
+/* torch's compiler traces, and takes for another library's function, only what `isinstance` says is one. */
+static PyObject *get_class(Direct *Py_UNUSED(self), void *Py_UNUSED(unused))
 {
-    return Py_NewRef(self->registry == Py_None ? Py_TYPE(self) : &PyFunction_Type);
+    return Py_NewRef(&PyFunction_Type);
 }
 
 static PyObject *direct_repr(Direct *self)

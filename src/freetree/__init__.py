@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from freetree import _moved, _native, _public
 from freetree._base import shutdown as _shutdown
 from freetree._base.errors import CycleError, StructureError
+from freetree._compile import hook as _compile_hook
 from freetree._core.paths import KeyEntry, KeyPath, keystr
 from freetree._core.records import Record as _Record
 from freetree._core.register import (
@@ -133,3 +134,4 @@ _native.set_up(default_registry, HOLE, _Record)
 _shutdown.take_note_at_exit()
 _moved.install()
 _public.publish(__name__)
+_compile_hook.install()

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from freetree import _native
 from freetree._base.shutdown import allow_imports
+from freetree._base.tracing import traced_as
 from freetree._core.paths import KeyPath
 from freetree._core.registry import Registry
 from freetree._core.selector import Selector
@@ -36,13 +37,15 @@ def _where() -> Any:
     return module
 
 
+def direct_calls(function: F, target: Callable[..., Any], *registry_and_unless: Any) -> F:
+    """`function`, but for the calls that give no option, which go straight to `target`. See `_native.Direct`."""
+    shortcut = update_wrapper(_native.Direct(function, target, target is _native.map, *registry_and_unless), function)
+    return cast("F", traced_as(shortcut, function))
+
+
 def _direct(target: Callable[..., Any]) -> Callable[[F], F]:
     """Send calls that give no option straight to `target`, with the defaults that the function would pass."""
-
-    def decorate(function: F) -> F:
-        return cast("F", update_wrapper(_native.Direct(function, target, target is _native.map), function))
-
-    return decorate
+    return lambda function: direct_calls(function, target)
 
 
 @_direct(_native.flatten)

@@ -16,6 +16,7 @@ registry's `_find`, `_registration_of`, `_own`, `_version` and `_follow`.
 
 from freetree._base.errors import is_ordinary, show, show_class, show_path, show_whole
 from freetree._base.forks import unlock_after_fork
+from freetree._base.tracing import fact
 from freetree._base.warnings import warn_user
 from freetree._core.foreign.libraries import JAX, LeafUntil, leaf_until
 from freetree._core.levels import close_level, open_level
@@ -65,6 +66,7 @@ __all__ = [
     "describe_keys",
     "dict_node",
     "entries_of",
+    "fact",
     "fold",
     "is_ordinary",
     "leaf_until",

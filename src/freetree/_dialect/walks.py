@@ -6,12 +6,12 @@ Each takes `(registry, tree, is_leaf, ...)`, and its treedefs are of the registr
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from freetree._core.trees import direct_calls
 from freetree._native import (
     IS_LEAF_TAKES_PATH,
     PLAIN,
     STRICT,
     WITH_PATH,
-    Direct,
     TreeDefCore,
     align,
     flatten,
@@ -28,9 +28,9 @@ __all__ = [
     "PLAIN",
     "STRICT",
     "WITH_PATH",
-    "Direct",
     "align",
     "call_each",
+    "direct_calls",
     "flatten",
     "flatten_up_to",
     "flatten_with_path",

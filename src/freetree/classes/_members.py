@@ -53,7 +53,10 @@ class Members:
         if not changes:
             return self
         copy = dataclasses.replace(self, **changes)  # type: ignore[type-var]
-        copy_further_attributes(self, copy)
+        # Asked first, and in this way, so that `torch.compile` can trace the usual case.
+        names = list(getattr(self, "__dict__", ())) + list(getattr(type(self), "__slots__", ()))
+        if not all(name in self.__dataclass_fields__ or name == "__weakref__" for name in names):  # type: ignore[attr-defined]
+            copy_further_attributes(self, copy)
         return copy
 
     def to_dict(self) -> dict[str, Any]:

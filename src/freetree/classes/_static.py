@@ -57,11 +57,11 @@ class WeightWatch:
     """A registration's `watch`: refuses an object if one of `names` holds a node that has leaves."""
 
     def __init__(self, cls: type, names: set[str]) -> None:
-        self._cls, self._names = cls, names
+        self._cls, self.names = cls, names
 
     def __call__(self, name: str, value: object) -> bool:
         kind = type(value)
-        if name not in self._names or not default_registry.is_node(kind):
+        if name not in self.names or not default_registry.is_node(kind):
             return True
         if _is_looking.get() or not _has_leaves(value):
             return False

@@ -45,24 +45,36 @@ def test_torch_trains_compiles_and_keeps_its_own_trees_on_the_installed_dialect(
     printed = run_script("""
         from freetree.compat.optree import install
         install()
-        import optree, torch
+        import collections, freetree, optree, torch
         import torch.utils._cxx_pytree as pytree
 
         weight = torch.ones(1, requires_grad=True)
         weight.sum().backward()
         torch.optim.SGD([weight], lr=0.5).step()
 
-        @torch.compile(backend="eager")
+        @torch.compile(backend="eager", fullgraph=True)
         def double(tree):
             leaves, treespec = optree.tree_flatten(tree)
             return optree.tree_unflatten(treespec, [2 * leaf for leaf in leaves])
 
+        @freetree.auto_pytree
+        class Layer:
+            weight: object
+
         print(double({"w": weight.detach(), "b": None}))
+        halve = torch.compile(lambda tree: optree.tree_map(lambda x: x / 2, tree), backend="eager", fullgraph=True)
+        print(halve(double((Layer(weight.detach()),)))[0].weight)
+        tree = [{"b": 1, "a": 2}, collections.OrderedDict(b=1, a=2), collections.defaultdict(list, b=1, a=2)]
+        for mode in False, True:
+            with optree.dict_insertion_ordered(mode, namespace="torch"):
+                step = lambda tree: (optree.tree_map(abs, tree, namespace="torch"), weight + 1)
+                assert repr(torch.compile(step, backend="eager", fullgraph=True)(tree)[0]) == repr(tree)
         treespec = pytree.tree_structure({"w": torch.Size([1]), "b": None})
         print(type(treespec).__module__, treespec)
     """)
     assert printed.splitlines() == [
         "{'w': tensor([1.]), 'b': None}",
-        "freetree.compat.optree._treespec "
+        "tensor([0.5000])",
+        "freetree.compat.optree "
         "PyTreeSpec({'w': CustomTreeNode(Size[None], [*]), 'b': *}, NoneIsLeaf, namespace='torch')",
     ]

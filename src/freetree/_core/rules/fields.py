@@ -243,7 +243,7 @@ def is_structseq_class(cls: type) -> bool:
 
 def _flatten_structseq(value: Any) -> tuple[Any, Any]:
     # Fields beyond the tuple, such as struct_time.tm_zone, travel as aux data that equality ignores.
-    return value, tuple(value.__reduce__()[1][1].items())
+    return value, tuple(value.__reduce__()[1][1].items()) if type(value).n_fields > len(value) else ()
 
 
 def structseq_registration(cls: type) -> Registration | None:
@@ -254,7 +254,7 @@ def structseq_registration(cls: type) -> Registration | None:
         cls,
         _native.CUSTOM,
         _flatten_structseq,
-        lambda hidden, children: cls(children, dict(hidden)),
+        lambda hidden, children: cls(children, dict(hidden)) if hidden else cls(children),
         fields=tuple(getattr(cls, "__match_args__", ())),
         compare_aux=False,
         derived=True,

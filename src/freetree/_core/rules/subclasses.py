@@ -43,7 +43,7 @@ def _rebuild(base: Registration, cls: type, aux: Any, children: tuple[Any, ...])
     )
 
 
-class _Whole:
+class Whole:
     """Refuses an instance of a subclass that has an attribute which rebuilding does not make.
 
     Only a trial can tell, and one is made whenever an instance has a name that none has shown to come back.
@@ -89,6 +89,6 @@ def inherit(base: Registration, cls: type) -> Registration:
     else:
         unflatten, is_inherited = partial(_rebuild, base, cls), True
     if is_inherited and (cls.__dictoffset__ or slots_of(cls)):
-        whole = _Whole(base, cls, unflatten)
+        whole = Whole(base, cls, unflatten)
         flatten, keyed = partial(whole.flatten, flatten), keyed and partial(whole.flatten, keyed)
     return Registration(cls, base.kind, flatten, unflatten, keyed, bad_result=base.bad_result, derived=True)

@@ -90,12 +90,23 @@ def _flatten_deque(items: deque[Any]) -> tuple[Any, ...]:
     return items, items.maxlen
 
 
-def _flatten_sorted(items: Mapping[Any, Any]) -> tuple[Any, ...]:  # torch accepts no partial for dict
+def _flatten_sorted(items: Mapping[Any, Any]) -> tuple[Any, ...]:
     return _flatten_mapping(False, items)
 
 
 def _flatten_in_order(items: Mapping[Any, Any]) -> tuple[Any, ...]:
     return _flatten_mapping(True, items)
+
+
+# After `install()`, torch's compiler has twins of these two, with metadata of their own. So they serve nothing else.
+
+
+def _flatten_dict(items: dict[Any, Any]) -> tuple[Any, ...]:
+    return _flatten_mapping(False, items)
+
+
+def _unflatten_dict(keys: Iterable[Any], children: Iterable[Any]) -> Any:
+    return _items(keys, children)
 
 
 def _unflatten_tuple(_: None, children: Iterable[Any]) -> Any:
@@ -137,7 +148,9 @@ def _builtin_entries(in_order: bool) -> dict[Any, PyTreeNodeRegistryEntry[Any]]:
         (NoneType, PyTreeKind.NONE, _flatten_none, _unflatten_none),
         (tuple, PyTreeKind.TUPLE, _flatten_sequence, _unflatten_tuple),
         (list, PyTreeKind.LIST, _flatten_sequence, _unflatten_list),
-        (dict, PyTreeKind.DICT, mapping, _items),
+        (dict, PyTreeKind.DICT, mapping, _items)
+        if in_order
+        else (dict, PyTreeKind.DICT, _flatten_dict, _unflatten_dict),
         (namedtuple, PyTreeKind.NAMEDTUPLE, _flatten_fields, _unflatten_namedtuple),
         (OrderedDict, PyTreeKind.ORDEREDDICT, _flatten_in_order, _unflatten_ordereddict),
         (defaultdict, PyTreeKind.DEFAULTDICT, mapping, _unflatten_defaultdict),

@@ -12,6 +12,7 @@ from freetree import Registry
 from freetree._dialect import (
     DialectRegistry,
     WalkRules,
+    fact,
     new_registry,
     registrations,
     show,
@@ -169,6 +170,7 @@ def _find_view(namespace: str, *choice: bool) -> View:
     return find(namespace, keep=True).view(_Choice(*choice))
 
 
+@fact
 def view(namespace: str, none_is_leaf: bool) -> View:
     """The registry for a call with these options."""
     found = _ALL.get(namespace) or _UNUSED.get(namespace) or find(namespace)

@@ -2,7 +2,6 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator
-from functools import update_wrapper
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from freetree._dialect import NodeKind, node_class, open_level, show, walks
@@ -25,12 +24,7 @@ structure = cast("Callable[[Any, Any, IsLeaf], PyTreeSpec]", walks.structure)
 
 def direct(target: Callable[..., Any]) -> Callable[[F], F]:
     """Send calls that give no option straight to `target`, unless `dict_insertion_ordered` may bear on them."""
-
-    def decorate(function: F) -> F:
-        shortcut = walks.Direct(function, target, target is walks.map, GLOBAL.types, GLOBAL.blocks)
-        return cast("F", update_wrapper(shortcut, function))
-
-    return decorate
+    return lambda function: walks.direct_calls(function, target, GLOBAL.types, GLOBAL.blocks)
 
 
 @direct(walks.flatten)
@@ -188,10 +182,13 @@ def tree_flatten_one_level(
         raise ValueError(f"cannot flatten one level of {show(tree)}, which is a leaf; test with tree_is_leaf first")
     node, metadata = opened.node, _nodes.metadata(opened.node)
     cls = node_class(node)
-    entry = _nodes.registry_entry(node) or BUILTIN_ENTRIES[False].get(cls) or get(cls, namespace=namespace)
-    if node.kind in (NodeKind.DICT, NodeKind.DEFAULT_DICT, NodeKind.FROZEN_DICT):
+    entry = _nodes.registry_entry(node) or BUILTIN_ENTRIES[registry.in_order].get(cls) or get(cls, namespace=namespace)
+    children, entries = opened.children, _nodes.entries(node)
+    if node.kind == NodeKind.DICT:  # torch's twin of `unflatten_func` needs what its twin of this gives
+        children, metadata, entries = entry.flatten_func(tree)
+    elif node.kind in (NodeKind.DEFAULT_DICT, NodeKind.FROZEN_DICT):
         keys = DictMetaData(node.detail.keys, original_keys=node.detail.built_keys, check_keys_consistency=False)
         metadata = (node.aux, keys) if node.kind == NodeKind.DEFAULT_DICT else keys
-    result = FlattenOneLevelOutputEx(opened.children, metadata, tuple(_nodes.entries(node)), entry.unflatten_func)
+    result = FlattenOneLevelOutputEx(list(children), metadata, tuple(entries), entry.unflatten_func)
     result.type, result.path_entry_type, result.kind = cls, entry.path_entry_type, entry.kind
     return result

@@ -112,17 +112,17 @@ class PyTreeSpec(TreeDefBase):
     def one_level(self, /) -> Self | None:
         """The root with leaves for children, or None for a leaf."""
         node = self._record_at(0)
-        return None if node.kind == NodeKind.LEAF else self._make([node, *[LEAF] * node.arity], self.namespace)
+        return None if node.kind == NodeKind.LEAF else self._assemble([node, *[LEAF] * node.arity], self.namespace)
 
     def compose(self, inner: "PyTreeSpec", /) -> Self:
         """The structure with `inner` at each of this one's leaves."""
         namespace = shared_namespace([self, inner])
-        return self._make([inner if node.kind == NodeKind.LEAF else node for node in self._records()], namespace)
+        return self._assemble([inner if node.kind == NodeKind.LEAF else node for node in self._records()], namespace)
 
     def broadcast_to_common_suffix(self, other: "PyTreeSpec", /) -> Self:
         """The least structure of which both are prefixes."""
         namespace = shared_namespace([self, other])
-        return self._make(common_suffix(self, other).nodes, namespace)
+        return self._assemble(common_suffix(self, other).nodes, namespace)
 
     def transform(
         self,
@@ -138,14 +138,14 @@ class PyTreeSpec(TreeDefBase):
             node = parts[position]
             if (function := f_leaf if node.kind == NodeKind.LEAF else f_node) is None:
                 continue
-            result = check_treespec(function(self._make([node, *[LEAF] * node.arity], namespace)))
+            result = check_treespec(function(self._assemble([node, *[LEAF] * node.arity], namespace)))
             if node.kind != NodeKind.LEAF and not (result.is_one_level() and result.num_children == node.arity):
                 raise ValueError(
                     f"f_node must return one node with {node.arity} leaves as children, got {show(result)}"
                 )
             results.append(result)
             replaced[position] = result if node.kind == NodeKind.LEAF else result._record_at(0)
-        return self._make(replaced, shared_namespace([self, *results]))
+        return self._assemble(replaced, shared_namespace([self, *results]))
 
     def traverse(
         self,
@@ -232,14 +232,14 @@ class PyTreeSpec(TreeDefBase):
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickle.reduce(self)
 
-    def _make(self, parts: Iterable[Node | TreeDefBase], namespace: str) -> Self:
+    def _assemble(self, parts: Iterable[Node | TreeDefBase], namespace: str) -> Self:
         made: Self = assemble(self._registry.naming(namespace), parts)
         return made
 
     def _naming(self, namespace: str) -> Self:
         """The same structure, such that it and its parts carry `namespace`."""
         view = self._registry
-        return self if not namespace or view.named else self._make([self], namespace)
+        return self if not namespace or view.named else self._assemble([self], namespace)
 
     def _child_index(self, index: SupportsIndex) -> int:
         by_int = not hasattr(index, "__index__") and hasattr(index, "__int__") and not isinstance(index, float)

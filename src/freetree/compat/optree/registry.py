@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from operator import methodcaller
 from typing import Any, Protocol, TypeVar, cast, overload
 
-from freetree._dialect import Node, close_level, open_level, registrations, show, show_class, warn_user
+from freetree._dialect import Node, close_level, fact, open_level, registrations, show, show_class, warn_user
 from freetree.compat.optree import _namespaces, _nodes
 from freetree.compat.optree._entries import BUILTIN_ENTRIES, DictMetaData, PyTreeNodeRegistryEntry
 from freetree.compat.optree._installed import registration_of
@@ -53,7 +53,12 @@ def get(cls: Any = None, /, *, namespace: str = "") -> Any:
     >>> register_pytree_node.get(list).kind, register_pytree_node.get(set)
     (<PyTreeKind.LIST: 4>, None)
     """
-    view = _namespaces.view("" if namespace is GLOBAL_NAMESPACE else namespace, False)
+    return _get(cls, "" if namespace is GLOBAL_NAMESPACE else namespace)
+
+
+@fact
+def _get(cls: Any, namespace: str) -> Any:
+    view = _namespaces.view(namespace, False)
     builtin = BUILTIN_ENTRIES[view.in_order]
     if cls is None:
         own = view.snapshot()

@@ -143,14 +143,19 @@ def _unpickle(*state: Any) -> TreeSpec:
     return shared(load_treedef(*state))
 
 
+def _is_own(value: object) -> bool:
+    """Under `torch.compile`, a spec is of another class."""
+    return type(value) is TreeSpec or getattr(value, "_registry", None) is registry
+
+
 def is_spec(value: object) -> bool:
-    return type(value) is TreeSpec or is_torch_spec(value)
+    return _is_own(value) or is_torch_spec(value)
 
 
 def as_spec(treespec: Any) -> TreeSpec:
     """A spec of this dialect, given one or one of torch's."""
-    if type(treespec) is TreeSpec:
-        return treespec
+    if _is_own(treespec):
+        return cast("TreeSpec", treespec)
     if not is_torch_spec(treespec):
         raise TypeError(f"expected an instance of PyTreeSpec, as tree_structure returns, got {show(type(treespec))}")
     records, pending = [], [treespec]
