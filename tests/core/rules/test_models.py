@@ -218,6 +218,7 @@ def test_a_root_model_keeps_its_private_attributes():
     assert vars(mapped(abs, Bare(-1))) == vars(Bare(1))
 
 
+@pytest.mark.skipif(not hasattr(pydantic, "MISSING"), reason="this release of pydantic has none")
 def test_a_missing_field_has_no_leaves():
     class Patch(pydantic.BaseModel):
         rate: object = pydantic.MISSING
