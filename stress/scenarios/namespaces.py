@@ -27,6 +27,8 @@ def namespaces(trial: Trial) -> None:
     def step(random: Random) -> None:
         options: dict[str, Any] = {"namespace": name, "none_is_leaf": random.random() < 0.5}
         cls, version = random.choice(contested), next(versions)
+        unused = f"only named {version % 200}"
+        assert optree.tree_leaves([version], namespace=random.choice([name, unused])) == [version]
         with suppress(ValueError):
             _register(cls, version, name)
             winners.append((cls, version))
@@ -50,6 +52,7 @@ def namespaces(trial: Trial) -> None:
         assert optree.tree_leaves(cls(), namespace=name) == [version]
         optree.unregister_pytree_node(cls, namespace=name)  # which raises if the class had two winners
     trial.mortal(GLOBAL.inner.pop(name))  # so that the next round makes it anew
+    GLOBAL.unused.clear()
 
 
 def dict_order(trial: Trial) -> None:

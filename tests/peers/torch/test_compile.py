@@ -16,6 +16,8 @@ import freetree as ft
 import freetree.compat.torch as pytree
 from freetree.compat import optree
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.13", reason="an earlier release breaks the graph at each call")
+
 Point = namedtuple("Point", "x y")
 
 

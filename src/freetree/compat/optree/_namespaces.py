@@ -153,7 +153,10 @@ def find(name: object, *, keep: bool = False) -> Namespace:
     if len(_UNUSED) >= _MOST_UNUSED:
         _UNUSED.clear()
     found = _UNUSED.get(name) or _UNUSED.setdefault(name, Namespace(str.__str__(name), GLOBAL.types))
-    return _ALL.setdefault(name, found) if keep else found
+    if keep:
+        found = _ALL.setdefault(name, found)
+        _UNUSED.pop(name, None)
+    return found
 
 
 def find_to_change(name: object) -> Namespace:
