@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import compress, repeat
-from operator import call, is_not
+from operator import is_not
 from types import ModuleType
 from typing import Any
 
@@ -34,8 +34,8 @@ def read(columns: list[list[Any]]) -> list[Setting] | None:
         return []
 
     in_trace_context = config["trace_context"]()
-    options, getters, has_users = _options(len(_named_options(config)), len(in_trace_context))
-    is_set = map(is_not, map(call, getters), repeat(extension.unset))
+    options, has_users = _options(len(_named_options(config)), len(in_trace_context))
+    is_set = map(is_not, map(extension.Config.get_local, options), repeat(extension.unset))
     settings: list[Setting] = [
         partial(option, value) if callable(option) else partial(_switch, option, value)
         for option in compress(options, is_set)  # seldom any, of well over a hundred
@@ -64,11 +64,8 @@ def _named_options(config: dict[str, Any]) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _options(*_counts: int) -> tuple[list[Any], list[Callable[[], Any]], bool]:
-    """Every option that can be found, their getters, and whether `jax.make_user_context` may have made others.
-
-    The counts say when to look again.
-    """
+def _options(*_counts: int) -> tuple[list[Any], bool]:
+    """Every option that can be found, and whether `jax.make_user_context` may have made others. Counts say when."""
     config = _names("jax._src.config")
     extension = config["config_ext"]
     candidates = [*_named_options(config).values()]
@@ -81,7 +78,7 @@ def _options(*_counts: int) -> tuple[list[Any], list[Callable[[], Any]], bool]:
         options, has_users = options | users, made > len(users)
     else:  # as in 0.8.0, which so does not tell
         has_users = "make_user_context" in config
-    return list(options.values()), [option.get_local for option in options.values()], has_users
+    return list(options.values()), has_users
 
 
 def _globals_of(cls: type) -> list[Any]:
