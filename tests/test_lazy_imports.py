@@ -59,6 +59,15 @@ def test_a_programs_first_call_works(statement):
     assert run_script(f"import freetree, pickle; {statement}") == ("{'0': 1}" if "__del__" in statement else "")
 
 
+def test_a_class_that_another_library_exports_lazily_is_known():
+    assert run_script("""
+        import freetree, msgspec
+        freetree.default_registry.add_resolver(freetree.resolve_models)
+        Span = msgspec.defstruct("Span", ["start", ("stop", object, msgspec.UNSET)])
+        print(freetree.tree_leaves(Span(1)))
+    """) == "[1]"  # fmt: skip
+
+
 def test_every_operation_works():
     setup = "import stress.operations as operations; operations.OPERATIONS"
     check_each(setup, [*OPERATIONS], "operations.OPERATIONS[case](operations.sample())")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from freetree import _moved, _native, _public
+from freetree._base import imported as _imported
 from freetree._base import shutdown as _shutdown
 from freetree._base.errors import CycleError, StructureError
 from freetree._compile import hook as _compile_hook
@@ -135,3 +136,4 @@ _shutdown.take_note_at_exit()
 _moved.install()
 _public.publish(__name__)
 _compile_hook.install()
+_imported.finish_lazy_imports()

@@ -9,6 +9,7 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
+from freetree._base.imported import finish_lazy_imports
 from freetree._base.shutdown import allow_imports
 from freetree._lazy import HOMES
 
@@ -61,6 +62,7 @@ def load(name: str) -> Any:
         raise AttributeError(f"module 'freetree' has no attribute {name!r}")
     allow_imports()
     module = import_module(HOMES[name])
+    finish_lazy_imports()
     _rename_lazy_names()
     # Its neighbours too, since JSON finds the class `freetree.Difference` without calling this function.
     loaded = {other: getattr(module, other) for other, home in HOMES.items() if home == HOMES[name]}

@@ -10,9 +10,10 @@ import io
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from types import ModuleType
 from typing import Any
+
+from freetree._base.imported import finish_lazy_imports
 
 _IMPORTERS = "path", "path_hooks", "path_importer_cache", "meta_path"
 
@@ -26,20 +27,8 @@ _modules: dict[str, Callable[[], ModuleType | None]] = {}
 _kept: list[ModuleType] = []
 
 
-def _finish_lazy_imports() -> None:
-    """Where Python has put off freetree's own imports, do them while it still can."""
-    done: set[str] = set()
-    while names := {name for name in sys.modules.copy() if name.partition(".")[0] == "freetree"} - done:
-        done |= names
-        for module in map(sys.modules.get, names):
-            for attribute in [*getattr(module, "__dict__", ())]:
-                with suppress(ImportError, RuntimeError):  # such as threading's, whose exit has begun
-                    getattr(module, attribute)
-
-
 def _take_note() -> None:
-    if getattr(sys, "get_lazy_imports", str)() == "all":
-        _finish_lazy_imports()
+    finish_lazy_imports()
     _importers.update({name: getattr(sys, name) for name in _IMPORTERS})
     for name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType):

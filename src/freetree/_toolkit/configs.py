@@ -4,12 +4,12 @@ No constructor brings all of that back. So one is updated as its library would h
 """
 
 import copy
-import sys
 from collections import UserDict
 from collections.abc import Mapping
 from typing import Any
 
 from freetree._arrays.facts import is_array
+from freetree._base.imported import attribute_of
 from freetree._core.rules.fields import attributes_of, class_attribute
 
 
@@ -34,8 +34,8 @@ def is_config(value: object) -> bool:
 
 def omegaconf_of(config: object) -> Any:
     """The class that merges an OmegaConf configuration; None for any other."""
-    library = getattr(sys.modules.get("omegaconf"), "__dict__", {})
-    return library.get("OmegaConf") if library.get("DictConfig") in type(config).__mro__ else None
+    is_config = attribute_of("omegaconf", "DictConfig") in type(config).__mro__
+    return attribute_of("omegaconf", "OmegaConf") if is_config else None
 
 
 def copy_config(config: Any) -> Any:

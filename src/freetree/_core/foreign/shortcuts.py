@@ -11,7 +11,7 @@ import sys
 from typing import Any, NamedTuple, cast
 
 from freetree import _native
-from freetree._base.imported import version_of
+from freetree._base.imported import attribute_of, version_of
 from freetree._core.rules.dataclasses import has_plain_init, init_only_stores
 from freetree._core.rules.fields import Guard, allocate, class_attribute, fields_registration
 from freetree._native import Registration
@@ -136,7 +136,7 @@ def find_shortcut(util: Any, cls: type) -> dict[str, Any]:
     if not dataclasses.is_dataclass(cls) or not _is_known("jax"):
         return {}
     names = [field.name for field in dataclasses.fields(cls)]
-    module = getattr(sys.modules.get("equinox"), "__dict__", {}).get("Module")
+    module = attribute_of("equinox", "Module")
     if module is not None and module in cls.__mro__:  # its metaclass has registered it, and JAX allows no second time
         return _equinox_shortcut(util, module, cls, names)
     return _dataclass_shortcut(util, cls, names)

@@ -1,6 +1,5 @@
 """The resolver for pydantic models, msgspec structs and namespaces. It imports neither library."""
 
-import sys
 from collections.abc import Callable, Collection
 from functools import cache, partial
 from types import SimpleNamespace
@@ -8,6 +7,7 @@ from typing import Any
 
 from freetree import _native
 from freetree._base.errors import show, show_class
+from freetree._base.imported import attribute_of
 from freetree._base.shutdown import allow_imports
 from freetree._core.key_order import order_keys
 from freetree._core.rules.fields import attributes_of, class_attribute, is_disposable, slots_of
@@ -97,7 +97,7 @@ class _Model:
 
 
 def _extends(cls: type, module: str, name: str) -> bool:
-    return vars(sys.modules.get(module, sys)).get(name) in cls.__mro__
+    return attribute_of(module, name) in cls.__mro__
 
 
 def _resolve(cls: Any, sort: bool) -> Registration | None:
