@@ -281,10 +281,12 @@ def test_our_dataclass_that_holds_itself_is_an_error_in_jax():
         jax.tree.leaves(node)
 
 
-def test_jax_too_gets_the_warning_about_weights_in_a_static_field():
+def test_jax_too_is_refused_weights_in_a_static_field():
     script = """
-        import typing, warnings, equinox as eqx, freetree, jax
-        warnings.showwarning = lambda message, *_: print(str(message).split(",")[0])
+        import typing, equinox as eqx, freetree, jax, pytest
+
+        def show_refusal(leaves, tree):
+            print(str(pytest.raises(TypeError, leaves, tree).value).split(",")[0])
 
         class Model(freetree.PyTree):
             layer: typing.Callable
@@ -292,13 +294,13 @@ def test_jax_too_gets_the_warning_about_weights_in_a_static_field():
         class Early(Model): ...
 
         linear = eqx.nn.Linear(1, 1, key=jax.random.key(0))
-        freetree.tree_leaves(Early(linear))
+        show_refusal(freetree.tree_leaves, Early(linear))
         freetree.bridge("jax")
         print(jax.tree.leaves(Model(eqx.nn.Lambda(jax.nn.relu))))
-        jax.tree.leaves(Model(linear))
+        show_refusal(jax.tree.leaves, Model(linear))
     """
     assert run_script(script).splitlines() == [
-        "the field 'layer' of Early is static",
+        "cannot flatten Early: its field 'layer' is static",
         "[]",
-        "the field 'layer' of Model is static",
+        "cannot flatten Model: its field 'layer' is static",
     ]
