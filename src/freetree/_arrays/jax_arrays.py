@@ -58,7 +58,8 @@ class JaxAdapter(Adapter):
     def traits_like(self, template: Any, saved: Traits) -> Traits:
         sharding: Any = template.sharding if getattr(template, "committed", True) else None
         if isinstance(abstract := getattr(sharding, "mesh", None), imported("jax.sharding", "AbstractMesh")):
-            mesh = self.module.sharding.get_mesh()  # eval_shape has noted only the names of its axes
+            # eval_shape has noted only the names of its axes. JAX 0.8.0 has no public way to the mesh itself.
+            mesh = (getattr(self.module.sharding, "get_mesh", None) or imported("jax._src.mesh", "get_concrete_mesh"))()
             if not set(abstract.axis_names) <= set(mesh.axis_names):
                 raise ValueError("like's sharding names no devices; load under the jax.set_mesh that like was made in")
             sharding = sharding.update(mesh=mesh)
