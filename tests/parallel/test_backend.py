@@ -35,6 +35,7 @@ def dask_cluster():
     with (
         # By default the cluster gives up on a killed worker after 15 seconds, and its tasks then wait for ever.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),  # workers need not import Dask
         LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
         Client(cluster, timeout=PATIENCE) as client,
     ):
