@@ -10,7 +10,7 @@ endif
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
-PYTEST := $(BIN)/python -m pytest -q -n auto
+PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Folders are listed too, so that deleting a file rebuilds.
 SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -prune -o -print)
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
@@ -125,5 +125,5 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(VENV)/.freetree: $(SOURCES) $(VENV)/.group-build
-	$(PIP) --no-build-isolation --no-deps --force-reinstall -Cbuild-dir=$(VENV)/release .
+	$(PIP) --compile --no-build-isolation --no-deps --force-reinstall -Cbuild-dir=$(VENV)/release .
 	touch $@

@@ -51,7 +51,7 @@ $(VENV)/starve.so: stress/starve.c $(VENV)/.pip
 # Each build goes in a folder of its own, which PYTHONPATH puts ahead of the ordinary one.
 $(VENV)/.freetree-%: $(SOURCES) stress/instrumented.mk $(VENV)/.group-build
 	rm -rf $(VENV)/$* $(VENV)/$*-build
-	CFLAGS='$(CFLAGS_$*) $(STARVABLE)' $(PIP) --no-build-isolation --no-deps --target $(VENV)/$* \
+	CFLAGS='$(CFLAGS_$*) $(STARVABLE)' $(PIP) --compile --no-build-isolation --no-deps --target $(VENV)/$* \
 	    -Cbuild-dir=$(VENV)/$*-build -Csetup-args=-Dbuildtype=plain -Csetup-args=-Db_lto=false \
 	    -Csetup-args=-Db_ndebug=false .
 	touch $@

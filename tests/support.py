@@ -3,6 +3,7 @@
 import ast
 import doctest
 import importlib
+import os
 import subprocess
 import sys
 import textwrap
@@ -16,6 +17,11 @@ DOCTEST_OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 def same(x):
     return x
+
+
+def examples(usual):
+    """How many random cases a test draws. `FREETREE_FUZZ=10` in the environment makes it ten times as many."""
+    return round(usual * float(os.environ.get("FREETREE_FUZZ", "1")))
 
 
 def run_script(source, timeout=120):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stress.linearizability import Call, first_violation
-from tests.support import ROOT
+from tests.support import ROOT, examples
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def explains(order):
     return all(earlier.start < later.end for earlier, later in itertools.combinations(order, 2))
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(histories())
 def test_the_checker_agrees_with_trying_every_order(history):
     assert (first_violation(history) is None) == any(map(explains, itertools.permutations(history)))

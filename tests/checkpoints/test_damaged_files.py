@@ -20,6 +20,7 @@ from safetensors.numpy import save_file
 from freetree import tree_load, tree_save
 from tests.checkpoints.files import entry, join, refusal, split
 from tests.stored.checkpoint import TREE
+from tests.support import examples
 
 WHOLE = join({"w": entry()}, b"1234")
 
@@ -153,7 +154,7 @@ RECORD = HEADER["__metadata__"]["freetree"]
 PARTS = [container[key] for container, key in places(json.loads(RECORD))]
 
 
-@settings(max_examples=max(400, settings().max_examples))
+@settings(max_examples=examples(400))
 @given(st.lists(st.tuples(st.integers(0, len(PARTS) - 1), st.sampled_from([..., -1, {}, *PARTS])), max_size=2))
 def test_a_record_with_any_parts_swapped_or_dropped_loads_or_is_refused(scratch, edits):
     record = json.loads(RECORD)
@@ -167,7 +168,7 @@ def test_a_record_with_any_parts_swapped_or_dropped_loads_or_is_refused(scratch,
     check_loads_or_is_refused(scratch, join({**HEADER, "__metadata__": {"freetree": json.dumps(record)}}, DATA))
 
 
-@settings(max_examples=max(300, settings().max_examples))
+@settings(max_examples=examples(300))
 @given(st.integers(0, len(SAMPLE)), st.binary(max_size=3) | st.text("0123456789", max_size=3).map(str.encode))
 def test_a_file_with_any_bytes_changed_loads_or_is_refused(scratch, start, noise):
     check_loads_or_is_refused(scratch, SAMPLE[:start] + noise + SAMPLE[start + len(noise) :])
@@ -182,7 +183,7 @@ def shards(tmp_path_factory):
     return shutil.copytree(SHARDED, tmp_path_factory.mktemp("fuzz") / "model")
 
 
-@settings(max_examples=max(200, settings().max_examples))
+@settings(max_examples=examples(200))
 @given(st.integers(0, 600) | st.integers(0, len(INDEX)), st.text('0123"{}[]:,/.\\', max_size=3).map(str.encode))
 def test_an_index_with_any_bytes_changed_loads_or_is_refused(shards, start, noise):
     with suppress(FileNotFoundError, NotADirectoryError):  # it names a shard that is not there

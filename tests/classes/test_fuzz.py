@@ -12,8 +12,9 @@ from hypothesis.extra import numpy as arrays
 
 from freetree.classes._format import TAGS
 from tests.classes.samples import Access, Color, Gated, Holder, Layer, Model, Size, exactly, holder, model
+from tests.support import examples
 
-runs = settings(max_examples=max(300, settings().max_examples))
+runs = settings(max_examples=examples(300))
 TEXT = model().to_json()
 
 words = st.sampled_from([*sorted(TAGS), "$class", "value", "dtype", "shape", "data", "1", "red", "<f4", "nan", "AAAA"])

@@ -11,6 +11,7 @@ from freetree import _native, tree_structure
 from freetree._core.records import KINDS_BY_NAME
 from freetree._formats.treedef_pickle import dump, load
 from stress.trees import Box, Leaf, Pair, Record, SlottedRecord, new_registry, random_tree
+from tests.support import examples
 
 pytestmark = pytest.mark.native
 
@@ -89,7 +90,7 @@ def test_an_undamaged_pickle_loads(treedef, protocol):
     assert loaded == treedef
 
 
-@settings(max_examples=1500)
+@settings(max_examples=examples(1500))
 @given(damaged(treedefs.map(dump)) | st.lists(junk, max_size=4))
 def test_a_damaged_pickle_is_refused_or_describes_a_real_tree(state):
     try:
@@ -100,7 +101,7 @@ def test_a_damaged_pickle_is_refused_or_describes_a_real_tree(state):
         assert tree_structure(check_works(treedef), registry=treedef._registry) == treedef
 
 
-@settings(max_examples=1500)
+@settings(max_examples=examples(1500))
 @given(damaged(treedefs.map(lambda treedef: tuple(treedef._records()))) | st.lists(junk, max_size=4))
 def test_damaged_records_are_refused_or_make_a_treedef_that_works(records):
     try:

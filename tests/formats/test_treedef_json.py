@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from freetree import Registry, TreeDef, register_dataclass, tree_structure
 from freetree._formats.values import MAX_LENGTH
 from tests.stored.sample import REGISTRY, TREE, Box, Color, Point
-from tests.support import race, run_script
+from tests.support import examples, race, run_script
 
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(st.characters()) | st.binary()
 VALUES = st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=3).map(tuple), max_leaves=5)
@@ -342,7 +342,7 @@ def check_loads_or_is_refused(text):
 PARTS = [container[key] for container, key in places(json.loads(SAMPLE))]
 
 
-@settings(max_examples=800)
+@settings(max_examples=examples(800))
 @given(st.lists(st.tuples(st.integers(0, len(PARTS) - 1), st.sampled_from([..., -1, {}, *PARTS])), max_size=2))
 def test_any_parts_swapped_or_dropped_load_or_are_refused(edits):
     data = json.loads(SAMPLE)
@@ -356,7 +356,7 @@ def test_any_parts_swapped_or_dropped_load_or_are_refused(edits):
     check_loads_or_is_refused(json.dumps(data))
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(st.integers(0, len(SAMPLE)), st.integers(0, 4), st.binary(max_size=4))
 def test_any_bytes_changed_load_or_are_refused(start, cut, filling):
     data = SAMPLE.encode()

@@ -24,6 +24,8 @@ from tests.fusion.support import (
 )
 from tests.support import ROOT
 
+pytestmark = pytest.mark.native
+
 HALVES = FLOATS[2:]
 SIZES = 5, 300, 4099
 

@@ -1,6 +1,5 @@
 """The engine, the plain interpreter and NumPy agree bit for bit, on every instruction set that this machine has."""
 
-import os
 import random
 from collections import Counter
 from unittest import mock
@@ -15,8 +14,11 @@ from freetree.parallel import _fused
 from tests.fusion.interpreter import interpreting
 from tests.fusion.programs import function, leaf_makers, sources
 from tests.fusion.support import FLOATS, Outcome, check, engine_runs, instruction_set, numbers, ways
+from tests.support import examples
 
-EXAMPLES = int(os.environ.get("FREETREE_EXAMPLES", "300"))
+pytestmark = pytest.mark.native
+
+EXAMPLES = examples(300)
 
 
 @pytest.mark.parametrize("errors", ["warn", "ignore", "raise"])

@@ -19,6 +19,8 @@ import pytest
 from freetree import explain_map, parallel_tree_map, tree_map
 from tests.fusion.support import Outcome, assert_same, numbers, reason, ways
 
+pytestmark = pytest.mark.native
+
 FUSES = int(np.__version__.split(".")[0]) >= 2
 FUSED = "fused" if FUSES else "whole"
 RATE = 0.5

@@ -8,6 +8,8 @@ from freetree._fusion.choice import Choice
 from freetree._fusion.streaming import Pending, Streamed
 from tests.fusion.support import Outcome, numbers
 
+pytestmark = pytest.mark.native
+
 
 def in_ranges(f, x):
     (group,) = Choice(f, [[x]], True, None).groups

@@ -51,7 +51,7 @@ class Gauge:
     """Tracks the highest value of a sum that threads add to."""
 
     def __init__(self):
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # a finalizer that adds may run inside `add`
         self.now = self.peak = 0
 
     def add(self, amount):

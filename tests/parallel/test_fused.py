@@ -18,6 +18,8 @@ from freetree._fusion.running import Run
 from tests.fusion.support import FLOATS, Outcome, assert_same, check, check_engine, engine_runs, forget, numbers, ways
 from tests.support import run_script
 
+pytestmark = pytest.mark.native
+
 SHAPES = {"bias": 7, "embed": (700, 1001), "norm": 64, "proj": (300, 50), "tail": 9}
 
 

@@ -23,7 +23,7 @@ def negated(size):
     return parallel_tree_map(np.negative, np.broadcast_to(1.0, size // 8), split="elements", fuse=False, workers=1)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def no_spares():
     gc.collect()
     drop_spare_memory()
@@ -58,7 +58,7 @@ def test_a_result_can_be_resized(size):
 
 
 @linux
-def test_a_result_has_the_pages_of_a_freed_one_but_not_of_one_that_is_viewed():
+def test_a_result_has_the_pages_of_a_freed_one_but_not_of_one_that_is_viewed(no_spares):
     first = negated(4 * MB)
     address, view = first.ctypes.data, first[1:]
     del first
@@ -70,7 +70,7 @@ def test_a_result_has_the_pages_of_a_freed_one_but_not_of_one_that_is_viewed():
 
 
 @linux
-def test_spare_pages_make_way_for_results_of_other_sizes():
+def test_spare_pages_make_way_for_results_of_other_sizes(no_spares):
     for size in range(2, 12):
         negated(size * MB)
     assert drop_spare_memory() // MB == 11

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freetree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey, keystr, parse_keystr
+from tests.support import examples
 
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.complex_numbers() | st.binary()
 LITERALS = st.recursive(ATOMS | st.text(st.characters()), lambda inner: st.lists(inner, max_size=3).map(tuple))
@@ -15,13 +16,13 @@ KEYS = st.one_of(
 PIECES = [*"[]().,'\"\\ -+ejbx019\n\0\ud800é", "['a']", "None", "inf", "<flat index ", ">", "\\x", "\\U", "\\N{"]
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(st.lists(KEYS, max_size=4).map(tuple))
 def test_parse_inverts_keystr(path):
     assert repr(parse_keystr(keystr(path))) == repr(path)  # reprs tell 1 from True, and match for NaN
 
 
-@settings(max_examples=1000)
+@settings(max_examples=examples(1000))
 @given(st.lists(KEYS, max_size=3).map(keystr), st.integers(0, 40), st.integers(0, 3), st.lists(st.sampled_from(PIECES)))
 def test_damaged_text_is_parsed_or_refused(text, start, cut, pieces):
     try:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from freetree.compat.jax import registry, tree
 from freetree.compat.jax.pytree import PyTreeDef
 from tests.compat.jax.corpus import Bag, Point, damaged_protos, proto_trees
-from tests.support import run_script
+from tests.support import examples, run_script
 
 
 def load(data):
@@ -78,7 +78,7 @@ def test_a_message_that_is_no_tree_is_a_value_error(text, fragment):
         load(bytes.fromhex(text))
 
 
-@settings(max_examples=1000)
+@settings(max_examples=examples(1000))
 @given(damaged_protos() | st.binary(max_size=30))
 def test_any_bytes_give_a_value_error_or_a_sound_treedef(data):
     try:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import freetree.compat.torch as pytree
 from freetree.compat.torch import tree_structure, treespec_dumps, treespec_loads
 from tests.compat.torch.nodes import PLAIN_KEYS, Bag, Box, Color, Layer, Level, Mode, Point, Sealed, Size, trees
-from tests.support import run_script
+from tests.support import examples, run_script
 
 
 def text_of(type, context, children=()):
@@ -236,7 +236,7 @@ def check_loading(text):
         assert len(pytree.tree_leaves(spec.unflatten(range(spec.num_leaves)))) >= spec.num_leaves
 
 
-@settings(max_examples=1000)
+@settings(max_examples=examples(1000))
 @given(TEXTS, JSON, st.data())
 def test_a_changed_value_gives_a_working_spec_or_a_clear_error(text, value, data):
     document = json.loads(text)
@@ -245,7 +245,7 @@ def test_a_changed_value_gives_a_working_spec_or_a_clear_error(text, value, data
     check_loading(json.dumps(document))
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(TEXTS, st.integers(0, 2000), st.integers(0, 5), st.text('[]{}",:\\01a', max_size=3))
 def test_changed_text_gives_a_working_spec_or_a_clear_error(text, start, length, inserted):
     start %= len(text)

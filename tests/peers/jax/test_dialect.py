@@ -22,7 +22,7 @@ from jax._src.tree_util import prefix_errors as jax_prefix_errors
 from freetree.compat.jax import pytree, tree, tree_util
 from tests.compat.jax import corpus
 from tests.compat.jax.corpus import damaged_protos, near_pairs, predicates, proto_trees, trees
-from tests.support import run_script
+from tests.support import examples, run_script
 
 corpus.register(jax.tree_util)
 
@@ -134,7 +134,7 @@ def test_mapping_and_broadcasting_over_a_prefix(x, is_leaf):
     succeed(lambda lib: lib.tree_broadcast(x, full, is_leaf))
 
 
-@settings(max_examples=600)
+@settings(max_examples=examples(600))
 @given(near_pairs())
 def test_mismatches_are_found_and_worded_alike(pair):
     a, b = pair
@@ -236,7 +236,7 @@ def test_protobuf_refuses_the_same_trees(x):
     agree(lambda lib: lib.tree_structure(x).serialize_using_proto())
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(damaged_protos())
 def test_damaged_protobuf_never_loads_as_anything_but_what_jax_reads(data):
     ours, theirs = (outcome(lambda lib: load_proto(lib, data), lib, str) for lib in (OURS, THEIRS))
@@ -277,7 +277,7 @@ def test_partial(args, keywords, nested):
 field_lists = st.none() | st.lists(st.sampled_from("abcdz"), unique=True, max_size=3)
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(field_lists, field_lists, st.sampled_from([(), ["d"], "d", ["c", "d"]]), st.booleans())
 def test_register_dataclass(data, meta, drop, is_dataclass):
     def run(lib):

@@ -22,7 +22,7 @@ import freetree
 import freetree.compat.torch as ours
 from tests.compat.torch import nodes
 from tests.compat.torch.nodes import Box, Color, Layer, Level, Point, Size, trees
-from tests.support import run_script, same
+from tests.support import examples, run_script, same
 
 nodes.register(real)
 
@@ -31,7 +31,7 @@ TORCH_NODES = st.sampled_from(
 )
 TREES = trees(leaves=nodes.LEAVES | TORCH_NODES)
 IS_LEAF = st.sampled_from([None, None, lambda x: isinstance(x, tuple), lambda x: isinstance(x, dict) and len(x)])
-many = settings(max_examples=400)
+many = settings(max_examples=examples(400))
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -158,7 +158,7 @@ def flatten_up_to(lib, a, b):
         return re.match(r"[\w ]+ mismatch", str(error))[0]
 
 
-@settings(max_examples=1000)
+@settings(max_examples=examples(1000))
 @given(near_pairs(trees()), IS_LEAF)
 def test_several_trees_agree(pair, is_leaf):
     a, b = pair

@@ -1,6 +1,5 @@
 """CPU tensors are fused or run in blocks, and give what `tree_map` gives."""
 
-import os
 import threading
 from collections import Counter
 from functools import partial
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 from freetree import _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
 from tests.fusion.programs import SHAPES, function
 from tests.fusion.support import engine_runs, instruction_set, numbers, reason, ways
+from tests.support import examples
 
 FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
 DTYPES = [*FLOATS, torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
@@ -110,7 +110,7 @@ def cases(draw):
 def test_a_drawn_function_gives_all_that_torch_does():
     seen = Counter()
 
-    @settings(max_examples=int(os.environ.get("FREETREE_EXAMPLES", "600")))
+    @settings(max_examples=examples(600))
     @given(cases())
     def compare(case):
         source, dtypes, shape, layout, has_specials, seed = case
