@@ -37,6 +37,9 @@ static Py_ssize_t item_size(const ft_ndarray *array)
 static Layout layout_beside(const ft_ndarray *array, const ft_ndarray *first)
 {
     bool plain = array->flags & first->flags & FT_ARRAY_C_ORDER, alike = true, backwards = false;
+    if (array == first && plain && array->flags & FT_ARRAY_ALIGNED) {
+        return C_ORDER;
+    }
     if (array->ndim != first->ndim) {
         return UNEQUAL;
     }
@@ -116,7 +119,7 @@ static Py_ssize_t describe(PyObject *columns, Py_ssize_t call, PyObject *types, 
         first = first ? first : array;
         Layout own = layout_beside(array, first);
         layout = Py_MAX(layout, own);
-        bounds[j] = bounds_of(array);
+        bounds[j] = PyList_GET_SIZE(columns) > 1 ? bounds_of(array) : (Bounds){0};
         crowded |= may_fold(array);
         for (uint8_t earlier = j; earlier--;) {
             if (arrays[earlier] && bounds[earlier].low <= bounds[j].high && bounds[j].low <= bounds[earlier].high) {
@@ -132,39 +135,77 @@ static Py_ssize_t describe(PyObject *columns, Py_ssize_t call, PyObject *types, 
     return size;
 }
 
-static int append_number(PyObject *list, Py_ssize_t number)
-{
-    PyObject *item = PyLong_FromSsize_t(number);
-    int status = item ? PyList_Append(list, item) : -1;
-    Py_XDECREF(item);
-    return status;
-}
-
-/* Most calls have one of a few signatures, which are found without hashing. */
+/* Numbers the signatures as they first come. Most calls have one of a few, which are found without hashing. */
 typedef struct {
-    PyObject *groups;
-    PyObject *signatures[RECENT], *members[RECENT]; /* borrowed from `groups` */
-    size_t found;
-} Groups;
+    PyObject *numbers;        /* by signature */
+    PyObject *recent[RECENT]; /* borrowed from `numbers`: signature n is at n % RECENT */
+    Py_ssize_t count;
+} Signatures;
 
-/* Borrowed: a list of calls, and a list of their sizes. */
-static PyObject *group_of(Groups *self, const Argument *signature, size_t bytes)
+/* Returns -1 on failure. */
+static Py_ssize_t number_of(Signatures *self, const Argument *signature, size_t bytes)
 {
-    for (size_t i = 0; i < Py_MIN(self->found, RECENT); i++) {
-        if (!memcmp(PyBytes_AS_STRING(self->signatures[i]), signature, bytes)) {
-            return self->members[i];
+    for (Py_ssize_t number = Py_MAX(self->count - RECENT, 0); number < self->count; number++) {
+        if (!memcmp(PyBytes_AS_STRING(self->recent[number % RECENT]), signature, bytes)) {
+            return number;
         }
     }
     PyObject *key = PyBytes_FromStringAndSize((const char *)signature, (Py_ssize_t)bytes);
-    PyObject *fresh = key ? Py_BuildValue("[][]") : NULL;
-    PyObject *members = fresh ? PyDict_SetDefault(self->groups, key, fresh) : NULL;
-    if (members && members == fresh) {
-        self->signatures[self->found % RECENT] = key;
-        self->members[self->found++ % RECENT] = members;
+    PyObject *next = key ? PyLong_FromSsize_t(self->count) : NULL;
+    PyObject *found = next ? PyDict_SetDefault(self->numbers, key, next) : NULL;
+    Py_ssize_t number = found ? PyLong_AsSsize_t(found) : -1;
+    if (number == self->count) {
+        self->recent[self->count++ % RECENT] = key;
     }
     Py_XDECREF(key);
-    Py_XDECREF(fresh);
-    return members;
+    Py_XDECREF(next);
+    return number;
+}
+
+typedef struct {
+    Py_ssize_t signature, size;
+} Call;
+
+/* Steals `item`, which may be NULL after a failure. */
+static bool append(PyObject *list, PyObject *item)
+{
+    bool done = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return done;
+}
+
+/* The usual case: one signature, and long runs of one size. */
+static PyObject *one_group(const Call *calls, Py_ssize_t count)
+{
+    PyObject *sizes = ft_list_new(count);
+    for (Py_ssize_t i = 0; sizes && i < count; i++) {
+        bool again = i && calls[i].size == calls[i - 1].size;
+        PyObject *size = again ? Py_NewRef(PyList_GET_ITEM(sizes, i - 1)) : PyLong_FromSsize_t(calls[i].size);
+        if (size) {
+            PyList_SET_ITEM(sizes, i, size);
+        } else {
+            Py_CLEAR(sizes);
+        }
+    }
+    PyObject *all = sizes ? PyObject_CallFunction((PyObject *)&PyRange_Type, "n", count) : NULL;
+    PyObject *groups = all ? Py_BuildValue("[(OO)]", all, sizes) : NULL;
+    Py_XDECREF(all);
+    Py_XDECREF(sizes);
+    return groups;
+}
+
+static PyObject *several_groups(const Call *calls, Py_ssize_t count)
+{
+    PyObject *groups = PyList_New(0);
+    for (Py_ssize_t i = 0; groups && i < count; i++) {
+        bool exists = calls[i].signature < PyList_GET_SIZE(groups) || append(groups, Py_BuildValue("[][]"));
+        PyObject *group = exists ? PyList_GET_ITEM(groups, calls[i].signature) : NULL;
+        if (!group || !append(PyTuple_GET_ITEM(group, 0), PyLong_FromSsize_t(i)) ||
+            !append(PyTuple_GET_ITEM(group, 1), PyLong_FromSsize_t(calls[i].size))) {
+            Py_CLEAR(groups);
+        }
+    }
+    return groups;
 }
 
 /* Each of `types` is a subclass of ndarray. */
@@ -189,23 +230,31 @@ static PyObject *group_calls(PyObject *Py_UNUSED(module), PyObject *const *args,
     if (!table || !are_arguments(table, args[1], args[2])) {
         return table ? PyErr_Format(PyExc_TypeError, "expected equally long lists, and classes of arrays") : NULL;
     }
-    PyObject *columns = args[1];
-    Groups groups = {.groups = PyDict_New()};
-    Argument signature[MOST_ARGUMENTS];
-    for (Py_ssize_t call = 0; groups.groups && call < PyList_GET_SIZE(PyList_GET_ITEM(columns, 0)); call++) {
-        Py_ssize_t size = describe(columns, call, args[2], signature);
-        PyObject *members = group_of(&groups, signature, (size_t)PyList_GET_SIZE(columns) * sizeof *signature);
-        if (!members || append_number(PyTuple_GET_ITEM(members, 0), call) < 0 ||
-            append_number(PyTuple_GET_ITEM(members, 1), size) < 0 ||
-            ((call + 1) % FT_SIGNAL_INTERVAL == 0 && ft_check_signals() < 0)) {
-            Py_CLEAR(groups.groups);
+    PyObject *columns = args[1], *groups = NULL, *result = NULL;
+    Py_ssize_t done = 0, total = PyList_GET_SIZE(PyList_GET_ITEM(columns, 0));
+    Signatures signatures = {.numbers = PyDict_New()};
+    Call *calls = signatures.numbers ? PyMem_New(Call, total) : NULL;
+    for (; calls && done < total; done++) {
+        Argument signature[MOST_ARGUMENTS];
+        calls[done].size = describe(columns, done, args[2], signature);
+        calls[done].signature = number_of(&signatures, signature, (size_t)PyList_GET_SIZE(columns) * sizeof *signature);
+        if (calls[done].signature < 0 || ((done + 1) % FT_SIGNAL_INTERVAL == 0 && ft_check_signals() < 0)) {
+            break;
         }
     }
-    return groups.groups;
+    if (!calls) {
+        PyErr_NoMemory();
+    } else if (done == total && (groups = (signatures.count == 1 ? one_group : several_groups)(calls, total))) {
+        result = PyTuple_Pack(2, signatures.numbers, groups);
+    }
+    PyMem_Free(calls);
+    Py_XDECREF(groups);
+    Py_XDECREF(signatures.numbers);
+    return result;
 }
 
 PyMethodDef ft_signature_functions[] = {
     {"group_calls", FT_METHOD(group_calls), METH_FASTCALL,
-     "For each signature in a plan's private columns, the calls that have it and their numbers of elements."},
+     "The signatures in a plan's private columns, and for each the calls that have it and their numbers of elements."},
     {0},
 };

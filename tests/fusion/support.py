@@ -6,6 +6,7 @@ from unittest import mock
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 from freetree import _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
 
@@ -13,6 +14,15 @@ FLOATS = [np.dtype(name) for name in (np.float64, np.float32, np.float16, ml_dty
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 DTYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
 BFLOAT16 = FLOATS[-1]
+
+
+@pytest.fixture(autouse=True)
+def tiny_maps_too(monkeypatch):
+    """Maps with very little work are otherwise not fused, and would test nothing."""
+    if np.__version__.startswith("2."):
+        monkeypatch.setattr("freetree._fusion.choice._PAYS_FOR_A_LOOK", 0)
+        monkeypatch.setattr("freetree._fusion.choice._SMALL_TENSOR", 0)
+        forget()
 
 
 def ways(f, *trees, **options):

@@ -16,6 +16,7 @@ from freetree import DictKey, LeafErrors, TreeExecutor, explain_map, keystr, par
 from freetree._fusion import choice
 from freetree._fusion.running import Run
 from tests.fusion.support import FLOATS, Outcome, assert_same, check, check_engine, engine_runs, forget, numbers, ways
+from tests.fusion.support import tiny_maps_too  # noqa: F401
 from tests.support import run_script
 
 pytestmark = pytest.mark.native
@@ -267,6 +268,16 @@ def test_memory_beyond_the_results_is_a_few_tiles():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200_000
+
+
+def test_very_little_work_is_not_fused_after_the_first_time(monkeypatch):
+    monkeypatch.undo()
+    for tree, fused_maps in ([numbers(4)] * 3, 1), ([numbers(4)] * 100, 3), ([numbers(120_000)], 3):
+        forget()
+        with engine_runs() as runs:
+            for _ in range(3):
+                assert_same(parallel_tree_map(np.negative, tree)[0], -tree[0])
+        assert len(runs) == fused_maps
 
 
 def test_a_function_is_traced_once_and_a_little_work_seldom():

@@ -1,7 +1,7 @@
 """Sorts a map's calls into groups with one verdict each, and remembers verdicts from one map to the next."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from operator import attrgetter
 from types import FunctionType, MethodType
@@ -16,6 +16,7 @@ from freetree._base.forks import unlock_after_fork
 from freetree._fusion.library import Library
 from freetree._fusion.numpy_library import NUMPY_LIBRARY
 from freetree._fusion.operations import LONGEST_ROW
+from freetree._fusion.program import Program
 from freetree._fusion.reads import KNOWN, mark_of, still_hold
 from freetree._fusion.signatures import forms_of
 from freetree._fusion.verdicts import Verdict, is_float, judge
@@ -25,6 +26,8 @@ _MOST_FUNCTIONS, _MOST_VERDICTS = 128, 256  # that are remembered, and for each 
 # Work is counted in calls on tiny arrays. A trace is worth it from about a hundred of those, if it ends in a program.
 # Below that, and after a refusal, the traces of one function may take a twentieth of its time.
 _ELEMENTS_PER_CALL, _WORTH_A_TRACE, _PAYS_FOR_A_TRACE, _FIRST_TRACES = 2048, 128, 8192, 8
+_PAYS_FOR_A_LOOK = 48  # operations on tiny arrays; fewer take no longer than it does to plan a fused map
+_NOTHING: frozenset[str] = frozenset()
 _NOT_WORTH_IT = Verdict("it is too little work for another trace")
 
 _API = NUMPY.c_api
@@ -35,7 +38,7 @@ _SMALL_TENSOR = 1 << 13  # elements, below which looking at one costs more than 
 
 class Group(NamedTuple):
     verdict: Verdict
-    calls: list[int]
+    calls: Sequence[int]
     sizes: list[int]
 
 
@@ -46,8 +49,13 @@ class _Memory:
         self.key = key  # which keeps its address from being used again
         self.verdicts: dict[Any, Verdict] = {}
         self.traces_left: float = _FIRST_TRACES
-        self.gains_on_small_tensors = True
+        self.fewest_calls, self.gains_on_small_tensors = 0, True
         unlock_after_fork(self, "verdicts")
+
+    def learn(self, programs: list[Program]) -> None:
+        """Note, from the last map, how little work is not worth a look."""
+        self.fewest_calls = _PAYS_FOR_A_LOOK // max([program.steps for program in programs], default=1)
+        self.gains_on_small_tensors = any(each.steps > len(each.arrays) + len(each.outputs) for each in programs)
 
     def may_trace(self, work: float, was_refused: bool) -> bool:
         if work >= (_PAYS_FOR_A_TRACE if was_refused else _WORTH_A_TRACE):
@@ -90,7 +98,7 @@ class Choice:
     __slots__ = ("_columns", "_f", "_memory", "_thorough", "groups", "views")
 
     def __init__(self, f: Callable[..., Any], columns: list[list[Any]], thorough: bool, tensors: bool | None) -> None:
-        """Unless `thorough`, a little work gets no new trace.
+        """Unless `thorough`, a little work gets no new trace, and very little gets no groups at all.
 
         `tensors` is None if there are none, and otherwise whether torch is sure to be on the workers as it is here.
         """
@@ -102,13 +110,17 @@ class Choice:
             library, classes = _torch_library()
             least = 0 if thorough or memory.gains_on_small_tensors else _SMALL_TENSOR
             self.views = library.views(columns, least, tensors)
-        for signature, (calls, sizes) in _native.group_calls(_API, self.views, classes).items():
-            self._settle(signature, signature, frozenset(), calls, sizes)
-        if tensors is not None:
-            programs = [group.verdict.program for group in self.groups]
-            memory.gains_on_small_tensors = any(p and p.steps > len(p.arrays) + len(p.outputs) for p in programs)
+        signatures, groups = _native.group_calls(_API, self.views, classes)
+        count = len(columns[0])
+        if count < memory.fewest_calls and not thorough:
+            elements = sum([sum(sizes) for _, sizes in groups])
+            if count + elements // _ELEMENTS_PER_CALL < memory.fewest_calls:
+                return
+        for signature, (calls, sizes) in zip(signatures, groups, strict=True):
+            self._settle(signature, signature, _NOTHING, calls, sizes)
+        memory.learn([group.verdict.program for group in self.groups if group.verdict.program])
 
-    def _settle(self, signature: bytes, key: Any, known: frozenset[str], calls: list[int], sizes: list[int]) -> None:
+    def _settle(self, signature: bytes, key: Any, known: frozenset[str], calls: Sequence[int], sizes: list[int]) -> None:
         """The calls give the same answers to the questions that are `known`, and `key` has those answers."""
         verdicts = self._memory.verdicts
         verdict = verdicts.get(key)
@@ -144,7 +156,7 @@ class Choice:
         library = libraries.pop() if libraries else NUMPY_LIBRARY
         return judge(self._f, [column[call] for column in self._columns], views, forms, library, by_value)
 
-    def _answers(self, questions: frozenset[str], calls: list[int]) -> Iterator[tuple[Any, ...]]:
+    def _answers(self, questions: frozenset[str], calls: Sequence[int]) -> Iterator[tuple[Any, ...]]:
         answers: list[Iterator[Any]] = []
         about_arrays = [name for name in ("ndim", "shape") if name in questions]
         for column in self.views:
@@ -161,9 +173,9 @@ def divide(group: Group, keys: Iterator[Any]) -> dict[Any, Group]:
     answers = list(keys)
     if answers.count(answers[0]) == len(answers):
         return {answers[0]: group}
-    parts = {answer: Group(group.verdict, [], []) for answer in dict.fromkeys(answers)}
+    parts: dict[Any, tuple[list[int], list[int]]] = {answer: ([], []) for answer in dict.fromkeys(answers)}
     for answer, call, size in zip(answers, group.calls, group.sizes, strict=True):
-        _, calls, sizes = parts[answer]
+        calls, sizes = parts[answer]
         calls.append(call)
         sizes.append(size)
-    return parts
+    return {answer: Group(group.verdict, *part) for answer, part in parts.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +28,11 @@ class Fusion:
 
     Attributes:
         groups: The calls, with the verdicts that hold under this map's options.
+        is_proved: Whether the function is, for any of the calls.
         views: The columns as the engine sees them.
     """
 
-    __slots__ = ("_alone", "_columns", "_f", "_workers", "groups", "views")
+    __slots__ = ("_alone", "_columns", "_f", "_workers", "groups", "is_proved", "views")
 
     def __init__(
         self, f: Callable[..., Any], columns: list[list[Any]], settings: Settings, thorough: bool, alone: bool
@@ -41,8 +42,10 @@ class Fusion:
         self._f, self._columns, self.views = f, columns, choice.views
         self._workers, self._alone = settings.workers, alone
         self.groups = groups = choice.groups
+        self.is_proved = False
         for index, group in enumerate(groups):
             verdict, program = group.verdict, group.verdict.program
+            self.is_proved |= verdict.written is not None
             if (program.written if program else verdict.cut) and not verdict.library.only_warns():
                 reason = "numpy.errstate would stop it half-way"
                 groups[index] = group._replace(verdict=verdict._replace(program=None, cut=None, reason=reason))
@@ -98,22 +101,19 @@ class Fusion:
         for group in groups:
             verdict = group.verdict
             fused = Fused(verdict.program, self._f, columns, views, verdict.reads if is_mixed else [])  # type: ignore[arg-type]
-            if work <= most and not self._alone and order is None and not (is_mixed and workers == 1):
-                batches.append(Batch(fused, group.calls, group.sizes))
-                continue
-            for _, calls, sizes in divide(group, self._companies(group, order, most)).values():
+            for _, calls, sizes in self._companies(group, order, most):
                 if sizes[0] > most:
                     pieces |= {call: Pieces(fused, call, most) for call in calls}
                 else:
                     batches += [Batch(fused, calls[part], sizes[part]) for part in _parts(sizes, most)]
         return pieces, batches
 
-    def _companies(self, group: Group, order: Order | None, most: int) -> Iterator[Any]:
-        """For each call, what it must have in common with those of its batch.
+    def _companies(self, group: Group, order: Order | None, most: int) -> Iterable[Group]:
+        """The calls that could share a batch, and those that are too large for one.
 
         One worker goes through the leaves in order, so there a batch does not reach across a call that is not fused.
         """
-        keys: list[Iterator[Any]] = [map(most.__lt__, group.sizes)]
+        keys: list[Iterator[Any]] = [map(most.__lt__, group.sizes)] if max(group.sizes) > most else []
         if self._alone:
             keys.append(iter(group.calls))
         if order is not None:
@@ -121,13 +121,14 @@ class Fusion:
         if self._workers == 1:
             unfused = sorted(call for verdict, calls, _ in self.groups if verdict.program is None for call in calls)
             keys += [(bisect_left(unfused, call) for call in group.calls)] if unfused else []
-        return keys[0] if len(keys) == 1 else zip(*keys, strict=True)
+        return divide(group, zip(*keys, strict=True)).values() if keys else [group]
 
 
 def _parts(sizes: list[int], most: int) -> Iterator[slice]:
     """Runs of calls that each make about a row's work."""
-    ends, start = list(accumulate(map(_CALL.__add__, sizes))), 0
+    start, tiny = 0, max(sizes) <= _CALL
+    ends = [] if tiny else list(accumulate(map(_CALL.__add__, sizes), initial=0))
     while start < len(sizes):
-        stop = bisect_left(ends, (ends[start - 1] if start else 0) + most, start) + 1
+        stop = start - (-most // _CALL) if tiny else bisect_left(ends, ends[start] + most, start)
         yield slice(start, stop)
         start = stop

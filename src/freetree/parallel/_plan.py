@@ -135,7 +135,8 @@ class Plan:
         is_weighed = weight is not None or max_bytes != UNLIMITED
         self.fusion: Fusion | None = None
         if fuse and local and combine is None and not with_path and (fusing := fusion_for(self.columns)):
-            self.fusion = fusing(f, self.columns, local, thorough or split is not None, is_weighed or self.collect)
+            fusion = fusing(f, self.columns, local, thorough or split is not None, is_weighed or self.collect)
+            self.fusion = fusion if thorough or fusion.is_proved else None
         self.order = order = self.fusion.order(registry) if self.fusion else find_order(self.columns, registry)
         self.stages: array[int] | None = None if order is None else order.stages
         paths = self._path_column() if with_path else None

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from freetree import _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
 from tests.fusion.programs import SHAPES, function
+from tests.fusion.support import tiny_maps_too  # noqa: F401
 from tests.fusion.support import engine_runs, instruction_set, numbers, reason, ways
 from tests.support import examples
 
@@ -20,11 +21,6 @@ FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
 DTYPES = [*FLOATS, torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, 2.5, torch.inf, -torch.inf, torch.nan, 1e-40, 6e-8, 65504, 3e38]
 LARGE = 700, 1001
-
-
-@pytest.fixture(autouse=True)
-def small_tensors_too(monkeypatch):
-    monkeypatch.setattr("freetree._fusion.choice._SMALL_TENSOR", 0)
 
 
 def tensor(shape, dtype=torch.float32, seed=0):
@@ -175,7 +171,7 @@ def test_all_values_of_a_16_bit_float(dtype):
 
 
 def test_small_tensors_are_not_looked_at_again_if_that_gained_nothing(monkeypatch):
-    monkeypatch.undo()
+    monkeypatch.setattr("freetree._fusion.choice._SMALL_TENSOR", 100)
     for f, maps in (lambda x: x * 2, 1), (lambda x: (x * 2 + 1) * x - 3, 3):
         with engine_runs() as runs:
             assert all(torch.equal(parallel_tree_map(f, [tensor(5)])[0], f(tensor(5))) for _ in range(3))

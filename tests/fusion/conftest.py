@@ -1,0 +1,1 @@
+from tests.fusion.support import tiny_maps_too  # noqa: F401
