@@ -134,7 +134,7 @@ static bool read_call(const Kernel *self, PyObject *columns, Py_ssize_t call, ch
 typedef struct {
     PyObject *columns;
     Py_ssize_t call, end, start, stop;
-    int watched;
+    int watched, streams;
     Py_buffer constants, totals;
 } Request;
 
@@ -184,8 +184,8 @@ static PyObject *run_calls(const Kernel *self, const Request *request, ft_range 
         longest = Py_MAX(longest, ranges[i].size);
         row = Py_MAX(row, ranges[i].row);
     }
-    ft_runner *runner =
-        ft_runner_new(&self->kernel, atomic_load_explicit(&instruction_set, memory_order_relaxed), longest, row);
+    ft_runner *runner = ft_runner_new(&self->kernel, atomic_load_explicit(&instruction_set, memory_order_relaxed),
+                                      longest, row, request->streams);
     if (!runner) {
         return PyErr_NoMemory();
     }
@@ -194,7 +194,7 @@ static PyObject *run_calls(const Kernel *self, const Request *request, ft_range 
     while (done < count && !(failure = ft_run(runner, &ranges[done], request->watched))) {
         done++;
     }
-    free(runner);
+    ft_runner_free(runner);
     if (state) {
         PyEval_RestoreThread(state);
     }
@@ -211,8 +211,9 @@ static PyObject *run_calls(const Kernel *self, const Request *request, ft_range 
 static PyObject *kernel_run(Kernel *self, PyObject *args)
 {
     Request request;
-    if (!PyArg_ParseTuple(args, "O!y*w*nnnni:run", &PyList_Type, &request.columns, &request.constants, &request.totals,
-                          &request.call, &request.end, &request.start, &request.stop, &request.watched)) {
+    if (!PyArg_ParseTuple(args, "O!y*w*nnnnip:run", &PyList_Type, &request.columns, &request.constants, &request.totals,
+                          &request.call, &request.end, &request.start, &request.stop, &request.watched,
+                          &request.streams)) {
         return NULL;
     }
     PyObject *result = NULL;

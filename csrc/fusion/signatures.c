@@ -253,7 +253,23 @@ static PyObject *group_calls(PyObject *Py_UNUSED(module), PyObject *const *args,
     return result;
 }
 
+/* NumPy's arrays and torch's tensors have the operator @, which few other leaves do. */
+static PyObject *may_have_arrays(PyObject *Py_UNUSED(module), PyObject *columns)
+{
+    for (Py_ssize_t j = 0; PyList_CheckExact(columns) && j < PyList_GET_SIZE(columns); j++) {
+        PyObject *column = PyList_GET_ITEM(columns, j);
+        for (Py_ssize_t i = 0; PyList_CheckExact(column) && i < PyList_GET_SIZE(column); i++) {
+            PyNumberMethods *operators = Py_TYPE(PyList_GET_ITEM(column, i))->tp_as_number;
+            if (operators && FT_PEEK(operators->nb_matrix_multiply)) {
+                Py_RETURN_TRUE;
+            }
+        }
+    }
+    Py_RETURN_FALSE;
+}
+
 PyMethodDef ft_signature_functions[] = {
+    {"may_have_arrays", may_have_arrays, METH_O, "False if a plan's private columns surely have nothing to fuse."},
     {"group_calls", FT_METHOD(group_calls), METH_FASTCALL,
      "The signatures in a plan's private columns, and for each the calls that have it and their numbers of elements."},
     {0},

@@ -18,6 +18,18 @@
 #define to_float16(x) ((halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 #define round_to_float16(x) from_float16(to_float16(x))
 #define from_bfloat16(x) ((floats)((words)_mm256_cvtepu16_epi32((__m128i)(x)) << 16))
+#define round_to_bfloat16 rounded_to_bfloat16
+#define rint_floats(x) ((floats)_mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT))
+#define trunc_floats(x) ((floats)_mm256_round_ps(x, _MM_FROUND_TO_ZERO))
+#define rint_doubles(x) ((doubles)_mm256_round_pd(x, _MM_FROUND_TO_NEAREST_INT))
+#define trunc_doubles(x) ((doubles)_mm256_round_pd(x, _MM_FROUND_TO_ZERO))
+
+INLINE bytes to_bytes(floats x)
+{
+    __m256i low = _mm256_and_si256(_mm256_cvttps_epi32(x), _mm256_set1_epi32(0xff));
+    __m128i pairs = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    return (bytes)_mm_cvtsi128_si64(_mm_packus_epi16(pairs, pairs));
+}
 
 INLINE halves to_bfloat16(floats x)
 {
@@ -25,6 +37,9 @@ INLINE halves to_bfloat16(floats x)
     return (halves)_mm_packus_epi32(_mm256_castsi256_si128(high), _mm256_extracti128_si256(high, 1));
 }
 
+#define STREAM(at, x) __asm__("vmovntps %1, %0" : "=m"(at) : "v"(x))
+#define MOST_REGISTERS 8
+#define FEWEST_REGISTERS 8
 #define WIDE 0
 #include "kernel/lanes.h"
 #define WIDE 1

@@ -23,6 +23,8 @@
 #define min_doubles min_floats
 #define from_bfloat16(x) ((floats)(__builtin_convertvector(x, words) << 16))
 #define to_bfloat16(x) __builtin_convertvector((words)(x) >> 16, halves)
+#define round_to_bfloat16 rounded_to_bfloat16
+#define to_bytes(x) __builtin_convertvector(__builtin_convertvector(x, floats_bits), bytes)
 
 /* Of a float: its sign, its exponent, and the difference between its exponent's bias and a float16's. */
 static const uint32_t MINUS = 0x80000000, EXPONENT = 0x7f800000, REBIAS = 112 << 23;
@@ -63,6 +65,9 @@ INLINE floats round_to_float16(floats x)
     return (floats)((words)rounded | ((words)x & MINUS));
 }
 
+#define STREAM(at, x) ((at) = (x))
+#define MOST_REGISTERS 8
+#define FEWEST_REGISTERS 8
 #define WIDE 0
 #include "kernel/lanes.h"
 #define WIDE 1

@@ -1,58 +1,30 @@
-/* The accumulator machine; a part of lanes.h.
+/* The accumulator machine, with REGISTERS registers and the name CHAIN; a part of lanes.h.
  *
  * It calls no function, since a call would take the accumulator out of its registers. A product and a sum are always
  * two instructions, so no compiler can contract them into one rounding. */
 
-/* A NaN stays, and so does the sign of a zero. */
-INLINE V NAMED(rint)(V x)
-{
-    V size = ABSOLUTE(x);
-    BITS small = (BITS)size < (BITS)ALL(INTEGRAL);
-    V rounded = (CHOOSE(small, size, ALL(0)) + INTEGRAL) - INTEGRAL;
-    return CHOOSE(small, (BITS)rounded | ((BITS)x & SIGN), x + 0); /* the sum reports a signalling NaN */
-}
-
-/* Toward zero. What C makes of a value that is not from `least` to below `limit` depends on the processor. */
-INLINE V NAMED(to_integer)(V x, V least, V limit, BITS *doubt)
-{
-    V size = ABSOLUTE(x), rounded = NAMED(rint)(size);
-    V whole = (V)((BITS)(rounded - TRUTH(rounded > size)) | ((BITS)x & SIGN)) + 0; /* the sum makes -0 into 0 */
-    BITS fits = (whole >= least) & (whole < limit);
-    *doubt |= ~fits;
-    return (V)((BITS)whole & fits);
-}
-
-#if WIDE
-INLINE V round_to_float32(V x)
-{
-    narrowed rounded = __builtin_convertvector(x, narrowed);
-    __asm__("" : "+m"(rounded)); /* or GCC 12 drops both conversions */
-    return __builtin_convertvector(rounded, V);
-}
-
-/* Cuts the digits that a float lacks, and sets the last that it has if any were lost. A rounding to 16 bits then gives
- * what it would have from the double. That fails where floats lose digits. */
-INLINE V round_to_odd_float32(V x, BITS *doubt)
-{
-    const int64_t lost = (1 << 29) - 1;
-    BITS size = (BITS)ABSOLUTE(x);
-    *doubt |= (size < (BITS)ALL(0x1p-126)) & (size > (BITS)ALL(0x1p-135));
-    return round_to_float32((V)(((BITS)x | (((BITS)x & lost) + lost)) & ~lost));
-}
-#endif
-
 /* In these, `a` is a register of the accumulator, and `k` its number. */
 #define ON(number, statement)                                                                                          \
-    {                                                                                                                  \
+    if (number < REGISTERS) {                                                                                          \
         enum { k = number };                                                                                           \
         V a = a##number;                                                                                               \
         statement;                                                                                                     \
         a##number = a;                                                                                                 \
     }
-#define EACH(s) ON(0, s) ON(1, s) ON(2, s) ON(3, s) ON(4, s) ON(5, s) ON(6, s) ON(7, s)
+#define FOUR(s, b, c, d, e) ON(b, s) ON(c, s) ON(d, s) ON(e, s)
+#define EACH(s) FOUR(s, 0, 1, 2, 3) FOUR(s, 4, 5, 6, 7) FOUR(s, 8, 9, 10, 11) FOUR(s, 12, 13, 14, 15)
+#define STRIP (REGISTERS * LANES)
 #define B (((const V *)at)[k])
 #define C (((const V *)other)[k])
 #define OTHER (cursors[instruction->other].at + done * cursors[instruction->other].size)
+#define STREAMS (cursors[instruction->place].streams && (uintptr_t)at % 64 == 0)
+#define PUT(type, value)                                                                                               \
+    if (STREAMS) {                                                                                                     \
+        EACH(STREAM(((type *)at)[k], value))                                                                           \
+    } else {                                                                                                           \
+        EACH(((type *)at)[k] = value)                                                                                  \
+    }                                                                                                                  \
+    break;
 #define COMPUTE(name, value)                                                                                           \
     case FT_OP_##name:                                                                                                 \
         EACH(a = (value)) break;
@@ -76,13 +48,14 @@ INLINE V round_to_odd_float32(V x, BITS *doubt)
     LOAD_AS(name, type, item) break;                                                                                   \
     STORE_AS(name, type)
 
-static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instruction *end, const ft_cursor *cursors,
-                                size_t count)
+static TARGET bool CHAIN(const ft_instruction *first, const ft_instruction *end, const ft_cursor *cursors, size_t done,
+                         size_t count)
 {
     V a0 = {0}, a1 = {0}, a2 = {0}, a3 = {0}, a4 = {0}, a5 = {0}, a6 = {0}, a7 = {0};
+    V a8 = {0}, a9 = {0}, a10 = {0}, a11 = {0}, a12 = {0}, a13 = {0}, a14 = {0}, a15 = {0};
     BITS doubt = {0};
-    _Alignas(BYTES) LANE lanes[STRIP];
-    for (size_t done = 0; done < count; done += STRIP) {
+    _Alignas(BYTES) LANE lanes[16 * LANES];
+    for (; done < count; done += STRIP) {
         for (const ft_instruction *instruction = first; instruction < end; instruction++) {
             char *at = cursors[instruction->place].at + done * cursors[instruction->place].size, *other;
             switch (instruction->operation) {
@@ -114,6 +87,11 @@ static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instructio
             case FT_OP_to_integer:
                 other = OTHER;
                 EACH(a = NAMED(to_integer)(a, B, C, &doubt)) break;
+            case FT_OP_prefetch:
+                for (size_t size = cursors[instruction->place].size, i = 0; !STREAMS && i < STRIP * size; i += 64) {
+                    __builtin_prefetch((char *)((uintptr_t)at + AHEAD * size + i));
+                }
+                break;
             case FT_OP_save:
                 other = OTHER;
                 for (size_t i = 0; i < STRIP * cursors[instruction->other].size / BYTES; i++) {
@@ -122,9 +100,8 @@ static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instructio
                 break;
 
                 LOAD_AS(bool, uint8_t, item != 0) break;
-                STORE_AS(bool, uint8_t)
-                CONVERT(int8, int8_t)
-                CONVERT(uint8, uint8_t)
+                LOAD_AS(int8, int8_t, item) break;
+                LOAD_AS(uint8, uint8_t, item) break;
                 CONVERT(int16, int16_t)
                 CONVERT(uint16, uint16_t)
                 CONVERT(int32, int32_t)
@@ -134,6 +111,9 @@ static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instructio
 #if WIDE
                 LOAD_AS(int64, int64_t, item) EACH(doubt |= ABSOLUTE(a) >= 0x1p53) break;
                 LOAD_AS(uint64, uint64_t, item) EACH(doubt |= a >= 0x1p53) break;
+                STORE_AS(bool, uint8_t)
+                STORE_AS(int8, int8_t)
+                STORE_AS(uint8, uint8_t)
                 CONVERT(float32, float)
                 COMPUTE(to_float32, round_to_float32(a))
                 COMPUTE(to_odd_float32, round_to_odd_float32(a, &doubt))
@@ -146,13 +126,17 @@ static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instructio
                 COMPUTE(LOAD + FT_float16, from_float16(((const halves *)at)[k]))
                 COMPUTE(LOAD + FT_bfloat16, from_bfloat16(((const halves *)at)[k]))
                 COMPUTE(LOAD + FT_float32, B)
+            case FT_OP_STORE + FT_bool:
+            case FT_OP_STORE + FT_int8:
+            case FT_OP_STORE + FT_uint8:
+                EACH(((bytes *)at)[k] = to_bytes(a)) break;
             case FT_OP_STORE + FT_float16:
-                EACH(((halves *)at)[k] = to_float16(a)) break;
+                PUT(halves, to_float16(a))
             case FT_OP_STORE + FT_bfloat16:
-                EACH(((halves *)at)[k] = to_bfloat16(a)) break;
+                PUT(halves, to_bfloat16(a))
             case FT_OP_STORE + FT_float32:
 #endif
-                EACH(((V *)at)[k] = a) break;
+                PUT(V, a)
             default: /* not for this type of lane */
                 return true;
             }
@@ -161,9 +145,5 @@ static TARGET bool NAMED(chain)(const ft_instruction *first, const ft_instructio
     return NAMED(any)(doubt);
 }
 
-static TARGET void NAMED(fill)(char *strip, double value)
-{
-    for (size_t k = 0; k < 8; k++) {
-        ((V *)strip)[k] = ALL(value);
-    }
-}
+#undef CHAIN
+#undef REGISTERS

@@ -1,7 +1,7 @@
 /* A kernel is one pass of a fused function over its arrays. `_fusion/compiler.py` makes them.
  *
  * The arrays are cut into tiles, which stay in the cache while each of the kernel's steps runs over them. Most steps
- * are chains: instructions for a machine with one accumulator, which is eight vector registers wide. A chain takes a
+ * are chains: instructions for a machine with one accumulator, which is several vector registers wide. A chain takes a
  * tile through the accumulator a strip at a time, so a value goes to memory only if it is needed again later.
  *
  * Every value in a chain is a float, or else every value is a double, whatever its dtype. A bool is 0 or 1, and an
@@ -29,7 +29,8 @@
     X(float32, 4)                                                                                                      \
     X(float64, 8)
 
-/* `_fusion/operations.py` says what each computes. `save` copies a strip from its place to its other place. */
+/* `_fusion/operations.py` says what each computes. The last two compute nothing: `save` copies a strip from its
+ * place to its other place, and `prefetch` asks for the memory that an array's place will come to soon. */
 #define FT_OPERATIONS(X)                                                                                               \
     X(add)                                                                                                             \
     X(subtract)                                                                                                        \
@@ -58,7 +59,8 @@
     X(to_bfloat16)                                                                                                     \
     X(to_float32)                                                                                                      \
     X(to_odd_float32)                                                                                                  \
-    X(save)
+    X(save)                                                                                                            \
+    X(prefetch)
 
 #define FT_STEP_KINDS(X) X(chain) X(call) X(spread) X(sum) X(max) X(min)
 
@@ -100,7 +102,7 @@ enum {
     FT_MOST_PLACES = 1024,
     FT_MOST_ARRAYS = 64,
     FT_MOST_TOTALS = 16,
-    FT_LONGEST_STRIP = 128,
+    FT_LONGEST_STRIP = 256,
     FT_LONGEST_ROW = 1 << 16,
 };
 

@@ -2,7 +2,10 @@
  * and as 1, after it has defined what the compiler's vector extensions cannot say:
  *
  *   sqrt_floats, max_floats, min_floats, and the same for doubles; max and min give their second at a tie or a NaN
- *   from_float16, to_float16, from_bfloat16, to_bfloat16 and round_to_float16 */
+ *   from_float16, to_float16, round_to_float16, the same for bfloat16, and to_bytes
+ *   if it has instructions for them, rint_floats and trunc_floats, and the same for doubles
+ *   STREAM, a store to an aligned place that passes the cache by, if there is one
+ *   MOST_REGISTERS and FEWEST_REGISTERS, which the accumulator takes */
 #if WIDE
 #define LANE double
 #define V doubles
@@ -20,7 +23,6 @@
 #endif
 
 #define LANES (BYTES / sizeof(LANE))
-#define STRIP (8 * LANES)
 #define ALL(x) ((LANE)(x) - (V){0}) /* a sum would lose the sign of a zero */
 #define CHOOSE(mask, yes, no) ((V)(((BITS)(yes) & (mask)) | ((BITS)(no) & ~(mask))))
 #define ABSOLUTE(x) ((V)((BITS)(x) & ~SIGN))
@@ -35,11 +37,80 @@ INLINE bool NAMED(any)(BITS mask)
     return found;
 }
 
+#ifndef rint_floats
+/* A NaN stays, and so does the sign of a zero. */
+INLINE V NAMED(rint)(V x)
+{
+    V size = ABSOLUTE(x);
+    BITS small = (BITS)size < (BITS)ALL(INTEGRAL);
+    V rounded = (CHOOSE(small, size, ALL(0)) + INTEGRAL) - INTEGRAL;
+    return CHOOSE(small, (BITS)rounded | ((BITS)x & SIGN), x + 0); /* the sum reports a signalling NaN */
+}
+
+INLINE V NAMED(trunc)(V x)
+{
+    V size = ABSOLUTE(x), rounded = NAMED(rint)(size);
+    return (V)((BITS)(rounded - TRUTH(rounded > size)) | ((BITS)x & SIGN));
+}
+#endif
+
+/* Toward zero. What C makes of a value that is not from `least` to below `limit` depends on the processor. */
+INLINE V NAMED(to_integer)(V x, V least, V limit, BITS *doubt)
+{
+    V whole = NAMED(trunc)(x) + 0; /* the sum makes -0 into 0 */
+    BITS fits = (whole >= least) & (whole < limit);
+    *doubt |= ~fits;
+    return (V)((BITS)whole & fits);
+}
+
+#if WIDE
+INLINE V round_to_float32(V x)
+{
+    narrowed rounded = __builtin_convertvector(x, narrowed);
+    __asm__("" : "+m"(rounded)); /* or GCC 12 drops both conversions */
+    return __builtin_convertvector(rounded, V);
+}
+
+/* Cuts the digits that a float lacks, and sets the last that it has if any were lost. A rounding to 16 bits then gives
+ * what it would have from the double. That fails where floats lose digits. */
+INLINE V round_to_odd_float32(V x, BITS *doubt)
+{
+    const int64_t lost = (1 << 29) - 1;
+    BITS size = (BITS)ABSOLUTE(x);
+    *doubt |= (size < (BITS)ALL(0x1p-126)) & (size > (BITS)ALL(0x1p-135));
+    return round_to_float32((V)(((BITS)x | (((BITS)x & lost) + lost)) & ~lost));
+}
+#endif
+
+/* Longer strips spend less on choosing each instruction, and shorter ones less on padding. */
+#define CHAIN NAMED(long_chain)
+#define REGISTERS MOST_REGISTERS
 #include "kernel/chain.h"
+#if FEWEST_REGISTERS < MOST_REGISTERS
+#define CHAIN NAMED(short_chain)
+#define REGISTERS FEWEST_REGISTERS
+#include "kernel/chain.h"
+#define SHORT_CHAIN NAMED(short_chain)
+#else
+#define SHORT_CHAIN NAMED(long_chain)
+#endif
+
+static TARGET void NAMED(fill)(char *strip, double value)
+{
+    for (size_t k = 0; k < MOST_REGISTERS; k++) {
+        ((V *)strip)[k] = ALL(value);
+    }
+}
+
 #include "kernel/rows.h"
 
 static const ft_lane_loops NAMED(loops) = {
-    STRIP, NAMED(chain), NAMED(fill), NAMED(spread), NAMED(sum_rows), NAMED(max_rows), NAMED(min_rows),
+    {{MOST_REGISTERS * LANES, NAMED(long_chain)}, {FEWEST_REGISTERS * LANES, SHORT_CHAIN}},
+    NAMED(fill),
+    NAMED(spread),
+    NAMED(sum_rows),
+    NAMED(max_rows),
+    NAMED(min_rows),
 };
 
 #undef LANE

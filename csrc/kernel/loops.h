@@ -7,14 +7,17 @@
 /* Where a place's values are for this tile, and the bytes from one to the next: 0 if each strip finds the same. */
 typedef struct {
     char *at;
-    size_t size;
+    uint32_t size;
+    bool streams; /* stores pass the cache by, and so need not first read what they overwrite */
 } ft_cursor;
 
 /* For floats, or for doubles. Those that return a bool say whether they are in doubt. */
 typedef struct {
-    size_t strip;
-    /* `count` is a multiple of the strip. */
-    bool (*chain)(const ft_instruction *first, const ft_instruction *end, const ft_cursor *cursors, size_t count);
+    struct {
+        size_t strip; /* a power of two, of which `count` is a multiple */
+        bool (*run)(const ft_instruction *first, const ft_instruction *end, const ft_cursor *cursors, size_t done,
+                    size_t count);
+    } chains[2]; /* for most of a tile, and for its end */
     void (*fill)(char *strip, double value);
     /* Repeats each row's value. It may write up to a strip past the end. */
     void (*spread)(const char *from, char *to, size_t rows, size_t length);

@@ -2,10 +2,19 @@
 
 static TARGET void NAMED(spread)(const char *from, char *to, size_t rows, size_t length)
 {
-    for (size_t row = 0; row < rows; row++) {
-        V value = ALL(((const LANE *)from)[row]);
-        for (size_t i = 0; i < length; i += LANES) {
-            *(V *)((LANE *)to + row * length + i) = value;
+    typedef VECTOR(LANE, 16) Short; /* a longer store would mostly straddle two cache lines */
+    const LANE *values = (const LANE *)from;
+    if (length == 1) {
+        memcpy(to, from, rows * sizeof(LANE));
+    } else if (length <= 16 / sizeof(LANE)) {
+        for (size_t row = 0; row < rows; row++) {
+            *(Short *)((LANE *)to + row * length) = values[row] - (Short){0};
+        }
+    } else {
+        for (size_t row = 0; row < rows; row++) {
+            for (size_t i = 0; i < length; i += LANES) {
+                *(V *)((LANE *)to + row * length + i) = ALL(values[row]);
+            }
         }
     }
 }
@@ -60,9 +69,10 @@ static TARGET void NAMED(sum_rows)(const char *from, char *to, size_t rows, size
     }
 }
 
+#define BETTER(a, b) (largest ? NAMED(max)(a, b) : NAMED(min)(a, b))
+
 INLINE LANE NAMED(extreme)(const LANE *x, size_t count, bool largest)
 {
-#define BETTER(a, b) (largest ? NAMED(max)(a, b) : NAMED(min)(a, b))
     LANE best = x[0];
     size_t i = 1;
     LANE lanes[LANES];
@@ -74,13 +84,20 @@ INLINE LANE NAMED(extreme)(const LANE *x, size_t count, bool largest)
         }
         even = i + LANES <= count ? BETTER(even, *(const V *)(x + i)) : even;
         *(V *)lanes = BETTER(even, odd);
-        x = lanes, count = LANES, i = 0;
+        _Pragma("GCC unroll 4") for (size_t half = LANES / 2; half; half /= 2)
+        {
+            _Pragma("GCC unroll 8") for (size_t j = 0; j < half; j++)
+            {
+                lanes[j] =
+                    (largest ? lanes[j + half] > lanes[j] : lanes[j + half] < lanes[j]) ? lanes[j + half] : lanes[j];
+            }
+        }
+        return lanes[0];
     }
     for (; i < count; i++) {
         best = (largest ? x[i] > best : x[i] < best) ? x[i] : best;
     }
     return best;
-#undef BETTER
 }
 
 /* Whether there is a NaN, and whether there is a -0. */
@@ -105,11 +122,27 @@ INLINE void NAMED(survey)(const LANE *x, size_t count, bool *has_nan, bool *has_
 INLINE bool NAMED(extremes)(const LANE *x, LANE *to, size_t rows, size_t length, bool largest)
 {
     bool has_nan, has_minus_zero, has_zero = false;
+    if (length == 1) {
+        memcpy(to, x, rows * sizeof(LANE));
+        return false;
+    }
     NAMED(survey)(x, rows * length, &has_nan, &has_minus_zero);
-    for (size_t row = 0; row < rows; row++) {
+    size_t row = 0;
+    /* For short rows, each lane takes the window that starts at it, and those that start a row are picked out. */
+    for (size_t step = (LANES - 1) / length + 1; length < LANES && (row + 1) * length + LANES <= rows * length;
+         row += step) {
+        V best = *(const V *)(x + row * length);
+        for (size_t i = 1; i < length; i++) {
+            best = BETTER(best, *(const V *)(x + row * length + i));
+        }
+        for (size_t i = 0; i < step; i++) {
+            to[row + i] = best[i * length];
+        }
+    }
+    for (; row < rows; row++) {
         to[row] = NAMED(extreme)(x + row * length, length, largest);
     }
-    for (size_t row = 0; has_minus_zero && row < rows; row++) {
+    for (row = 0; has_minus_zero && row < rows; row++) {
         has_zero |= to[row] == 0;
     }
     return has_nan || has_zero;

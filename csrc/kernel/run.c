@@ -80,7 +80,8 @@ static size_t most(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set, size_t longest, size_t row)
+ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set, size_t longest, size_t row,
+                         bool streams)
 {
     size_t count = kernel->place_count, of_role[FT_PLACE_TOTAL + 1] = {0}, widest = 1;
     bool has_rows = false, stores = false;
@@ -111,13 +112,28 @@ ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set,
                           .padded = runner->cursors + count};
     for (size_t i = 0; i < count; i++) {
         ft_place place = kernel->places[i];
-        size_t size = ft_type_size(place.type);
-        runner->cursors[i] = place.role == FT_PLACE_TILE       ? (ft_cursor){tiles + place.index * tile, size}
-                             : place.role == FT_PLACE_STRIP    ? (ft_cursor){spills + place.index * STRIP_BYTES, 0}
-                             : place.role == FT_PLACE_CONSTANT ? (ft_cursor){constants + place.index * STRIP_BYTES, 0}
-                                                               : (ft_cursor){runner->pads + i * STRIP_BYTES, size};
+        uint32_t size = (uint32_t)ft_type_size(place.type);
+        runner->cursors[i] = place.role == FT_PLACE_TILE    ? (ft_cursor){tiles + place.index * tile, size, false}
+                             : place.role == FT_PLACE_STRIP ? (ft_cursor){spills + place.index * STRIP_BYTES, 0, false}
+                             : place.role == FT_PLACE_CONSTANT
+                                 ? (ft_cursor){constants + place.index * STRIP_BYTES, 0, false}
+                                 : (ft_cursor){runner->pads + i * STRIP_BYTES, size, false};
+    }
+    for (size_t i = 0; streams && i < kernel->instruction_count; i++) {
+        ft_instruction at = kernel->instructions[i];
+        bool is_new = !i || kernel->instructions[i - 1].operation != FT_OP_save; /* or else it is an argument */
+        runner->cursors[at.place].streams |=
+            at.operation >= FT_OP_STORE + FT_float16 && is_new && kernel->places[at.place].role == FT_PLACE_ARRAY;
     }
     return runner;
+}
+
+void ft_runner_free(ft_runner *runner)
+{
+#if FT_HAS_AVX
+    __builtin_ia32_sfence(); /* no lock or atomic operation orders the stores that passed the cache by */
+#endif
+    free(runner);
 }
 
 /* Points a place at a strip of its own, for the `left` values from `done` on. If it is to be read, the strip is filled
@@ -128,7 +144,7 @@ static void pad(ft_runner *runner, size_t place, size_t done, size_t left, size_
     if (!real.size || padded->at != real.at) {
         return;
     }
-    padded->at = runner->pads + place * STRIP_BYTES;
+    *padded = (ft_cursor){runner->pads + place * STRIP_BYTES, real.size, false};
     for (size_t filled = 0; read && filled < strip; filled += left) {
         if (filled) {
             left = least(filled, strip - filled);
@@ -141,12 +157,16 @@ static bool run_last_strip(ft_runner *runner, const ft_step *step, size_t done, 
 {
     const ft_lane_loops *loops = runner->set->lanes[step->wide];
     const ft_instruction *first = runner->kernel->instructions + step->first, *end = first + step->count;
+    size_t strip = loops->chains[1].strip;
     memcpy(runner->padded, runner->cursors, runner->kernel->place_count * sizeof(ft_cursor));
     for (const ft_instruction *at = first; at < end; at++) {
-        pad(runner, at->place, done, left, loops->strip, at->operation < FT_OP_STORE);
-        pad(runner, at->other, done, left, loops->strip, at->operation != FT_OP_save);
+        if (at->operation == FT_OP_prefetch) {
+            continue;
+        }
+        pad(runner, at->place, done, left, strip, at->operation < FT_OP_STORE);
+        pad(runner, at->other, done, left, strip, at->operation != FT_OP_save);
     }
-    bool doubt = loops->chain(first, end, runner->padded, loops->strip);
+    bool doubt = loops->chains[1].run(first, end, runner->padded, 0, strip);
     for (const ft_instruction *at = first; at < end; at++) {
         if (at->operation >= FT_OP_STORE || at->operation == FT_OP_save) {
             size_t place = at->operation == FT_OP_save ? at->other : at->place;
@@ -161,9 +181,14 @@ static bool run_chain(ft_runner *runner, const ft_step *step, size_t count)
 {
     const ft_lane_loops *loops = runner->set->lanes[step->wide];
     const ft_instruction *first = runner->kernel->instructions + step->first;
-    size_t left = count & (loops->strip - 1);
-    bool doubt = count > left && loops->chain(first, first + step->count, runner->cursors, count - left);
-    return (left && run_last_strip(runner, step, count - left, left)) || doubt;
+    size_t done = 0;
+    bool doubt = false;
+    for (size_t i = 0; i < 2; i++) {
+        size_t stop = count & -loops->chains[i].strip;
+        doubt |= done < stop && loops->chains[i].run(first, first + step->count, runner->cursors, done, stop);
+        done = stop;
+    }
+    return (done < count && run_last_strip(runner, step, done, count - done)) || doubt;
 }
 
 static bool run_call(ft_runner *runner, const ft_step *step, size_t count)
@@ -231,7 +256,7 @@ static int run_tile(ft_runner *runner, const ft_range *range, size_t start, size
 {
     const ft_kernel *kernel = runner->kernel;
     size_t firsts[] = {start, runner->has_rows ? start / range->row : 0};
-    size_t counts[] = {count, runner->has_rows ? count / range->row : 1, FT_LONGEST_STRIP};
+    size_t counts[] = {count, runner->has_rows ? count / range->row : 1, 1};
     for (size_t i = 0; i < kernel->place_count; i++) {
         ft_place place = kernel->places[i];
         if (place.role == FT_PLACE_ARRAY) {
@@ -240,7 +265,7 @@ static int run_tile(ft_runner *runner, const ft_range *range, size_t start, size
         }
     }
     /* A sum's tiles are seldom whole strips. Computing a few of the next one's elements is quicker than padding. */
-    size_t reach = round_up(count, FT_LONGEST_STRIP);
+    size_t reach = round_up(count, runner->set->lanes[0]->chains[1].strip);
     reach = runner->stores || runner->has_rows || start + reach > range->size ? count : reach;
     bool doubt = false;
     for (size_t i = 0; i < kernel->step_count; i++) {

@@ -22,8 +22,13 @@ const ft_instruction_set *ft_usable_instruction_set(size_t number);
 /* Whether every number in the kernel is in range. */
 bool ft_kernel_is_valid(const ft_kernel *kernel);
 
-/* For ranges of at most `longest` elements, in rows of at most `row`. Returns NULL without memory; `free` frees it. */
-ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set, size_t longest, size_t row);
+/* For ranges of at most `longest` elements, in rows of at most `row`. `streams` is for results that are too large for
+ * the cache. Returns NULL without memory. */
+ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set, size_t longest, size_t row,
+                         bool streams);
+
+/* Other threads may read the results only after this. */
+void ft_runner_free(ft_runner *runner);
 
 /* Returns 0, or else why a tile failed: doubt, or those of the `watched` floating-point errors that it had. Then
  * `start` is that tile's, and no argument has been changed from there on. A kernel with totals changes no argument. */

@@ -4,8 +4,14 @@
 
 #include "kernel/loops.h"
 
+#include <string.h>
+
 #define VECTOR(type, bytes) type __attribute__((vector_size(bytes), aligned(1), may_alias))
 #define INLINE static inline __attribute__((always_inline)) TARGET
+
+/* How many elements ahead of its work a chain asks for memory. The processor's own prefetching falls far behind when
+ * there are several arrays. */
+enum { AHEAD = 1536 };
 
 typedef VECTOR(float, BYTES) floats;
 typedef VECTOR(double, BYTES) doubles;
@@ -13,10 +19,11 @@ typedef VECTOR(int32_t, BYTES) floats_bits;
 typedef VECTOR(int64_t, BYTES) doubles_bits;
 typedef VECTOR(uint32_t, BYTES) words;
 typedef VECTOR(uint16_t, BYTES / 2) halves;
+typedef VECTOR(uint8_t, BYTES / 4) bytes;
 typedef VECTOR(float, BYTES / 2) narrowed; /* as many floats as there are doubles */
 
 /* To the nearest, and to even at a tie. The sum could turn a NaN into a number, so a NaN gets all its bits set. */
-INLINE floats round_to_bfloat16(floats x)
+INLINE floats rounded_to_bfloat16(floats x)
 {
     words bits = (words)x, is_nan = (words)(x != x);
     words rounded = bits + 0x7fff + (bits >> 16 & 1);

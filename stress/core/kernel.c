@@ -71,14 +71,14 @@ static void update(unsigned thread, void *argument)
     Shared *shared = argument;
     size_t share = shared->rows * shared->row, start = thread * share;
     ft_range range = {shared->arrays, (const double[]){4}, NULL, THREADS * share, shared->row, start, start + share};
-    ft_runner *runner = ft_runner_new(&by_rows, shared->set, range.size, range.row);
+    ft_runner *runner = ft_runner_new(&by_rows, shared->set, range.size, range.row, thread % 2);
     CHECK(runner && ft_run(runner, &range, FT_DIVIDE) == (thread == THREADS - 1 ? FT_DIVIDE : 0));
     CHECK(thread < THREADS - 1 || range.start < range.stop);
     for (size_t i = start; i < start + share; i++) {
         CHECK(((float *)shared->arrays[0])[i] == (i < range.start ? 1 + 2.0f * shared->row : 1));
         CHECK(i >= range.start || ((double *)shared->arrays[2])[i / shared->row] == 2.0 * shared->row);
     }
-    free(runner);
+    ft_runner_free(runner);
 }
 
 static void total(unsigned thread, void *argument)
@@ -87,9 +87,9 @@ static void total(unsigned thread, void *argument)
     size_t share = shared->rows * shared->row;
     double totals[2];
     ft_range range = {shared->arrays, NULL, totals, THREADS * share, 0, thread * share, (thread + 1) * share};
-    ft_runner *runner = ft_runner_new(&totalling, shared->set, range.size, 0);
+    ft_runner *runner = ft_runner_new(&totalling, shared->set, range.size, 0, false);
     CHECK(runner && ft_run(runner, &range, FT_INVALID) == 0 && totals[0] == share && totals[1] == 1);
-    free(runner);
+    ft_runner_free(runner);
 }
 
 void drive_kernel(void)
@@ -115,5 +115,5 @@ void drive_kernel(void)
         }
     }
     fail_after(0);
-    CHECK(!ft_runner_new(&by_rows, &ft_baseline, 1, 1) && failure_came());
+    CHECK(!ft_runner_new(&by_rows, &ft_baseline, 1, 1, false) && failure_came());
 }

@@ -52,7 +52,7 @@ class Interpreter:
     def __init__(self, roots, compiled, ufuncs):
         self._roots, self._pass, self._ufuncs = roots, compiled, ufuncs
 
-    def run(self, columns, constants, totals, call, end, start, stop, watched):
+    def run(self, columns, constants, totals, call, end, start, stop, watched, streams):
         table = np.frombuffer(constants) if isinstance(constants, bytes) else constants
         for number in range(call, end):
             arrays = dict(zip(self._pass.arrays, (column[number] for column in columns), strict=True))

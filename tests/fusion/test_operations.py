@@ -45,7 +45,7 @@ def every_value(dtype):
 
 
 def test_the_engine_the_interpreter_and_the_docs_have_the_tables_operations():
-    assert {*OPERATIONS, "save"} == set(CODES)
+    assert {*OPERATIONS, "save", "prefetch"} == set(CODES)
     assert {*OPERATIONS, "copy"} == set(MEANINGS)
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/fusion.md").read_text("utf-8")))
     assert set(OPERATIONS) <= documented
@@ -152,6 +152,12 @@ def test_reductions_have_numpys_bits(name, dtype, each_set):
 @pytest.mark.parametrize("workers", [1, 2, 7])
 def test_a_sum_does_not_depend_on_the_workers(workers):
     check_engine(lambda x: float(np.square(x).sum()), trees("float32", shapes=[3_000_017]), workers=workers)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_results_that_pass_the_cache_by(dtype, each_set, monkeypatch):
+    monkeypatch.setattr("freetree.parallel._fused._BEYOND_THE_CACHE", 0)
+    check_engine(lambda x: (x * 3, -x), trees(dtype, shapes=[9, 300_007, (301, 77)]))
 
 
 def test_a_sum_follows_the_order_of_memory():

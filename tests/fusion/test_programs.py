@@ -49,7 +49,9 @@ def test_a_drawn_function_gives_all_that_numpy_does(arguments, errors):
                     found = agree()
             seen.update(["finished by the engine"] * (bool(runs) and not any(runs)) + ["drawn"])
             if "fused" in found:
-                with mock.patch.multiple(_fused, _LEAST_ROW=500, _MOST_ROW=500):  # so that leaves are cut
+                with mock.patch.multiple(
+                    _fused, _LEAST_ROW=500, _MOST_ROW=500, _BEYOND_THE_CACHE=0
+                ):  # so that leaves are cut
                     agree()
                 with interpreting():
                     agree()

@@ -15,8 +15,18 @@ import pytest
 from freetree import DictKey, LeafErrors, TreeExecutor, explain_map, keystr, parallel_tree_map, tree_map
 from freetree._fusion import choice
 from freetree._fusion.running import Run
-from tests.fusion.support import FLOATS, Outcome, assert_same, check, check_engine, engine_runs, forget, numbers, ways
-from tests.fusion.support import tiny_maps_too  # noqa: F401
+from tests.fusion.support import (
+    FLOATS,
+    Outcome,
+    assert_same,
+    check,
+    check_engine,
+    engine_runs,
+    forget,
+    numbers,
+    tiny_maps_too,  # noqa: F401
+    ways,
+)
 from tests.support import run_script
 
 pytestmark = pytest.mark.native

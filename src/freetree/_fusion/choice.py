@@ -120,7 +120,9 @@ class Choice:
             self._settle(signature, signature, _NOTHING, calls, sizes)
         memory.learn([group.verdict.program for group in self.groups if group.verdict.program])
 
-    def _settle(self, signature: bytes, key: Any, known: frozenset[str], calls: Sequence[int], sizes: list[int]) -> None:
+    def _settle(
+        self, signature: bytes, key: Any, known: frozenset[str], calls: Sequence[int], sizes: list[int]
+    ) -> None:
         """The calls give the same answers to the questions that are `known`, and `key` has those answers."""
         verdicts = self._memory.verdicts
         verdict = verdicts.get(key)

@@ -16,6 +16,7 @@ from freetree._fusion.operations import (
     ARRAY,
     CODES,
     CONSTANT,
+    ELEMENTS,
     LOAD,
     ONCE,
     OPERATIONS,
@@ -83,6 +84,7 @@ class _Compiler:
         self._loops: list[Any] = []
         self._homes: dict[Node, int] = {}  # where a value is for later steps
         self._tiles: list[Node | None] = []  # what is in each; None if it is to stay
+        self._fetched: set[int] = set()  # the places of arrays that some chain prefetches
         self._number = 0  # of the step that is being compiled
         self._last_use = {part: number for number, step in enumerate(steps) for node in step for part in node.operands}
         self._stores = {node.operands[0]: node for step in steps for node in step if node.op == "store"}
@@ -95,6 +97,7 @@ class _Compiler:
             kind = node.op if node.op in STEPS else "chain"
             if kind == "chain":
                 _Chain(self, step).compile()
+                self._add_prefetches(start)
             else:
                 self._other_step(node)
             count = len(self._instructions) // 3 - start
@@ -108,6 +111,17 @@ class _Compiler:
         return Pass(
             _native.Kernel(NUMPY.c_api, *tables, tuple(self._loops)), self._arrays, constants, self._totals, fixed
         )
+
+    def _add_prefetches(self, start: int) -> None:
+        """Before a chain's first use of each array."""
+        places, old = list(self._places), self._instructions[3 * start :]
+        del self._instructions[3 * start :]
+        for at in range(0, len(old), 3):
+            for place in old[at + 1], old[at + 2]:
+                if places[place][::2] == (ARRAY, ELEMENTS) and place not in self._fetched:
+                    self._fetched.add(place)
+                    self.emit(CODES["prefetch"], place)
+            self.emit(*old[at : at + 3])
 
     def emit(self, code: int, place: int = 0, other: int = 0) -> None:
         self._instructions.extend((code, place, other))

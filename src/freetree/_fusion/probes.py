@@ -22,7 +22,7 @@ def _run(build: Callable[[Graph, Node], Node], x: Any, out: Any) -> list[float]:
     node = build(graph, given)
     compiled = compile_pass(graph.nodes, [node if out is None else store(node, "float32", Formula())], given)
     totals = array("d", [0.0])
-    compiled.kernel.run([[x], [out]], b"", totals, 0, 1, 0, x.size, 0)
+    compiled.kernel.run([[x], [out]], b"", totals, 0, 1, 0, x.size, 0, False)
     return totals.tolist()
 
 

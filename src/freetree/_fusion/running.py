@@ -48,7 +48,18 @@ class WarningOnce:
 class Run:
     """One thread prepares each pass, and then any number may execute parts of it."""
 
-    __slots__ = ("_columns", "_constants", "_f", "_once", "_views", "_watched", "arguments", "count", "program")
+    __slots__ = (
+        "_columns",
+        "_constants",
+        "_f",
+        "_once",
+        "_views",
+        "_watched",
+        "arguments",
+        "count",
+        "program",
+        "streams",
+    )
 
     def __init__(self, program: Program, f: Callable[..., Any], arguments: list[list[Any]], views: list[list[Any]]):
         """There is a list of arguments for each of the function's, and one of the same as the engine sees them."""
@@ -56,6 +67,7 @@ class Run:
         self._columns: Columns = dict(zip(program.arguments, arguments, strict=True))
         self._views: Columns = dict(zip(program.arguments, views, strict=True))
         self._watched = program.library.possible_errors  # until one comes, since asking takes time
+        self.streams = False  # whether the results are to pass the cache by
         self._once: dict[int, WarningOnce] = {}
 
     def allocate(self, largest: int) -> None:
@@ -115,12 +127,14 @@ class Run:
         self, number: int, totals: Any, call: int, end: int, start: int = 0, stop: int = EVERYTHING
     ) -> dict[int, int]:
         """Run a pass for a range of calls, or of one call's elements. Return where it stopped, in each that it did."""
-        program, stops = self.program, {}
+        program, streams, stops = self.program, self.streams, {}
         kernel, sources, *_ = program.passes[number]
         arrays = [self._views[source] for source in sources]
         is_rehearsed = program.rehearsed and number == len(program.passes) - 1
         watched = 0 if is_rehearsed else self._watched
-        while call < end and (found := kernel.run(arrays, self._constants, totals, call, end, start, stop, watched)):
+        while call < end and (
+            found := kernel.run(arrays, self._constants, totals, call, end, start, stop, watched, streams)
+        ):
             if is_rehearsed:
                 raise RuntimeError("another thread changed an array while a map was writing to it")
             call, start, why = found

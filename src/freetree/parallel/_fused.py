@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # In elements: the work of a row, which also bounds how long a stop takes; and what a call costs besides its elements.
 _LEAST_ROW, _MOST_ROW, _CALL = 1 << 17, 1 << 20, 1 << 10
 _ROWS_PER_WORKER = 8
+_BEYOND_THE_CACHE = 1 << 22  # elements in a map
 _LEAST_ALONE = 1 << 15  # elements times operations, below which a call does not pay for a row of its own
 
 
@@ -100,7 +101,10 @@ class Fusion:
         )
         for group in groups:
             verdict = group.verdict
-            fused = Fused(verdict.program, self._f, columns, views, verdict.reads if is_mixed else [])  # type: ignore[arg-type]
+            assert verdict.program is not None
+            fused = Fused(
+                verdict.program, self._f, columns, views, verdict.reads if is_mixed else [], work >= _BEYOND_THE_CACHE
+            )
             for _, calls, sizes in self._companies(group, order, most):
                 if sizes[0] > most:
                     pieces |= {call: Pieces(fused, call, most) for call in calls}

@@ -20,10 +20,10 @@ class Fused:
     """A program and the map that it is for.
 
     `reads` is what the function has captured, if that must be checked again before each call. Where other leaves run
-    the function itself, they could change it.
+    the function itself, they could change it. `streams` says that the map's results are too large for the cache.
     """
 
-    __slots__ = ("columns", "f", "program", "reads", "views")
+    __slots__ = ("columns", "f", "program", "reads", "streams", "views")
 
     def __init__(
         self,
@@ -32,14 +32,18 @@ class Fused:
         columns: list[list[Any]],
         views: list[list[Any]],
         reads: list[Read],
+        streams: bool,
     ) -> None:
         self.program, self.f, self.columns, self.views, self.reads = program, f, columns, views, reads
+        self.streams = streams
 
     def run_for(self, calls: Sequence[int]) -> Run:
         arguments = _take(self.columns, calls)
-        return Run(
+        run = Run(
             self.program, self.f, arguments, arguments if self.views is self.columns else _take(self.views, calls)
         )
+        run.streams = self.streams
+        return run
 
     def holds(self) -> bool:
         return not self.reads or still_hold(self.reads, self.f)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from freetree._arrays.torch_tensors import TORCH
 from freetree._core.trees import alignment
-from freetree._native import LAZY_PATHS, align
+from freetree._native import LAZY_PATHS, align, may_have_arrays
 from freetree.parallel._fusable import fusion_for
 from freetree.parallel._rows import Rows, Tally
 from freetree.parallel._settings import UNLIMITED, check_amount, check_errors, check_function
@@ -134,6 +134,7 @@ class Plan:
         self.total = len(self.columns[0])
         is_weighed = weight is not None or max_bytes != UNLIMITED
         self.fusion: Fusion | None = None
+        local = local if may_have_arrays(self.columns) else None
         if fuse and local and combine is None and not with_path and (fusing := fusion_for(self.columns)):
             fusion = fusing(f, self.columns, local, thorough or split is not None, is_weighed or self.collect)
             self.fusion = fusion if thorough or fusion.is_proved else None
