@@ -16,7 +16,7 @@ SOURCES := meson.build pyproject.toml $(shell find csrc src -name __pycache__ -p
 C_FILES := $(shell find csrc $(wildcard stress tests) -name '*.[ch]')
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo build local-wheel lint format docs bench bench-wheel wheels stress release-check clean
+.PHONY: demo build local-wheel lint format docs bench bench-wheel bench-with-gil wheels stress release-check clean
 .PHONY: test test-data test-install test-jax test-mappings test-oldest test-optree test-optree-torch test-torch test-types
 .PHONY: test-free-threaded-torch
 .PRECIOUS: $(VENV)/.group-%
@@ -51,7 +51,7 @@ test-free-threaded-torch:
 	rm -rf build/venv-torch # the last run's benchmark put optree in it
 	$(MAKE) VENV=build/venv-torch test-torch test-optree-torch
 	PYTHONPATH=$(CURDIR)/build/venv-torch/optree $(MAKE) VENV=build/venv-torch test-torch
-	$(MAKE) VENV=build/venv-torch bench ARGS=torch_dialect
+	$(MAKE) VENV=build/venv-torch bench ARGS="torch_dialect torch_fusion"
 
 test-types: build $(VENV)/.group-types
 	$(PYTEST) tests/types $(ARGS)
@@ -88,10 +88,15 @@ ifeq ($(VENV)$(ARGS),.venv)
 	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s PYTHON="$$python" VENV=build/mergekit build/mergekit/.group-mergekit
 	MERGEKIT=$(CURDIR)/build/mergekit/bin/mergekit-yaml $(BIN)/python -m benchmarks --chart docs/performance.svg
 	python=$$(sh .ci/find-python 3.14) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations optree_dialect keras_call"
-	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations torch_dialect"
+	python=$$(sh .ci/find-python 3.11) && $(MAKE) -s bench PYTHON="$$python" ARGS="operations races torch_dialect torch_fusion" \
+	    && $(MAKE) -s bench-with-gil PYTHON="$$python"
 else
 	$(BIN)/python -m benchmarks $(ARGS)
 endif
+
+# PYTHON takes turns with the free-threaded build, which `make bench` has set up.
+bench-with-gil: build $(VENV)/.group-bench
+	.venv/bin/python -m benchmarks.fusion_with_gil $(BIN)/python
 
 bench-wheel: $(VENV)/.pip
 	$(BIN)/python -m benchmarks.wheel

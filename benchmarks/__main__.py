@@ -29,6 +29,7 @@ SECTIONS = [
     "optree_dialect",
     "keras_call",
     "torch_dialect",
+    "torch_fusion",
 ]
 
 
@@ -42,7 +43,7 @@ def main() -> None:
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ["freetree", "jax", "optree"])
     print(f"\n## Python {platform.python_version()}{sys.abiflags}, {os.cpu_count()} cores; {versions}")
-    for section in arguments.sections or SECTIONS[:-1]:  # torch is installed on Python 3.11 only
+    for section in arguments.sections or SECTIONS[:-2]:  # the last two need torch
         result = import_module(f"benchmarks.{section}").main()
         if section == "operations" and arguments.chart:
             import_module("benchmarks.chart").draw(result, arguments.chart)

@@ -117,8 +117,12 @@ LOOP.append(Box([{KEY: LOOP}]))
 
 
 def fused(f: Callable[..., Any]) -> Case:
-    call = partial(freetree.parallel_tree_map, f, [np.ones((2, 3)), np.ones((2, 3), "float32")] * 2, workers=1)
-    return lambda: call() and call
+    tree = [np.ones((2, 3)), np.ones((2, 3), "float32")] * 25
+
+    def call() -> Any:
+        return freetree.tree_map(lambda x: x.tolist(), freetree.parallel_tree_map(f, tree, workers=1))
+
+    return lambda: call() and call  # which has the function traced beforehand
 
 
 MATRIX = np.zeros((4, 20))

@@ -18,6 +18,8 @@ _GRAIN = 1 << 15  # elements, up to which torch keeps most operations on one thr
 def large_tensors(columns: list[list[Any]]) -> list[int]:
     """The calls, in ascending order, on which torch would start threads."""
     torch, classes = TORCH.module, TORCH.plain_classes
+    if torch._C._is_tracing():  # which would record the questions, and keeps the job on one thread anyway
+        return []
     with torch._C.DisableTorchFunction():  # A mode must see only the function's own calls.
         found = {
             call

@@ -13,8 +13,14 @@ from hypothesis import strategies as st
 
 from freetree import _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
 from tests.fusion.programs import SHAPES, function
-from tests.fusion.support import tiny_maps_too  # noqa: F401
-from tests.fusion.support import engine_runs, instruction_set, numbers, reason, ways
+from tests.fusion.support import (
+    engine_runs,
+    instruction_set,
+    numbers,
+    reason,
+    tiny_maps_too,  # noqa: F401
+    ways,
+)
 from tests.support import examples
 
 FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
