@@ -43,18 +43,28 @@ def arrays(count: int, size: int) -> list[Any]:
     return with_companions([np.full(size, 1 + i % 7, np.float32) for i in range(count)])
 
 
+def _in_a_loop(runs: dict[str, Callable[[], Any]], name: str) -> float:
+    """The second of two calls, with its results freed outside the timing."""
+    runs[name]()
+    began = time.perf_counter()
+    result = runs[name]()
+    took = time.perf_counter() - began
+    del result
+    return took
+
+
 def gains() -> Iterator[list[str]]:
     trees = arrays(2000, 64)
     for name, f, count, target in ("Adam", new_adam(), 4, 15), ("Interpolation", interpolate, 2, 4):
         runs = {"serial": partial(tree_map, f, *trees[:count]), "default": partial(parallel, f, *trees[:count])}
-        timings = race(runs, 41)
-        gain = speed(timings, "default", "serial")
+        timings, cold = take_turns(list(runs), partial(_in_a_loop, runs), 41), race(runs, 21)
+        gain, took = speed(timings, "default", "serial"), duration(statistics.median(timings["default"]))
         yield [
             name,
-            duration(statistics.median(timings["default"])),
+            took,
             f"{gain:.1f}",
-            str(target),
-            verdict(gain >= target),
+            f"{target}: {verdict(gain >= target)}",
+            f"{speed(cold, 'default', 'serial'):.1f}",
         ]
 
 
@@ -116,7 +126,11 @@ def growth() -> Iterator[list[str]]:
 
 
 def main() -> None:
-    print_table("2,000 arrays of 64 numbers", ["Work", "Time", "Speed over serial", "Target", ""], gains())
+    print_table(
+        "2,000 arrays of 64 numbers",
+        ["Work", "Time", "Speed over serial", "Target", "The same, after collections have emptied the caches"],
+        gains(),
+    )
     print_table("The default, beside fuse=False", ["Tree", "fuse=False", "The default", "5% or 5 µs"], costs())
     print_table("Other costs of fusion", ["", "Measured", ""], [first_call(), *growth()])
 

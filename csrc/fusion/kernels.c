@@ -13,7 +13,8 @@ typedef struct {
     PyTypeObject *ndarray;
     PyObject *tables; /* owns what `kernel` points to */
     size_t arrays, constants, totals;
-    bool written[FT_MOST_ARRAYS];
+    ft_place array_places[FT_MOST_ARRAYS];
+    bool written[FT_MOST_ARRAYS], has_rows;
     ft_library_loop loops[];
 } Kernel;
 
@@ -47,6 +48,10 @@ static void count_places(Kernel *self)
         if (count) {
             *count = Py_MAX(*count, place->index + 1u);
         }
+        if (place->role == FT_PLACE_ARRAY) {
+            self->array_places[place->index] = *place;
+        }
+        self->has_rows |= place->extent == FT_ROWS;
     }
     for (const ft_instruction *at = kernel->instructions; at < kernel->instructions + kernel->instruction_count; at++) {
         if (at->operation >= FT_OP_STORE && kernel->places[at->place].role == FT_PLACE_ARRAY) {
@@ -113,22 +118,17 @@ static bool read_call(const Kernel *self, PyObject *columns, Py_ssize_t call, ch
         return false;
     }
     range->row = (size_t)first->shape[first->ndim - 1];
-    for (size_t i = 0; i < self->kernel.place_count; i++) {
-        ft_place place = self->kernel.places[i];
-        if (place.extent == FT_ROWS && range->row > FT_LONGEST_ROW) {
+    for (size_t i = 0; i < self->arrays; i++) {
+        ft_place place = self->array_places[i];
+        const ft_ndarray *array = array_at(self, columns, i, call);
+        if (!array || !ft_is_dense(array) || (self->written[i] && !(array->flags & FT_ARRAY_WRITABLE)) ||
+            (size_t)((const ft_dtype *)array->dtype)->item_size != ft_type_size(place.type) ||
+            (size_t)ft_ndarray_size(array) != (place.extent == FT_ROWS ? range->size / range->row : range->size)) {
             return false;
         }
-        if (place.role == FT_PLACE_ARRAY) {
-            const ft_ndarray *array = array_at(self, columns, place.index, call);
-            if (!array || !ft_is_dense(array) || (self->written[place.index] && !(array->flags & FT_ARRAY_WRITABLE)) ||
-                (size_t)((const ft_dtype *)array->dtype)->item_size != ft_type_size(place.type) ||
-                (size_t)ft_ndarray_size(array) != (place.extent == FT_ROWS ? range->size / range->row : range->size)) {
-                return false;
-            }
-            data[place.index] = array->data;
-        }
+        data[i] = array->data;
     }
-    return true;
+    return !self->has_rows || range->row <= FT_LONGEST_ROW;
 }
 
 typedef struct {
@@ -191,8 +191,14 @@ static PyObject *run_calls(const Kernel *self, const Request *request, ft_range 
     }
     PyThreadState *state = work >= WORTH_DETACHING ? PyEval_SaveThread() : NULL;
     int failure = 0;
-    while (done < count && !(failure = ft_run(runner, &ranges[done], request->watched))) {
-        done++;
+    for (; done < count; done++) {
+        /* A chain's own prefetching does not reach the start of the next leaf. */
+        for (size_t i = 0; done + 2 < count && i < 4 * self->arrays; i++) {
+            FT_PREFETCH((char *)((uintptr_t)ranges[done + 2].arrays[i / 4] + 64 * (i % 4)));
+        }
+        if ((failure = ft_run(runner, &ranges[done], request->watched))) {
+            break;
+        }
     }
     ft_runner_free(runner);
     if (state) {

@@ -9,6 +9,9 @@ typedef enum { C_ORDER, DENSE, STRIDED, BACKWARDS, TINY, UNEQUAL, NO_ARRAY } Lay
 
 enum { MOST_ARGUMENTS = FT_MOST_ARRAYS / 2, RECENT = 8 };
 
+/* Fusing so many calls, with so many elements each, could not win back what a look at the function costs. */
+enum { FEW = 4, SMALL = 1024 };
+
 typedef struct {
     void *type, *scalar_type; /* only compared. The second is an array's, and NULL if its dtype is not plain */
     uint8_t is_array, writable;
@@ -135,6 +138,21 @@ static Py_ssize_t describe(PyObject *columns, Py_ssize_t call, PyObject *types, 
     return size;
 }
 
+/* Many small arrays are seldom in the cache. An array's shape is apart from it, and so is asked for later. */
+static void look_ahead(PyObject *columns, Py_ssize_t call, PyObject *types)
+{
+    for (Py_ssize_t j = 0; j < PyList_GET_SIZE(columns); j++) {
+        PyObject *column = PyList_GET_ITEM(columns, j);
+        if (call + 8 < PyList_GET_SIZE(column)) {
+            PyObject *sooner = PyList_GET_ITEM(column, call + 4);
+            FT_PREFETCH(PyList_GET_ITEM(column, call + 8));
+            FT_PREFETCH(&((ft_ndarray *)PyList_GET_ITEM(column, call + 8))->flags);
+            FT_PREFETCH(Py_IS_TYPE(sooner, (PyTypeObject *)PyTuple_GET_ITEM(types, 0)) ? ((ft_ndarray *)sooner)->shape
+                                                                                       : NULL);
+        }
+    }
+}
+
 /* Numbers the signatures as they first come. Most calls have one of a few, which are found without hashing. */
 typedef struct {
     PyObject *numbers;        /* by signature */
@@ -211,8 +229,8 @@ static PyObject *several_groups(const Call *calls, Py_ssize_t count)
 /* Each of `types` is a subclass of ndarray. */
 static bool are_arguments(void **table, PyObject *columns, PyObject *types)
 {
-    bool fit = PyList_CheckExact(columns) && PyTuple_CheckExact(types) && PyList_GET_SIZE(columns) > 0 &&
-               PyList_GET_SIZE(columns) <= MOST_ARGUMENTS;
+    bool fit = PyList_CheckExact(columns) && PyTuple_CheckExact(types) && PyTuple_GET_SIZE(types) &&
+               PyList_GET_SIZE(columns) > 0 && PyList_GET_SIZE(columns) <= MOST_ARGUMENTS;
     for (Py_ssize_t j = 0; fit && j < PyList_GET_SIZE(columns); j++) {
         PyObject *column = PyList_GET_ITEM(columns, j);
         fit = PyList_CheckExact(column) && PyList_GET_SIZE(column) == PyList_GET_SIZE(PyList_GET_ITEM(columns, 0));
@@ -236,6 +254,7 @@ static PyObject *group_calls(PyObject *Py_UNUSED(module), PyObject *const *args,
     Call *calls = signatures.numbers ? PyMem_New(Call, total) : NULL;
     for (; calls && done < total; done++) {
         Argument signature[MOST_ARGUMENTS];
+        look_ahead(columns, done, args[2]);
         calls[done].size = describe(columns, done, args[2], signature);
         calls[done].signature = number_of(&signatures, signature, (size_t)PyList_GET_SIZE(columns) * sizeof *signature);
         if (calls[done].signature < 0 || ((done + 1) % FT_SIGNAL_INTERVAL == 0 && ft_check_signals() < 0)) {
@@ -253,14 +272,26 @@ static PyObject *group_calls(PyObject *Py_UNUSED(module), PyObject *const *args,
     return result;
 }
 
-/* NumPy's arrays and torch's tensors have the operator @, which few other leaves do. */
-static PyObject *may_have_arrays(PyObject *Py_UNUSED(module), PyObject *columns)
+static bool is_small_ndarray(PyObject *value)
 {
-    for (Py_ssize_t j = 0; PyList_CheckExact(columns) && j < PyList_GET_SIZE(columns); j++) {
-        PyObject *column = PyList_GET_ITEM(columns, j);
+    PyTypeObject *type = Py_TYPE(value);
+    return !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && !strcmp(type->tp_name, "numpy.ndarray") &&
+           ft_ndarray_size((ft_ndarray *)value) <= SMALL;
+}
+
+/* NumPy's arrays and torch's tensors have the operator @, which few other leaves do. */
+static PyObject *may_have_arrays(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2 || !PyList_CheckExact(args[0])) {
+        return PyErr_Format(PyExc_TypeError, "expected a list of columns, and whether a few small arrays count");
+    }
+    for (Py_ssize_t j = 0; j < PyList_GET_SIZE(args[0]); j++) {
+        PyObject *column = PyList_GET_ITEM(args[0], j);
         for (Py_ssize_t i = 0; PyList_CheckExact(column) && i < PyList_GET_SIZE(column); i++) {
-            PyNumberMethods *operators = Py_TYPE(PyList_GET_ITEM(column, i))->tp_as_number;
-            if (operators && FT_PEEK(operators->nb_matrix_multiply)) {
+            PyObject *value = PyList_GET_ITEM(column, i);
+            PyNumberMethods *operators = Py_TYPE(value)->tp_as_number;
+            if (operators && FT_PEEK(operators->nb_matrix_multiply) &&
+                (args[1] == Py_True || PyList_GET_SIZE(column) > FEW || !is_small_ndarray(value))) {
                 Py_RETURN_TRUE;
             }
         }
@@ -269,7 +300,8 @@ static PyObject *may_have_arrays(PyObject *Py_UNUSED(module), PyObject *columns)
 }
 
 PyMethodDef ft_signature_functions[] = {
-    {"may_have_arrays", may_have_arrays, METH_O, "False if a plan's private columns surely have nothing to fuse."},
+    {"may_have_arrays", FT_METHOD(may_have_arrays), METH_FASTCALL,
+     "False if a plan's private columns surely have nothing that is worth fusing."},
     {"group_calls", FT_METHOD(group_calls), METH_FASTCALL,
      "The signatures in a plan's private columns, and for each the calls that have it and their numbers of elements."},
     {0},

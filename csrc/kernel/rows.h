@@ -19,45 +19,56 @@ static TARGET void NAMED(spread)(const char *from, char *to, size_t rows, size_t
     }
 }
 
-/* NumPy's order of additions, which decides the last bits. */
+/* NumPy's order of additions, which decides the last bits: a block of up to 128 values goes into eight sums, those are
+ * added in pairs, and what is left over comes last. */
+typedef VECTOR(LANE, 8 * sizeof(LANE)) NAMED(Eight);
+#define EIGHT(x) (*(const NAMED(Eight) *)(x))
+
+/* `sums` has the first `done` values. */
+INLINE LANE NAMED(finish_block)(const NAMED(Eight) * sums, const LANE *x, size_t done, size_t count)
+{
+    NAMED(Eight) s = *sums;
+    for (; done + 8 <= count; done += 8) {
+        s += EIGHT(x + done);
+    }
+    s += (NAMED(Eight)){s[1], s[0], s[3], s[2], s[5], s[4], s[7], s[6]};
+    s += (NAMED(Eight)){s[2], s[3], s[0], s[1], s[6], s[7], s[4], s[5]};
+    LANE sum = s[0] + s[4];
+    for (; done < count; done++) {
+        sum += x[done];
+    }
+    return sum;
+}
+
 INLINE LANE NAMED(sum_block)(const LANE *x, size_t count)
 {
-    LANE sum = x[0];
-    size_t i = 1;
     if (count >= 8) {
-        enum { WIDTH = LANES < 8 ? LANES : 8, PARTS = 8 / WIDTH };
-        typedef VECTOR(LANE, WIDTH * sizeof(LANE)) Part;
-        Part sums[PARTS];
-        _Pragma("GCC unroll 4") for (size_t part = 0; part < PARTS; part++)
-        {
-            sums[part] = ((const Part *)x)[part];
-        }
-        for (i = 8; i + 8 <= count; i += 8) {
-            _Pragma("GCC unroll 4") for (size_t part = 0; part < PARTS; part++)
-            {
-                sums[part] += ((const Part *)(x + i))[part];
-            }
-        }
-#define S(n) sums[n / WIDTH][n % WIDTH]
-        sum = ((S(0) + S(1)) + (S(2) + S(3))) + ((S(4) + S(5)) + (S(6) + S(7)));
-#undef S
+        return NAMED(finish_block)(&EIGHT(x), x, 8, count);
     }
-    for (; i < count; i++) {
+    LANE sum = x[0];
+    for (size_t i = 1; i < count; i++) {
         sum += x[i];
     }
     return sum;
 }
 
+/* Four blocks go side by side where they can, since each addition waits for the one before. The first is the shortest.
+ */
 static TARGET LANE NAMED(sum)(const LANE *x, size_t count)
 {
     if (count <= 128) {
         return NAMED(sum_block)(x, count);
     }
-    size_t half = ft_first_half(count);
-    if (count - half <= 128) {
-        return NAMED(sum_block)(x, half) + NAMED(sum_block)(x + half, count - half);
+    size_t c = ft_first_half(count), b = ft_first_half(c), d = c + ft_first_half(count - c), i = 8;
+    if (c <= 128 || c - b > 128 || count - d > 128) {
+        return NAMED(sum)(x, c) + NAMED(sum)(x + c, count - c);
     }
-    return NAMED(sum)(x, half) + NAMED(sum)(x + half, count - half);
+    NAMED(Eight) first = EIGHT(x), second = EIGHT(x + b), third = EIGHT(x + c), fourth = EIGHT(x + d);
+    for (; i < b; i += 8) {
+        first += EIGHT(x + i), second += EIGHT(x + b + i), third += EIGHT(x + c + i), fourth += EIGHT(x + d + i);
+    }
+    return (NAMED(finish_block)(&first, x, i, b) + NAMED(finish_block)(&second, x + b, i, c - b)) +
+           (NAMED(finish_block)(&third, x + c, i, d - c) + NAMED(finish_block)(&fourth, x + d, i, count - d));
 }
 
 /* NumPy starts from 0, so a sum is never -0. */

@@ -8,14 +8,16 @@
 #include <cpuid.h>
 #endif
 
-enum { TILE = 2048, LINE = 64, STRIP_BYTES = FT_LONGEST_STRIP * sizeof(double) };
+/* A sum's tiles come from halving, and so are from half of their limit up to it. */
+enum { TILE = 2048, SUM_TILE = 2 * TILE, LINE = 64, STRIP_BYTES = FT_LONGEST_STRIP * sizeof(double) };
 enum { ERRORS = FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID };
 
 struct ft_runner {
     const ft_kernel *kernel;
     const ft_instruction_set *set;
     const double *constants; /* those that the strips hold now */
-    size_t totals;
+    size_t totals, arrays;
+    uint16_t array_places[FT_MOST_ARRAYS];
     bool has_rows, stores;
     int errors;        /* of this tile, which a library's loop may have cleared since */
     char *pads;        /* a strip for each place */
@@ -94,7 +96,11 @@ ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set,
         stores |= at->operation >= FT_OP_STORE && kernel->places[at->place].role == FT_PLACE_ARRAY;
     }
     /* The odd line keeps tiles from touching, which sends NumPy to other loops, and from lying alike in their pages. */
-    size_t elements = round_up(least(longest, most(TILE, has_rows ? row : 0)), FT_LONGEST_STRIP) + FT_LONGEST_STRIP;
+    size_t elements = round_up(least(longest, has_rows                  ? most(TILE, row)
+                                              : of_role[FT_PLACE_TOTAL] ? SUM_TILE
+                                                                        : TILE),
+                               FT_LONGEST_STRIP) +
+                      FT_LONGEST_STRIP;
     size_t tile = elements * widest + LINE, head = sizeof(ft_runner) + 2 * count * sizeof(ft_cursor);
     size_t strips = of_role[FT_PLACE_STRIP] + of_role[FT_PLACE_CONSTANT] + count;
     ft_runner *runner = malloc(head + LINE + strips * STRIP_BYTES + of_role[FT_PLACE_TILE] * tile);
@@ -113,6 +119,9 @@ ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set,
     for (size_t i = 0; i < count; i++) {
         ft_place place = kernel->places[i];
         uint32_t size = (uint32_t)ft_type_size(place.type);
+        if (place.role == FT_PLACE_ARRAY && runner->arrays < FT_MOST_ARRAYS) {
+            runner->array_places[runner->arrays++] = (uint16_t)i;
+        }
         runner->cursors[i] = place.role == FT_PLACE_TILE    ? (ft_cursor){tiles + place.index * tile, size, false}
                              : place.role == FT_PLACE_STRIP ? (ft_cursor){spills + place.index * STRIP_BYTES, 0, false}
                              : place.role == FT_PLACE_CONSTANT
@@ -124,6 +133,9 @@ ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set,
         bool is_new = !i || kernel->instructions[i - 1].operation != FT_OP_save; /* or else it is an argument */
         runner->cursors[at.place].streams |=
             at.operation >= FT_OP_STORE + FT_float16 && is_new && kernel->places[at.place].role == FT_PLACE_ARRAY;
+    }
+    if (fetestexcept(ERRORS)) { /* those of whatever ran before */
+        feclearexcept(ERRORS);
     }
     return runner;
 }
@@ -257,21 +269,19 @@ static int run_tile(ft_runner *runner, const ft_range *range, size_t start, size
     const ft_kernel *kernel = runner->kernel;
     size_t firsts[] = {start, runner->has_rows ? start / range->row : 0};
     size_t counts[] = {count, runner->has_rows ? count / range->row : 1, 1};
-    for (size_t i = 0; i < kernel->place_count; i++) {
-        ft_place place = kernel->places[i];
-        if (place.role == FT_PLACE_ARRAY) {
-            runner->cursors[i].at =
-                range->arrays[place.index] + firsts[place.extent == FT_ROWS] * runner->cursors[i].size;
-        }
+    for (size_t i = 0; i < runner->arrays; i++) {
+        ft_place place = kernel->places[runner->array_places[i]];
+        ft_cursor *cursor = &runner->cursors[runner->array_places[i]];
+        cursor->at = range->arrays[place.index] + firsts[place.extent == FT_ROWS] * cursor->size;
     }
     /* A sum's tiles are seldom whole strips. Computing a few of the next one's elements is quicker than padding. */
-    size_t reach = round_up(count, runner->set->lanes[0]->chains[1].strip);
+    size_t reach = round_up(count, runner->set->lanes[0]->chains[0].strip);
     reach = runner->stores || runner->has_rows || start + reach > range->size ? count : reach;
     bool doubt = false;
     for (size_t i = 0; i < kernel->step_count; i++) {
         doubt |= run_step(runner, &kernel->steps[i], counts, reach);
     }
-    int failure = take_errors(runner, watched) | (doubt ? FT_DOUBT : 0);
+    int failure = (runner->totals ? 0 : take_errors(runner, watched)) | (doubt ? FT_DOUBT : 0);
     if (failure) {
         undo(runner, counts);
     }
@@ -292,16 +302,17 @@ static int reduce(ft_runner *runner, const ft_range *range, size_t start, size_t
     const ft_kernel *kernel = runner->kernel;
     double second[FT_MOST_TOTALS];
     size_t half = ft_first_half(count);
-    int failure = count <= TILE ? run_tile(runner, range, start, count, watched)
-                                : reduce(runner, range, start, half, watched, totals);
-    if (failure || (count > TILE && (failure = reduce(runner, range, start + half, count - half, watched, second)))) {
+    int failure = count <= SUM_TILE ? run_tile(runner, range, start, count, watched)
+                                    : reduce(runner, range, start, half, watched, totals);
+    if (failure ||
+        (count > SUM_TILE && (failure = reduce(runner, range, start + half, count - half, watched, second)))) {
         return failure;
     }
     for (const ft_step *step = kernel->steps; step < kernel->steps + kernel->step_count; step++) {
         if (step->kind >= FT_STEP_sum && step->extent == FT_ONCE) {
             size_t place = kernel->instructions[step->first + 1].place, index = kernel->places[place].index;
             const char *found = runner->cursors[place].at;
-            if (count <= TILE) {
+            if (count <= SUM_TILE) {
                 totals[index] = step->wide ? *(const double *)found : *(const float *)found;
             } else {
                 totals[index] = combine(step, totals[index], second[index]);
@@ -321,10 +332,9 @@ int ft_run(ft_runner *runner, ft_range *range, int watched)
         }
     }
     runner->constants = range->constants;
-    take_errors(runner, watched); /* those of whatever ran before */
     if (runner->totals) {
         int failure = reduce(runner, range, range->start, range->stop - range->start, watched, range->totals);
-        return failure ? failure : take_errors(runner, watched);
+        return failure | take_errors(runner, watched);
     }
     size_t tile = runner->has_rows ? most(TILE / range->row, 1) * range->row : TILE;
     for (; range->start < range->stop; range->start += tile) {

@@ -23,7 +23,7 @@ const ft_instruction_set *ft_usable_instruction_set(size_t number);
 bool ft_kernel_is_valid(const ft_kernel *kernel);
 
 /* For ranges of at most `longest` elements, in rows of at most `row`. `streams` is for results that are too large for
- * the cache. Returns NULL without memory. */
+ * the cache. Returns NULL without memory. Only `ft_run` may compute with floats on this thread until it is freed. */
 ft_runner *ft_runner_new(const ft_kernel *kernel, const ft_instruction_set *set, size_t longest, size_t row,
                          bool streams);
 

@@ -22,6 +22,7 @@ def tiny_maps_too(monkeypatch):
     if np.__version__.startswith("2."):
         monkeypatch.setattr("freetree._fusion.choice._PAYS_FOR_A_LOOK", 0)
         monkeypatch.setattr("freetree._fusion.choice._SMALL_TENSOR", 0)
+        monkeypatch.setattr("freetree.parallel._plan.may_have_arrays", lambda columns, _: True)
         forget()
 
 

@@ -282,7 +282,12 @@ def test_memory_beyond_the_results_is_a_few_tiles():
 
 def test_very_little_work_is_not_fused_after_the_first_time(monkeypatch):
     monkeypatch.undo()
-    for tree, fused_maps in ([numbers(4)] * 3, 1), ([numbers(4)] * 100, 3), ([numbers(120_000)], 3):
+    for tree, fused_maps in (
+        ([numbers(4)] * 3, 0),
+        ([numbers(4)] * 9, 1),
+        ([numbers(4)] * 100, 3),
+        ([numbers(120_000)], 3),
+    ):
         forget()
         with engine_runs() as runs:
             for _ in range(3):

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from freetree._core.registry import Registry
     from freetree.parallel._settings import Settings
 
-# In elements: the work of a row, which also bounds how long a stop takes; and what a call costs besides its elements.
-_LEAST_ROW, _MOST_ROW, _CALL = 1 << 17, 1 << 20, 1 << 10
+# In elements: the work of a row, which also bounds how long a stop takes; and what a call adds besides its elements.
+# That is less than it costs, since small results that another thread has made are slow to free.
+_LEAST_ROW, _MOST_ROW, _CALL = 1 << 18, 1 << 20, 1 << 6
 _ROWS_PER_WORKER = 8
 _BEYOND_THE_CACHE = 1 << 22  # elements in a map
 _LEAST_ALONE = 1 << 15  # elements times operations, below which a call does not pay for a row of its own
@@ -130,9 +131,9 @@ class Fusion:
 
 def _parts(sizes: list[int], most: int) -> Iterator[slice]:
     """Runs of calls that each make about a row's work."""
-    start, tiny = 0, max(sizes) <= _CALL
-    ends = [] if tiny else list(accumulate(map(_CALL.__add__, sizes), initial=0))
+    start, alike = 0, max(sizes) == min(sizes)
+    ends = [] if alike else list(accumulate(map(_CALL.__add__, sizes), initial=0))
     while start < len(sizes):
-        stop = start - (-most // _CALL) if tiny else bisect_left(ends, ends[start] + most, start)
+        stop = start - (-most // (_CALL + sizes[0])) if alike else bisect_left(ends, ends[start] + most, start)
         yield slice(start, stop)
         start = stop

@@ -134,7 +134,7 @@ class Plan:
         self.total = len(self.columns[0])
         is_weighed = weight is not None or max_bytes != UNLIMITED
         self.fusion: Fusion | None = None
-        local = local if may_have_arrays(self.columns) else None
+        local = local if may_have_arrays(self.columns, thorough) else None
         if fuse and local and combine is None and not with_path and (fusing := fusion_for(self.columns)):
             fusion = fusing(f, self.columns, local, thorough or split is not None, is_weighed or self.collect)
             self.fusion = fusion if thorough or fusion.is_proved else None
