@@ -7,6 +7,8 @@ import pytest
 from tests.support import ROOT, run_script
 from tests.testing.catalogue import RACES, helpers_for
 
+pytestmark = pytest.mark.python315  # the steering reads bytecode
+
 CASES = [(name, helper) for name, (racy, _) in RACES.items() for helper in helpers_for(racy)]
 # A race is caught within a few rounds, however long a loaded machine takes over them.
 PATIENT = {"hammer": {"seconds": 120}}

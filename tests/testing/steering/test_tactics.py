@@ -8,6 +8,8 @@ import pytest
 
 from freetree.testing import check_parallel
 
+pytestmark = pytest.mark.python315  # the steering reads bytecode
+
 FILL = "for n in range(50): table[n] = n"
 NAMES = ", ".join(f"name{n}" for n in range(300))  # so that later instructions need a prefix
 FIRST_USES = {
