@@ -188,6 +188,12 @@ def test_integers_that_a_double_cannot_hold_are_left_to_numpy():
         check(f, lambda: [[large], [np.roll(large, 1)]], "fused")
 
 
+@pytest.mark.parametrize("write", ["a[...] = b", "a += b"])
+def test_a_rehearsal_meets_such_integers_too(write):
+    f = function(f"def f(a, b):\n    {write}\n    return a.size")
+    check(f, lambda: [[np.arange(9)], [np.arange(9) + 2**60]], "fused")
+
+
 @pytest.mark.parametrize("scalar", [float, np.float32, np.float64, np.float16, BFLOAT16.type, int, bool])
 def test_scalars_may_differ_by_leaf(scalar):
     def make():

@@ -1,23 +1,26 @@
-"""Functions that must be fused, and a corpus of those that must not be, or not wrongly.
+"""Functions that must be fused, and the corpus of those that must not be, or not wrongly.
 
 It needs only NumPy, of any release: before 2.0 nothing is fused, which must give the same.
 """
 
+import enum
 import gc
 import math
 import operator
+import pickle
 import threading
 import weakref
 from collections import namedtuple
 from dataclasses import dataclass
-from functools import partial
-from types import SimpleNamespace
+from functools import partial, wraps
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
 
 from freetree import explain_map, parallel_tree_map, tree_map
-from tests.fusion.support import Outcome, assert_same, numbers, reason, ways
+from tests.fusion.corpus import IMPURE, PREAMBLE, PRYING
+from tests.fusion.support import Outcome, assert_same, check, numbers, reason, ways
 
 pytestmark = pytest.mark.native
 
@@ -67,12 +70,45 @@ SLOTTED = Slotted()
 SLOTTED.rate = 0.25
 CONFIG = {"lr": 0.1, "dtype": np.float16, "sizes": [1, 2], "adam": SimpleNamespace(b=np.float32(0.9)), "debug": False}
 BETAS = namedtuple("Betas", "first second")(0.9, 0.99)
+UNSET, WEIGHTS = object(), [0.25, 0.75]
+Mode, Rounding = enum.Enum("Mode", "FAST EXACT"), enum.StrEnum("Rounding", "UP DOWN")
+OPTIONS = SimpleNamespace(mode=Mode.FAST, rounding=Rounding.UP, decay=UNSET)
+
+
+@wraps(helper)
+def annotated(x: np.ndarray, by: float | None = None) -> np.ndarray:
+    def inner(y: np.ndarray, by: float = 2.0) -> np.ndarray:
+        """With a docstring."""
+        return y * by
+
+    return inner(x)
+
+
+def safe_ratio(x):
+    for _ in range(2):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            x = x / (x - x)
+    return np.where(np.isfinite(x), x, 0)
+
+
+def quantise(x):
+    low, high = float(x.min()), float(x.max())
+    scale = (high - low) / 255
+    zero = round(-low / scale)
+    return np.clip(np.round(x / scale) + zero, 0, 255).astype(np.uint8), scale, zero
+
+
+def quantise_rows(x):
+    scale = np.abs(x).max(axis=-1, keepdims=True) / 127
+    scale[scale == 0] = 1
+    return np.rint(x / scale).astype(np.int8), scale
+
 
 PURE = [
     np.tanh,
     abs,
     operator.neg,
-    np.sum,
+    np.max,
     helper,
     twice(helper),
     partial(helper, by=3, plus=0.5),
@@ -93,6 +129,21 @@ PURE = [
     lambda x: {"same": x, "twice": [(y := x * 2), y], "none": None, "number": 3, "empty": ()},
     lambda x: np.float32(2) * x,
     lambda x: x.astype(float),
+    annotated,
+    safe_ratio,
+    quantise,
+    quantise_rows,
+    lambda x: x * OPTIONS.mode.value if OPTIONS.mode is Mode.FAST and OPTIONS.decay is UNSET else x,
+    lambda x: -x if OPTIONS.mode in (Mode.EXACT, Mode.FAST) and OPTIONS.rounding == "up" else x,
+    lambda x: x * getattr(OPTIONS, "momentum", 0.9) if hasattr(x, "dtype") and not hasattr(x, "detach") else x,
+    lambda x: -x if x.dtype.type is np.float32 and x.dtype not in {np.dtype("int8"), np.dtype(int)} else x,
+    lambda x: -x if x.dtype != bool and "float" in str(x.dtype) and x.dtype.name == "float32" else x,
+    lambda x: sum(w * y for w, y in zip(WEIGHTS, (x, -x), strict=True)) / len(WEIGHTS),
+    lambda x: tuple(x / n for n in x.shape) if all(n > 1 for n in x.shape) else x,
+    lambda x: x / max(x.shape) / math.prod(x.shape) / np.ndim(x),
+    lambda x: (int((x > 0).sum()), bool(np.isnan(x).any())),
+    lambda x: x * np.clip(1 / abs(x).max(), None, 1),
+    lambda x: np.array(x, dtype=np.result_type(x, np.float64)),
 ]
 
 
@@ -100,296 +151,6 @@ PURE = [
 def test_a_pure_function_is_fused(f):
     assert ways(f, leaves()) == [FUSED] * 3
     Outcome(parallel_tree_map, f, lambda: [leaves()]).assert_matches(Outcome(tree_map, f, lambda: [leaves()]))
-
-
-PREAMBLE = """
-import collections, functools, itertools, math, operator, random, sys, threading, types, warnings
-import numpy as np
-
-log = []
-count = itertools.count(1)
-rng = np.random.default_rng(0)
-state = {"n": 0}
-table = collections.defaultdict(count.__next__)
-total = np.zeros(6, "float32")
-calls = 0
-
-def tick(*_):
-    log.append(len(log))
-    return len(log)
-
-class Noisy:
-    n = 0
-    rate = property(tick)
-    cached = functools.cached_property(tick)
-    __getitem__ = __float__ = __index__ = __len__ = __mul__ = __rmul__ = __contains__ = __hash__ = __eq__ = tick
-    def __getattr__(self, name):
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return tick()
-    def __bool__(self): return tick() % 2 == 0
-    def __call__(self, x):
-        self.n += 1
-        return x * self.n
-    def __iter__(self): yield tick()
-    def __enter__(self): tick()
-    def __exit__(self, *_): pass
-    def __str__(self): return str(tick())
-
-class Sly:
-    rate = 1
-    def __getattribute__(self, name): return tick()
-
-class Described:
-    class Descriptor:
-        def __get__(self, *_): return tick()
-    rate = Descriptor()
-
-class Meta(type):
-    rate = property(tick)
-    def __instancecheck__(cls, x): return tick() % 2 == 0
-class Classy(metaclass=Meta):
-    rate = 1
-
-class Counting(dict):
-    def __getitem__(self, key): return tick()
-class Rate(float):
-    def __mul__(self, other): return other * tick()
-class Pair(tuple):
-    def __iter__(self): return iter([tick(), 1])
-class Lazy(types.ModuleType):
-    def __getattr__(self, name): return tick()
-
-noisy, sly, described, counting, lazy = Noisy(), Sly(), Described(), Counting(lr=1), Lazy("lazy")
-rate, pair, ticking = Rate(1), Pair((1, 2)), np.frompyfunc(lambda x: x + tick(), 1, 1)
-cached = functools.lru_cache(tick)
-tagged = np.dtype("float32", metadata={"log": log})
-def counter():
-    n = 0
-    def step():
-        nonlocal n
-        n += 1
-        return n
-    return step
-step = counter()
-def remembering(x, seen=[]):
-    seen.append(1)
-    return x * len(seen)
-def remembering_by_keyword(x, *, seen={}):
-    seen[len(seen)] = 1
-    return x * len(seen)
-def generate():
-    while True:
-        yield tick()
-generator = generate()
-"""
-
-# Each is the body of `f(x)`.
-IMPURE = """
-log.append(1); return x * len(log)
-global calls; calls += 1; return x * calls
-state["n"] += 1; return x * state["n"]
-state.update(n=state["n"] + 1); return x * state["n"]
-state.setdefault(len(state), 0); return x * len(state)
-s = state; s |= {len(state): 0}; return x * 2
-items = log; items += [1]; return x * 2
-log[:] = [1, *log]; return x * 2
-del state["n"]; return x * 2
-f.calls = getattr(f, "calls", 0) + 1; return x * f.calls
-setattr(noisy, "n", noisy.n + 1); return x * noisy.n
-return x * next(count)
-return x * step()
-return x * next(generator)
-for n in generator:\n        return x * n
-return x * table[len(table)]
-return x * table["a"] * 2
-return x + rng.random(x.shape)
-return x + rng.random()
-random.seed(len(log)); tick(); return x + random.random()
-print("leaf"); return x * 2
-sys.stdout.write("leaf"); return x * 2
-warnings.warn("leaf"); return x * 2
-import os; tick(); return x * 2
-return remembering(x)
-return remembering_by_keyword(x)
-return x * cached(len(log))
-return ticking(x).astype("float32")
-return x * noisy.rate
-return x * noisy.cached * len(log)
-return x * noisy.anything
-return x * noisy[0]
-return x * len(noisy)
-return noisy * x
-return x * (2 * noisy)
-return x * (3 in noisy)
-return x * (noisy == 1)
-return x * (1 in (noisy,))
-return x * {noisy: 1}.get(0, 2)
-return x * 2 if noisy else x * 3
-return x * (not noisy)
-return x * [1, 2, 3, 4][noisy]
-return x * len(f"{noisy}")
-return x * len("%s" % noisy)
-return x * len("{0.rate}".format(noisy))
-return x * sum(noisy)
-return x * max(*noisy, 0)
-return noisy(x)
-with noisy:\n        return x * 2
-return x * sly.rate
-return x * described.rate
-return x * Described.rate
-return x * Classy.rate
-return x * 2 if isinstance(x, Classy) else x * 3
-return x * counting["lr"]
-return x * lazy.rate
-return rate * x
-a, b = pair; return x * a
-x.astype(tagged).dtype.metadata["log"].append(1); return x * 2
-tagged.metadata["log"].append(1); return x * 2
-np.add(total, x.ravel(), out=total); return x * 2
-t = total; t += x.sum(); return x * 2
-total[0] += 1; return x * total[0]
-return x * total[0] + tick()
-np.seterr(divide="ignore"); tick(); return x * 2
-eval("tick()"); return x * 2
-globals()["calls"] += 1; return x * 2
-return x * [tick() for _ in range(2)][1]
-return x * sum(tick() for _ in range(2))
-return x * (lambda: tick())()
-return x * list(map(tick, [1]))[0]
-return x * max([1, 2], key=tick) * len(log)
-a = [2, 1]; a.sort(key=tick); return x * len(log)
-return x * operator.call(tick)
-return x * operator.getitem(noisy, 0)
-return x * functools.partial(tick, 1)()
-tick.__globals__["log"].append(1); return x * 2
-(lambda: 0).__globals__["log"].append(1); return x * 2
-class Local:\n        n = tick()\n    return x * Local.n
-try:\n        tick()\n    except Exception:\n        pass\n    return x * 2
-try:\n        return x * 2\n    finally:\n        tick()
-if x.ndim == 2:\n        tick()\n    return x * 2
-if x.ndim == 2:\n        state["n"] = 5\n    return x * state["n"]
-"""
-
-# These tell a stand-in from an array, or depend on what a stand-in does not know.
-PRYING = """
-return x * 2 if type(x) is np.ndarray else x * 3
-return x * 2 if type(x) == np.ndarray else x * 3
-return x * 2 if x.__class__ == np.ndarray else x * 3
-return x * 2 if isinstance(x, collections.abc.Sized) else x * 3
-return x * 2 if isinstance(x.sum(), np.floating) else x * 3
-return x * 2 if isinstance(min(0.0, x.sum()), float) else x * 3
-return x * 2 if isinstance(x.sum().item(), float) else x * 3
-return x * 2 if hasattr(x, "flags") else x * 3
-return x * getattr(x, "nope", 2)
-return x * 2 if callable(x) else x * 3
-return x * 2 if callable(math) else x * 3
-return x * len(dir(x))
-return x * len(repr(x))
-return x * len(str(x))
-return x * len(f"{x}")
-return x * len("%s" % (x,))
-return x * sys.getsizeof(x)
-return x * x.strides[0]
-return x * x.flags.owndata
-return x * (x.base is None)
-return x * 2 if x.sum() > 0 else x * 3
-return x * 2 if (x > 0).all() else x * 3
-return x * 2 if (x > -3).all().item() is True else x * 3
-return x * 2 if (x > -3).all() is np.True_ else x * 3
-return x * 2 if x is x.astype(x.dtype, copy=False) else x * 3
-return x * 2 if x is (None if x.ndim > 5 else x) else x * 3
-return x * 2 if x in [x] else x * 3
-return x * 2 if x.dtype == float else x * 3
-return x * 2 if x.dtype.type == np.float32 else x * 3
-return x * 2 if np.dtype(x) == np.float32 else x * 3
-return x * 2 if np.isscalar(x) else x * 3
-return x * (x.dtype == x)
-return x * (np.float32(1) == x)
-return x * np.float32(x)
-return x * np.float32(x.sum())
-return x * int(x.sum())
-return x * round(float(x.sum()))
-return x * math.floor(x.sum())
-return x * max(x.sum(), 0)
-return x.astype("float16") * max(x.sum(), 0.5)
-return x.astype("int8") * max(x.sum().item(), 1)
-return x * x.sum().item() ** 0.5
-return abs(x) ** x.max()
-return x * [1, 2][x.sum() > 0]
-return x * x[0]
-return x * x.flat[0]
-return x[::-1] * 2
-return x.T * 2
-return x[...]
-return x[:] * 2, x[:]
-return np.asarray(x), np.asanyarray(x), np.array(x)
-return x.cumsum()
-return x - x.mean(0)
-return x - x.max(-1)
-return x.max(-1).sum()
-return x.sum(dtype="float64")
-return x.sum(keepdims=True)
-return x.sum(-1, where=x > 0)
-return np.add(x, 1, where=x > 0, out=x)
-return np.add.reduce(x)
-return np.where(x > 0)
-return x[x > 0]
-return x @ x.T
-return x * [1, 2, 3, 4, 5, 6]
-return x * total
-return x == "text"
-return x == None
-return x + None
-return [a * 2 for a in x]
-return sum(x)
-return max(x)
-return divmod(x, 2)
-return pow(x, 2, 3)
-return {x.ndim: x * 2, 3.0: len}
-return x * 2, np
-return x * 2, state
-return x * 2, math.sqrt
-return x * 2, [[]] * 2
-match x:\n        case [*_]: return x * 2\n        case _: return x * 3
-try:\n        return x.reshape(3, 2)\n    except Exception:\n        return x * 3
-try:\n        return x * 2 if x.sum() > 0 else x * 4\n    except BaseException:\n        return x * 3
-y = x; y += 1; return y
-y = x[...]; y += 1; return x * 2
-y = x * 2; z = y; z += 1; return y, z
-y = x.copy(); x *= 2; return y
-y = +x; y += 1; return x, y
-s = x.sum(); t = s; t += 1; return s, t
-m = x.max(-1); k = m[..., None]; k += 1; return m
-x.shape = (-1,); return x * 2
-x.sort(); return x * 2
-x[0] = 0; return x * 2
-x[x > 0] *= 2
-x[x > 0] = x.sum()
-x += x.sum(); x -= x.mean()
-x //= 0
-x += 1j
-x.astype("int8").__iadd__(0.5)
-y = x.astype("int8"); y += 0.5
-return x.astype("uint8") + 300
-return x.astype("int8") ** -1
-return x * 1e300
-return x * (np.float32(1e30) * np.float32(1e30))
-return x * np.sqrt(-1.0)
-return x * math.sqrt(-1)
-return x * math.sqrt(x.sum() - 100)
-return x * (1 / 0)
-unused = 1 / (x - x); return x * 2
-unused = np.log(x.min()); return x * 2
-assert x.ndim == 1, f"{x.shape}"; return x * 2
-raise KeyError(x.ndim)
-return undefined * x
-return f(x)
-return x.astype("complex64").astype("float32")
-return (x.astype(object) * 2).astype(float)
-return x.astype(">f4")
-return x.astype("float32", order="F") * 2
-"""
 
 
 def _bodies(corpus):
@@ -454,6 +215,50 @@ def test_what_is_captured_is_read_at_each_map():
     assert ways(f, tree) == ["whole"]
 
 
+def test_what_is_compared_by_identity_is_read_at_each_map():
+    def f(x):
+        return x * (1 + (options.mode is Mode.FAST) + 2 * (options.mode == options.other))
+
+    options = SimpleNamespace()
+    for options.mode in *Mode, Rounding.UP, UNSET, Mode.FAST:
+        for options.other in *Mode, UNSET:
+            check(f, lambda: [leaves()], FUSED)
+
+
+@pytest.mark.parametrize("loop", ["while not done: pass", "for _ in range(10**18):\n            if done: break"])
+def test_a_function_that_waits_for_another_thread_is_not_traced_for_ever(loop):
+    source = f"""def make(done=False):
+    def finish():
+        nonlocal done
+        done = True
+    def f(x):
+        {loop}
+        return x * 2
+    return f, finish"""
+    exec(source, names := {})
+    f, finish = names["make"]()
+    assert ways(f, leaves()) == ["whole"] * 3
+    (timer := threading.Timer(0.05, finish)).start()
+    assert_same(parallel_tree_map(f, leaves())[0], leaves()[0] * 2)
+    timer.join()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x[...].astype("float64"),
+        lambda x: np.zeros_like(x[:]),
+        lambda x: (np.copy(x, "C"), np.copy(x), x.copy("K"), x.copy()),
+        lambda x: (x.round(), np.round(x, 1), x.clip(0, 1), x.astype("float16")),
+        lambda x: (np.asarray(x, np.float32), x * 2),
+        lambda x: x * (2 if isinstance(x, np.memmap) else 3) / (x - 1),
+    ],
+)
+def test_arrays_that_only_look_alike(f, tmp_path):
+    np.save(tmp_path / "x.npy", x := np.append(numbers(5000), np.float32(1)))
+    check(f, lambda: [[x.view(np.memmap), np.load(tmp_path / "x.npy", "r"), x, pickle.loads(pickle.dumps(x))]])
+
+
 def test_a_refusal_is_not_for_ever():
     flags = {"log": True}
 
@@ -497,20 +302,48 @@ def test_a_trace_keeps_none_of_the_users_objects(body):
 
 
 @pytest.mark.skipif(not FUSES, reason="with this NumPy no function is looked at")
+def test_a_collection_in_the_middle_of_a_trace_does_no_harm(monkeypatch):
+    from freetree._fusion import reads
+
+    def read_global(*arguments, read=reads.read_global):
+        gc.collect()
+        return read(*arguments)
+
+    monkeypatch.setattr(reads, "read_global", read_global)
+    exec("def f(x): return x * a + b", names := {"a": 2, "b": 3})
+    check(names["f"], lambda: [leaves()[:1]], "fused")
+
+
+def test_a_trace_keeps_no_module_that_was_not_imported():
+    config = ModuleType("config")
+    config.rate, reference = 2, weakref.ref(config)
+    assert ways(lambda x, config=config: x * config.rate, leaves()) == [FUSED] * 3
+    del config
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.skipif(not FUSES, reason="with this NumPy no function is looked at")
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
         ("print(x)", "print at train.py:2 may have an effect"),
         ("np.random.rand()", "np.random.rand at train.py:2 may have an effect"),
         ("x.a = 1", "the assignment to a at train.py:2 has an effect"),
-        ("return x if x.sum() > 0 else -x", "a leaf's own value at train.py:2 decides a branch"),
+        ("return x if x.sum() > 0 else -x", "a number that differs by leaf at train.py:2 decides a branch"),
         ("return x.T", ".T at train.py:2 cannot be traced"),
-        ("return x * np.random", "np.random at train.py:2 is not a number, and may change"),
+        ("return x * np.random", "np.random at train.py:2 is used as a value, but is not a plain number"),
         ("return x * {}['lr']", "tracing raises KeyError at train.py:2"),
-        ("with x: pass", "the with statement at train.py:2 cannot be proved to have no effect"),
+        ("import os", "the import at train.py:2 cannot be proved to have no effect"),
+        ("return x / np.linalg.norm(x)", "np.linalg.norm at train.py:2 cannot be traced"),
+        ("return np.isscalar(x)", "np.isscalar at train.py:2 cannot be traced"),
+        ("return x.sum(dtype=float)", ".sum at train.py:2 cannot be traced with these arguments"),
+        ("return table * 2 * x", "table at train.py:2 is a captured array, and only arguments can be traced"),
+        ("return x @ x", "an array at train.py:2 is used with @ or divmod"),
+        ("return x.astype(complex).astype(float)", ".astype at train.py:2 gives a warning"),
     ],
 )
 def test_the_reason_names_the_first_obstacle_and_its_line(body, expected):
-    names = {"np": np}
+    names = {"np": np, "table": numbers(6)}
     exec(compile(f"def f(x):\n    {body}", "/home/train.py", "exec"), names)
     assert reason(names["f"], leaves()) == expected

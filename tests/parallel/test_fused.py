@@ -321,7 +321,7 @@ def test_a_trace_does_not_swallow_what_a_signal_handler_raises():
     script = """
         import signal, numpy as np, freetree
         def slow(x):
-            for _ in range(20_000_000):
+            for _ in "." * 20_000_000:
                 pass
             return x * 2
         def alarm(*_):

@@ -32,11 +32,18 @@ def engine_type(dtype: Any) -> str:
 
 def resolve(ufunc: Any, operands: Sequence[Any], dtype: Any) -> tuple[Any, ...]:
     """The dtypes of the loop that NumPy would choose."""
-    samples = map(sample_of, operands)
-    given = [
-        type(x) if type(x) in (int, float, complex) else np.dtype(bool) if type(x) is bool else x.dtype for x in samples
-    ]
-    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
+    given = [_dtype_of(x.sample if type(x) is Value else x) for x in operands]
+    return _resolve(ufunc, None if dtype is None else np.dtype(dtype), *given)
+
+
+def _dtype_of(sample: Any) -> Any:
+    cls = type(sample)
+    return cls if cls in (int, float, complex) else np.dtype(bool) if cls is bool else sample.dtype
+
+
+@lru_cache(maxsize=256, typed=True)  # since float is equal to the dtype float64
+def _resolve(ufunc: Any, dtype: Any, *given: Any) -> tuple[Any, ...]:
+    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[dtype] * ufunc.nout)}
     return ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **signature)  # type: ignore[no-any-return]
 
 
@@ -77,6 +84,11 @@ def convert(trace: Trace, operand: Any, dtype: Any, is_firm: bool = False) -> No
 def convert_all(trace: Trace, operands: Sequence[Any], dtypes: Sequence[Any]) -> list[Node]:
     firm = [operand.sample.dtype for operand in operands if is_array(operand)]
     return [convert(trace, operand, dtype, dtype in firm) for operand, dtype in zip(operands, dtypes, strict=False)]
+
+
+def where(trace: Trace, condition: Any, choices: Sequence[Any], dtype: Any) -> Node:
+    mask = convert(trace, condition, np.dtype(bool))
+    return trace.graph.exact("where", mask, *convert_all(trace, choices, [dtype, dtype]))
 
 
 def cast(trace: Trace, node: Node, source: Any, target: Any) -> Node:

@@ -3,7 +3,6 @@
 import math
 import operator
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ import numpy as np
 from freetree._fusion import numpy_lowering as lowering
 from freetree._fusion.graph import Node
 from freetree._fusion.obstacles import Lack
-from freetree._fusion.operations import ONCE, OPERATIONS, ROWS, WIDE
+from freetree._fusion.operations import ERRORS, ONCE, OPERATIONS, ROWS, WIDE
 from freetree._fusion.probes import sums_agree
 from freetree._fusion.reads import is_plain_dtype, is_scalar_class
-from freetree._fusion.spelling import CommonSpelling
+from freetree._fusion.spelling import CommonSpelling, checked, limits
+from freetree._fusion.standins import IdleContext
 from freetree._fusion.trace import Spell, Trace, Value, is_array
 
 _OPERATORS = {
@@ -42,6 +42,8 @@ _OPERATORS = {
     "abs": np.absolute,
 }
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "max": "max", "min": "min", "any": "max", "all": "min"}
+# What their results are tried with. They differ, so that a function can divide by `x.max() - x.min()`.
+_TOTALS = {"sum": 0.75, "mean": 0.5, "max": 0.875, "min": 0.125, "any": 1, "all": 1}
 
 
 class NumPySpelling(CommonSpelling):
@@ -51,30 +53,35 @@ class NumPySpelling(CommonSpelling):
             if type(ufunc) is np.ufunc and ufunc.signature is None:
                 self.spell(ufunc, partial(_ufunc, ufunc))
         self.methods |= {name: partial(_reduce, name) for name in _REDUCTIONS}
-        self.methods |= {"astype": _astype, "clip": _clip, "round": _round, "copy": partial(_copy, order="C")}
+        for name, spell in {"clip": _clip, "round": _round}.items():
+            self.methods[name] = partial(checked, getattr(np.ndarray, name), spell)
+        self.methods |= {"astype": _astype, "copy": partial(_copy, np.ndarray.copy, "C")}
         self.methods["fill"] = lambda trace, x, value, /: self.set_item(trace, x, ..., _scalar(trace, value))
-        for name in *_REDUCTIONS, "round":
-            self.spell(getattr(np, name), self.methods[name])
         spells: dict[Any, Spell] = {
+            **{getattr(np, name): self.methods[name] for name in _REDUCTIONS},
             np.amax: self.methods["max"],
             np.amin: self.methods["min"],
-            np.around: _round,
+            np.round: partial(checked, np.round, _round),
+            np.around: partial(checked, np.around, _round),
+            np.clip: partial(checked, np.clip, _clip),
+            np.astype: partial(checked, np.astype, _astype),
             np.where: _where,
-            np.clip: _clip,
-            np.copy: _copy,
-            np.astype: _astype,
+            np.copy: partial(_copy, np.copy, "K"),
+            np.array: partial(_asarray, np.array),
             np.asarray: partial(_asarray, np.asarray),
             np.asanyarray: partial(_asarray, np.asanyarray),
             np.zeros_like: partial(_filled, 0),
             np.ones_like: partial(_filled, 1),
-            np.finfo: partial(_limits, np.finfo),
-            np.iinfo: partial(_limits, np.iinfo),
+            np.ndim: lambda trace, x, /: len(trace.shape_of(_array(trace, x), "ndim")),
+            np.result_type: _result_type,
+            np.finfo: partial(limits, np.finfo),
+            np.iinfo: partial(limits, np.iinfo),
+            np.errstate: _errstate,
         }
         for function, spell in spells.items():
             self.spell(function, spell)
-        self.spell_for_scalars([np.issubdtype, np.promote_types])
-        self.know(np.ndarray)
-        self.know(np.memmap)
+        self.spell_for_scalars([np.dtype, np.issubdtype, np.promote_types])
+        self.know(np.ndarray)  # but not memmap: its blocks may be of either class
         self.scalar_methods = {name: partial(_of_scalar, name) for name in ("item", "astype")}
         self.attributes |= {"shape": Trace.shape_of, "size": lambda trace, x: math.prod(trace.shape_of(x))}
 
@@ -94,15 +101,21 @@ class NumPySpelling(CommonSpelling):
     def convert(self, trace: Trace, operand: Any, dtype: Any) -> Node:
         return lowering.convert(trace, operand, dtype)
 
+    def get_item(self, trace: Trace, x: Value, index: Any) -> Value:
+        view = super().get_item(trace, x, index)
+        if type(x.sample) is np.memmap:
+            view.sample = view.sample.view(_MapOrArray)
+        return view
+
     def array_operator(self, trace: Trace, name: str, operands: tuple[Any, ...], out: Value | None) -> Any:
-        ufunc = _OPERATORS[name]
-        if name == "pow" and is_array(base := operands[0]) and not is_array(exponent := operands[1]):
-            trace.check_operands("**", operands)
-            if type(exponent) is Value:
-                trace.spoil("**", "has an exponent that is a leaf's own value")
-            ufunc = (operator.pow if out is None else operator.ipow)(np.ones(1, base.sample.dtype).view(_Spy), exponent)
-            operands = operands[: ufunc.nin]
-        return _ufunc(ufunc, trace, *operands, out=out)
+        if name == "pow" and is_array(operands[0]) and not is_array(operands[1]):
+            power = operator.pow if out is None else operator.ipow
+            return checked(power, partial(_power, power, out), trace, *operands)
+        return _ufunc(_OPERATORS[name], trace, *operands, out=out)
+
+
+class _MapOrArray(np.ndarray[Any, Any]):
+    """A view of a memmap is one only if that has a file, which no signature tells. So no result may follow it."""
 
 
 class _Spy(np.ndarray[Any, Any]):
@@ -110,6 +123,21 @@ class _Spy(np.ndarray[Any, Any]):
 
     def __array_ufunc__(self, ufunc: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override,unused-ignore]
         return ufunc
+
+
+def _power(power: Any, out: Value | None, trace: Trace, base: Value, exponent: Any) -> Any:
+    trace.check_operands("**", [exponent])
+    if type(exponent) is Value:
+        trace.spoil("**", "has an exponent that differs by leaf")
+    ufunc = trace.call(power, [np.ones(1, base.sample.dtype).view(_Spy), exponent])
+    return _ufunc(ufunc, trace, *(base, exponent)[: ufunc.nin], out=out)
+
+
+def _errstate(trace: Trace, /, **modes: Any) -> IdleContext:
+    """The engine stops at an error all the same, and the function then ignores it for itself."""
+    if modes.keys() - {"all", *ERRORS} or set(modes.values()) - {"ignore"}:
+        trace.spoil("errstate", "can be traced only if it ignores errors")
+    return IdleContext(trace, "errstate")
 
 
 def _scalar(trace: Trace, value: Any) -> Any:
@@ -121,26 +149,22 @@ def _array(trace: Trace, value: Any) -> Value:
 
 
 def _of_scalar(name: str, trace: Trace, x: Value, /, *operands: Any) -> Any:
-    return trace.scalar(name, lambda value, *rest: getattr(value, name)(*rest), x, *operands)
+    """For another leaf the scalar may be Python's own, and the method of this class then raises TypeError."""
+    return trace.scalar(name, getattr(type(x.sample), name), x, *operands)
 
 
-def _limits(function: Any, trace: Trace, dtype: Any, /) -> Any:
-    limits = function(dtype)
-    names = "bits", "eps", "max", "min", "tiny", "smallest_normal"
-    return SimpleNamespace(**{name: getattr(limits, name) for name in names if hasattr(limits, name)})
-
-
-def _ufunc(ufunc: Any, trace: Trace, /, *operands: Any, out: Any = None, dtype: Any = None) -> Any:
-    name = ufunc.__name__
-    if len(operands) == ufunc.nin + 1 and out is None:
-        *operands, out = operands  # type: ignore[assignment]
-    out = out[0] if type(out) is tuple and len(out) == 1 else out
+def _ufunc(ufunc: Any, trace: Trace, /, *given: Any, out: Any = None, dtype: Any = None) -> Any:
+    name, operands, outs = ufunc.__name__, given[: ufunc.nin], given[ufunc.nin :]
+    keywords = {} if out is None else {"out": out}
+    if dtype is not None:
+        keywords["dtype"] = dtype
+    out = outs[0] if outs else out[0] if type(out) is tuple and len(out) == 1 else out
     if out is None and not any(map(is_array, operands)):
-        return trace.scalar(name, ufunc, *operands, **({} if dtype is None else {"dtype": dtype}))
-    if len(operands) != ufunc.nin or not (out is None or (is_array(out) and ufunc.nout == 1)):
-        trace.spoil(name, "cannot be traced with these arguments")
+        return trace.scalar(name, ufunc, *given, **keywords)
+    if len(outs) > 1 or not (out is None or (is_array(out) and ufunc.nout == 1)):
+        trace.refuse_arguments(name)
     trace.check_operands(name, operands)
-    sample = trace.try_on_samples(ufunc, *operands, dtype=dtype, **({} if out is None else {"out": out}))
+    sample = trace.try_on_samples(ufunc, *given, **keywords)
     dtypes = lowering.resolve(ufunc, operands, dtype)
     if dtypes[0].kind == "c" and name not in ("add", "subtract", "negative", "conjugate"):
         if sum(map(is_array, operands)) > 1:  # NumPy swaps the operands of large temporaries, which changes bits
@@ -164,39 +188,33 @@ def _where(trace: Trace, condition: Any, yes: Any, no: Any, /) -> Value:
     if not any(map(is_array, operands)):
         trace.spoil("where", "is of scalars alone")
     sample = trace.try_on_samples(np.where, *operands)
-    dtypes = np.dtype(bool), sample.dtype, sample.dtype
-    node = trace.lower(lambda: trace.graph.exact("where", *lowering.convert_all(trace, operands, dtypes)))
+    node = trace.lower(lowering.where, trace, condition, [yes, no], sample.dtype)
     return trace.array(sample, node, operands)
 
 
 def _clip(trace: Trace, x: Any, /, *bounds: Any, out: Any = None, **named: Any) -> Any:
+    if out is None and not is_array(x):
+        return trace.scalar("clip", np.clip, x, *bounds, **named)
     trace.check_operands("clip", [_array(trace, x), *(b for b in (*bounds, *named.values()) if b is not None)])
     if len(bounds) > 2 or named.keys() - {"min", "max", "a_min", "a_max"}:
-        trace.spoil("clip", "cannot be traced with these arguments")
-    ends = [*bounds, *(named.get(end, named.get(f"a_{end}")) for end in ("min", "max")[len(bounds) :])]
-    low, high = ends
+        trace.refuse_arguments("clip")
+    low, high = bounds + tuple(named.get(end, named.get(f"a_{end}")) for end in ("min", "max")[len(bounds) :])
     if x.sample.dtype.kind in "iu":
-        limits = np.iinfo(x.sample.dtype)  # NumPy passes over a bound that is outside these
-        low = None if type(low) is int and low <= limits.min else low
-        high = None if type(high) is int and high >= limits.max else high
-    if low is None:
-        return _ufunc(np.positive, trace, x, out=out) if high is None else _ufunc(np.minimum, trace, x, high, out=out)
-    return (
-        _ufunc(np.maximum, trace, x, low, out=out)
-        if high is None
-        else _ufunc(lowering.CLIP, trace, x, low, high, out=out)
-    )
+        ends = np.iinfo(x.sample.dtype)  # NumPy passes over a bound that is outside these
+        low = None if type(low) is int and low <= ends.min else low
+        high = None if type(high) is int and high >= ends.max else high
+    ufunc = [[lowering.CLIP, np.maximum], [np.minimum, np.positive]][low is None][high is None]
+    return _ufunc(ufunc, trace, x, *(bound for bound in (low, high) if bound is not None), out=out)
 
 
 def _round(trace: Trace, x: Any, /, decimals: Any = 0) -> Any:
     if not is_array(x):
         return trace.scalar("round", np.round, x, decimals)
     if type(decimals) is not int or x.sample.dtype.kind in "biuc" or (decimals and not trace.in_c_order):
-        trace.spoil("round", "cannot be traced with these arguments")
-    sample = trace.try_on_samples(np.round, x, decimals)
+        trace.refuse_arguments("round")
     if not decimals:
         return _ufunc(np.rint, trace, x)
-    scale = 10.0 ** min(abs(decimals), 22)
+    sample, scale = trace.try_on_samples(np.ndarray.round, x, decimals), 10.0 ** min(abs(decimals), 22)
     first, last = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
     result = _ufunc(last, trace, _ufunc(np.rint, trace, _ufunc(first, trace, x, scale)), scale)
     if abs(decimals) > 22 or result.sample.dtype != sample.dtype:
@@ -212,35 +230,35 @@ def _converted(trace: Trace, x: Value, sample: Any) -> Value:
     return trace.array(sample, trace.lower(lowering.convert, trace, x, sample.dtype), [x])
 
 
-def _checked_dtype(trace: Trace, x: Any, dtype: Any) -> Any:
-    """Casting away an imaginary part warns, which a sample must not."""
-    if type(dtype) is Value or (
-        dtype is not None and _array(trace, x).sample.dtype.kind == "c" != np.dtype(dtype).kind
-    ):
-        trace.spoil("the cast", "cannot be traced")
-    return dtype
+def _dtype(trace: Trace, dtype: Any) -> Any:
+    return trace.spoil("the dtype", "differs by leaf") if type(dtype) is Value else dtype
+
+
+def _result_type(trace: Trace, /, *operands: Any) -> Any:
+    return trace.try_on_samples(np.result_type, *(x if is_array(x) else _dtype(trace, x) for x in operands))
 
 
 def _astype(trace: Trace, x: Any, /, dtype: Any, *, copy: Any = True) -> Value:
-    dtype = _checked_dtype(trace, x, np.float64 if dtype is None else dtype)
     if type(copy) is not bool:
-        trace.spoil("astype", "cannot be traced with these arguments")
-    return _converted(trace, x, trace.try_on_samples(np.ndarray.astype, _array(trace, x), dtype, copy=copy))
+        trace.refuse_arguments("astype")
+    sample = trace.try_on_samples(np.ndarray.astype, _array(trace, x), _dtype(trace, dtype), copy=copy)
+    return _converted(trace, x, sample)
 
 
 def _asarray(function: Any, trace: Trace, x: Any, /, dtype: Any = None) -> Value:
-    return _converted(trace, x, trace.try_on_samples(function, _array(trace, x), _checked_dtype(trace, x, dtype)))
+    """An array's dtype may be equal to NumPy's own and yet another object, as after pickling. That gives a view."""
+    sample = trace.try_on_samples(function, _array(trace, x), _dtype(trace, dtype))
+    return trace.view(sample, x, x.kept) if sample is x.sample and dtype is not None else _converted(trace, x, sample)
 
 
-def _copy(trace: Trace, x: Any, /, order: Any = "K") -> Value:
-    """The function gives a plain array, and the method one of the same class."""
-    if not (order == "K" or (order == "C" and trace.in_c_order)):
+def _copy(function: Any, usual: str, trace: Trace, x: Any, /, order: Any = None) -> Value:
+    if (order := usual if order is None else order) != "K" and not (order == "C" and trace.in_c_order):
         trace.spoil("copy", "changes the order of the elements in memory")
-    return _converted(trace, x, trace.try_on_samples(np.copy if order == "K" else np.ndarray.copy, _array(trace, x)))
+    return _converted(trace, x, trace.try_on_samples(function, _array(trace, x)))
 
 
 def _filled(number: int, trace: Trace, x: Any, /, dtype: Any = None) -> Value:
-    sample = trace.try_on_samples(np.ones_like, _array(trace, x), _checked_dtype(trace, x, dtype))
+    sample = trace.try_on_samples(np.ones_like, _array(trace, x), _dtype(trace, dtype))
     return trace.array(sample, trace.lower(lowering.convert, trace, number, sample.dtype), [x])
 
 
@@ -251,13 +269,14 @@ def _reduce(name: str, trace: Trace, x: Any, /, axis: Any = None, *, keepdims: A
     if extent == ROWS:
         trace.spelling.check_result(trace, sample)
         return Value(sample, ROWS, [node], kept=keepdims)
+    sample = type(sample)(_TOTALS[name] * (8 if sample.dtype.kind in "biu" else 1))
     if node is None:  # the trace goes on, to show that the function is pure
         return Value(sample, ONCE, [], trace.formula(iter))
     formula = trace.formula(partial(map, type(sample)), node.detail)
     if name == "mean":
         sizes = trace.formula(partial(map, operator.attrgetter("size")), trace.first.formula)
         formula = trace.formula(partial(map, _mean), formula, sizes)
-    return Value(sample * type(sample)(0.75) if sample.dtype.kind == "f" else sample, ONCE, [], formula)
+    return Value(sample, ONCE, [], formula)
 
 
 def _mean(total: Any, size: int) -> Any:

@@ -124,12 +124,15 @@ class Program:
         stores = [store(value.node, name_of(value), output.source) for output, value in result.outputs]
         targets = {id(value.cell): value for j in reversed(self.written) if (value := trace.arguments[j])}
         writes = [store(value.node, name_of(value), value.formula) for value in targets.values() if value.formula]
+        self.rehearsed = bool(writes) and cut is None
+        for (node,) in (write.operands for write in writes if self.rehearsed):
+            if node.type in ("int64", "uint64"):  # merely loading one may leave the engine in doubt
+                trace.graph.copy(node, node.extent)
         # What nobody uses is computed too, for the warnings that it may give.
         used = {operand for node in nodes for operand in node.operands}
         totals = [node for node in nodes if node.op != "hold" and node.extent == ONCE]
         rest = [node for node in nodes if node not in used and node.extent != ONCE] + stores
         last = max((node.level for node in [*totals, *rest]), default=0)
-        self.rehearsed = bool(writes) and cut is None
         roots = [[node for node in totals if node.level == level] for level in range(last + 1)]
         roots[-1] += rest if self.rehearsed else rest + writes
         if self.by_rows and totals:

@@ -3,8 +3,11 @@
 A trace notes each of its reads as a way from the function itself, and never keeps the user's objects.
 """
 
+import functools
+import sys
 from collections import namedtuple
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
@@ -14,6 +17,7 @@ import numpy as np
 MISSING: Any = object()  # there is no such thing
 HIDDEN: Any = object()  # only running somebody's code would tell
 LONGEST_TUPLE = 64
+_LONGEST_TEXT = 1024  # a longer string is not worth keeping alive in a mark
 
 Reader: TypeAlias = Callable[[Any, Any], Any]
 Read: TypeAlias = tuple[Reader, int, Any, Any, Any]  # the reader, an earlier read, a key, a kept value and a mark
@@ -21,11 +25,15 @@ Read: TypeAlias = tuple[Reader, int, Any, Any, Any]  # the reader, an earlier re
 # By address, with each object to keep that alive: the functions, classes and constants that the spellings know.
 KNOWN: dict[int, Any] = {}
 CONSTANTS: set[int] = set()  # those of them that are immutable values, such as torch's dtypes
+if sys.version_info >= (3, 14):
+    KNOWN[id(functools.Placeholder)] = functools.Placeholder
+    CONSTANTS.add(id(functools.Placeholder))
 
 _PLAIN_LOOKUPS = [vars(cls).get("__getattribute__") for cls in (object, SimpleNamespace, tuple, list, dict, partial)]
 _MODULE_LOOKUP, _CLASS_LOOKUP = vars(ModuleType)["__getattribute__"], vars(type)["__getattribute__"]
 _PLAIN_DESCRIPTORS = FunctionType, staticmethod, MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"])
-_SIMPLE = frozenset({type(None), type(...), bool, int, str, bytes})
+_SIMPLE = frozenset({type(None), type(...), bool, int})
+_ENUM_FIELDS = {id(vars(Enum)[name]): f"_{name}_" for name in ("name", "value")}
 _mro, _names = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__  # a metaclass could replace either
 
 
@@ -41,6 +49,8 @@ def _mark_of_value(value: Any) -> Any:
     cls = type(value)
     if type(cls) is type and cls in _SIMPLE:
         return cls, value
+    if cls is str or cls is bytes:
+        return (cls, value) if len(value) <= _LONGEST_TEXT else None
     if cls is float or cls is complex:
         return cls, repr(value)  # -0.0 is not 0.0, and a NaN is a NaN
     if issubclass(cls, np.dtype):
@@ -62,13 +72,18 @@ def is_immutable(value: Any) -> bool:
     return _mark_of_value(value) is not None or id(value) in CONSTANTS
 
 
+def has_identity(value: Any) -> bool:
+    """Whether it is marked by its address: it is known, a member of an enum, or a sentinel made with `object()`."""
+    return id(value) in KNOWN or type(value) is object or issubclass(type(value), Enum)
+
+
 def mark_of(value: Any) -> Any:
     """All that a trace may know of a value without a further read."""
     cls = type(value)
-    if cls is FunctionType and id(value) not in KNOWN:
-        return FunctionType, value.__code__, value.__defaults__ is None, value.__kwdefaults__ is None
-    if id(value) in KNOWN or value is MISSING or value is HIDDEN:
+    if has_identity(value):  # as MISSING and HIDDEN have
         return id(value)
+    if cls is FunctionType:
+        return FunctionType, value.__code__, value.__defaults__ is None, value.__kwdefaults__ is None
     if cls is tuple:
         return tuple, len(value)
     return _mark_of_value(value) or (cls if cls is partial or cls is MethodType or cls is dict or cls is list else None)
@@ -86,6 +101,8 @@ def read_attribute(owner: Any, name: str) -> Any:
     if cls is ModuleType:
         return vars(owner).get(name, HIDDEN)
     lookup, found = _of_class(cls, "__getattribute__"), _of_class(cls, name)
+    if id(found) in _ENUM_FIELDS and lookup is _PLAIN_LOOKUPS[0]:
+        return read_attribute(owner, _ENUM_FIELDS[id(found)])
     try:
         if lookup is _MODULE_LOOKUP and found is MISSING:
             return object.__getattribute__(owner, "__dict__").get(name, HIDDEN)
@@ -93,8 +110,9 @@ def read_attribute(owner: Any, name: str) -> Any:
             return type.__getattribute__(owner, name)
         if any(lookup is plain for plain in _PLAIN_LOOKUPS) and _is_plain(found):
             return object.__getattribute__(owner, name)
-    except AttributeError:  # its __getattr__ might know
-        pass
+    except AttributeError:
+        if _of_class(cls, "__getattr__") is MISSING:
+            return MISSING
     return HIDDEN
 
 
@@ -110,6 +128,18 @@ def read_call(owner: Any, _: None) -> Any:
     """What calling an object calls."""
     found = _of_class(type(owner), "__call__")
     return MethodType(found, owner) if type(found) is FunctionType else HIDDEN
+
+
+def read_class(owner: Any, _: None) -> type:
+    return type(owner)
+
+
+def read_compared(owner: Any, _: None) -> Any:
+    """What `==` compares: a string or an integer that it inherits from, or None for its identity."""
+    for base, convert in (object, lambda _: None), (str, str.__str__), (int, int.__int__):
+        if all(_of_class(type(owner), name) is vars(base)[name] for name in ("__eq__", "__ne__")):
+            return convert(owner)  # type: ignore[operator,unused-ignore]
+    return HIDDEN
 
 
 def read_global(function: FunctionType, name: str) -> Any:
@@ -149,6 +179,10 @@ def _itself(function: Any, _: None) -> Any:
     return function
 
 
+def _is_imported(value: Any) -> bool:
+    return type(value) is ModuleType and sys.modules.get(vars(value).get("__name__", "")) is value
+
+
 class Reads:
     """The reads of one trace. The first gives the function."""
 
@@ -163,7 +197,7 @@ class Reads:
         if (number := self._numbers.get(way := (reader, source, key))) is None:
             value = reader(self.values[source], key)
             # Most reads give the very same module, function of a library's or number each time.
-            kept = value if type(value) is ModuleType or id(value) in KNOWN or is_immutable(value) else MISSING
+            kept = value if id(value) in KNOWN or _is_imported(value) or is_immutable(value) else MISSING
             self.made.append((*way, kept, mark_of(value)))
             self.values.append(value)
             number = self._numbers[way] = len(self.made)

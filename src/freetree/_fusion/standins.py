@@ -4,10 +4,15 @@ Each keeps all that it knows under a name with two underscores, which no proved 
 it records or spoils the trace. A special method that is missing here raises TypeError, which also ends the trace.
 """
 
+import sys
 from collections.abc import Callable
+from dis import opmap
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
+
+from freetree._fusion.obstacles import TracedGlobals
 from freetree._fusion.trace import Trace, Value, is_array
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
@@ -26,7 +31,19 @@ class Opaque:
 
     def __meaning__(self) -> Any:
         """What the spellings get in its place."""
-        raise NotImplementedError
+        self.__refuse__("is used as a value")
+
+    def __has__(self, name: str) -> bool:
+        """`hasattr`."""
+        self.__refuse__("is looked into")
+
+
+def is_asked_by_numpy(name: str) -> bool:
+    """For a `__getattr__`: whether NumPy is trying to make a dtype of the object, as it does for `x.dtype == y`."""
+    if name != "dtype":
+        return name == "__numpy_dtype__"
+    frame = sys._getframe(2)
+    return isinstance(frame.f_globals, TracedGlobals) and frame.f_code.co_code[frame.f_lasti] != opmap["LOAD_ATTR"]
 
 
 def _refusal(why: str) -> Callable[..., NoReturn]:
@@ -38,12 +55,43 @@ for _why, _names in {
     "is made into text": ("repr", "str", "format"),
     "decides a branch": ("bool",),
     "is made into a number": ("int", "float", "complex", "index", "round"),
-    "is made into an array": ("array",),
+    "is made into a NumPy scalar or array": ("array",),
     "is looked into": ("iter", "reversed", "contains", "len", "getitem", "getattr"),
     "is changed": ("setitem",),
+    "is used in a with statement": ("enter", "exit"),
+    "is used in arithmetic": (*ARITHMETIC, *(f"r{name}" for name in ARITHMETIC), *UNARY, "lt", "le", "gt", "ge"),
+    "is used with @ or divmod": ("matmul", "rmatmul", "divmod", "rdivmod"),
 }.items():
     for _name in _names:
         setattr(Opaque, f"__{_name}__", _refusal(_why))
+
+
+class Token(Opaque):
+    """Has nothing but a name. Its state also has what calling it does, if it can be called."""
+
+    __slots__ = ()
+    __state__: tuple[Trace, str, Any]
+
+    def __init__(self, trace: Trace, name: str, function: Callable[..., Any] | None = None) -> None:
+        self.__state__ = trace, name, function
+
+    def __refuse__(self, why: str) -> NoReturn:
+        self.__state__[0].spoil(self.__state__[1], why)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__state__[2](*arguments, **keywords)
+
+
+class IdleContext(Token):
+    """For a context manager that makes no difference to what is traced."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 class StandIn(Opaque):
@@ -54,7 +102,7 @@ class StandIn(Opaque):
 
     def __refuse__(self, why: str) -> NoReturn:
         trace, value = self.__state__
-        trace.spoil("an array" if is_array(value) else "a leaf's own value", why)
+        trace.spoil("an array" if is_array(value) else "a number that differs by leaf", why)
 
     def __meaning__(self) -> Value:
         return self.__state__[1]
@@ -63,10 +111,24 @@ class StandIn(Opaque):
         trace, value = self.__state__
         methods = trace.spelling.methods if is_array(value) else trace.spelling.scalar_methods
         if name in methods:
-            return lambda *operands, **keywords: record(trace, methods[name], self, *operands, **keywords)
+            return Token(trace, f".{name}", partial(record_call, trace, f".{name}", methods[name], self))
+        if name.startswith("__") or is_asked_by_numpy(name):
+            self.__refuse__("is made into a NumPy scalar, array or dtype")
         if not is_array(value) or name not in trace.spelling.attributes:
             trace.spoil(f".{name}", "cannot be traced")
         return record(trace, trace.spelling.attributes[name], self)
+
+    def __has__(self, name: str) -> bool:
+        """An array of another class than NumPy's own may have attributes that its sample has not."""
+        trace, value = self.__state__
+        if is_array(value) and (name in trace.spelling.methods or name in trace.spelling.attributes):
+            return True
+        if type(value.sample) is not np.ndarray or hasattr(np.ndarray, name):
+            trace.spoil(f".{name}", "cannot be traced")
+        return False
+
+    def __round__(self, *digits: Any) -> Any:
+        return record(self.__state__[0], Trace.scalar, "round", round, self, *digits)
 
     def __len__(self) -> int:
         trace, value = self.__state__
@@ -116,3 +178,11 @@ def meaning(held: Any) -> Any:
 def record(trace: Trace, spell: Callable[..., Any], /, *operands: Any, **keywords: Any) -> Any:
     keywords = {name: meaning(value) for name, value in keywords.items()}
     return stand_in(trace, spell(trace, *map(meaning, operands), **keywords))
+
+
+def record_call(trace: Trace, name: str, spell: Callable[..., Any], /, *operands: Any, **keywords: Any) -> Any:
+    """`record`, for what has a name in the user's code."""
+    trace.calling = name
+    result = record(trace, spell, *operands, **keywords)
+    trace.calling = None
+    return result

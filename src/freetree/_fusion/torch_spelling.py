@@ -18,7 +18,8 @@ from freetree._fusion.obstacles import Lack
 from freetree._fusion.operations import FLOATS, HALVES, RANGES, ROWS, TYPES
 from freetree._fusion.probes import winner_of_zeros
 from freetree._fusion.reads import CONSTANTS
-from freetree._fusion.spelling import CommonSpelling
+from freetree._fusion.spelling import CommonSpelling, limits
+from freetree._fusion.standins import IdleContext
 from freetree._fusion.trace import Spell, Trace, Value, is_array, sample_of
 
 # By torch's name: the engine's.
@@ -37,11 +38,11 @@ _ELEMENTWISE = """
     isnan lerp log log10 log1p log2 logical_and logical_not logical_or logical_xor maximum minimum nan_to_num pow
     reciprocal relu remainder rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc masked_fill
 """
-_CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16", "bool": "bool"}
-_CASTS |= {"int": "int32", "long": "int64", "short": "int16", "char": "int8", "byte": "uint8"}
-_KEYWORDS = frozenset(
-    {"alpha", "value", "weight", "min", "max", "decimals", "nan", "posinf", "neginf", "rounding_mode"}
-)
+_CASTS = "to type_as cpu clone float double half bfloat16 bool int long short char byte"
+_KEYWORDS = frozenset("alpha value weight min max decimals nan posinf neginf rounding_mode approximate".split())  # noqa: SIM905
+# More would ask for work in place, or be a deprecated form. torch warns of that only once, so a sample must not.
+_MOST_OPERANDS = {"relu": 1, "silu": 1, "add": 2, "sub": 2, "addcmul": 3, "addcdiv": 3}
+_CPU = torch.device("cpu")
 
 
 class TorchSpelling(CommonSpelling):
@@ -58,30 +59,32 @@ class TorchSpelling(CommonSpelling):
             self.methods[name] = partial(_reduce, getattr(torch, name))
             self.spell(getattr(torch, name), self.methods[name])
         self.spell(torch.where, partial(_elementwise, "where", torch.where, False))
-        self.spell(torch.clone, _clone)
+        self.spell(torch.clone, partial(_converted, torch.clone))
+        self.spell(torch.finfo, partial(limits, torch.finfo))
+        self.spell(torch.iinfo, partial(limits, torch.iinfo))
+        # No traced tensor records gradients. As a decorator, no_grad makes a clone of itself for each call.
+        self.spell(torch.no_grad, lambda trace: IdleContext(trace, "no_grad"))
+        self.transparent[self.know(torch.no_grad.clone)] = lambda trace, context, /: context.__class_of__()()
         self.spell(torch.zeros_like, partial(_filled, 0))
         self.spell(torch.ones_like, partial(_filled, 1))
         self.spell(torch.is_tensor, lambda trace, x, /: is_array(x))
         self.spell(torch.is_floating_point, _is_floating_point)
-        self.methods |= {name: partial(_to, dtype=getattr(torch, dtype)) for name, dtype in _CASTS.items()}
+        self.methods |= {name: partial(_converted, getattr(torch.Tensor, name)) for name in _CASTS.split()}
         self.methods |= self._other_methods()
         self.attributes |= {"shape": _shape, "data": _data, "device": lambda trace, x: _CPU}
         for constant in _CPU, *(value for value in vars(torch).values() if type(value) is torch.dtype):
             CONSTANTS.add(self.know(constant))
-        self.know(torch.Tensor)
-        self.know(torch.nn.Parameter)
+        self.know(torch.Tensor)  # but not Parameter: its blocks are plain tensors
 
     def _other_methods(self) -> dict[str, Spell]:
         return {
-            "to": _to,
-            "type_as": lambda trace, x, other, /: _to(trace, x, other),
-            "clone": _clone,
+            "contiguous": _contiguous,
             "detach": _detach,
             "copy_": lambda trace, x, other, /: self._fill(trace, x, _tensor(trace, other)),
             "fill_": lambda trace, x, number, /: self._fill(trace, x, _number(trace, number)),
             "zero_": lambda trace, x, /: self._fill(trace, x, 0),
             "dim": self.attributes["ndim"],
-            "size": lambda trace, x, axis=None: _shape(trace, x) if axis is None else _shape(trace, x)[axis],
+            "size": lambda trace, x, /, dim=None: _shape(trace, x) if dim is None else _shape(trace, x)[dim],
             "numel": lambda trace, x, /: math.prod(trace.shape_of(x)),
             "element_size": self.attributes["itemsize"],
             "is_floating_point": _is_floating_point,
@@ -90,6 +93,9 @@ class TorchSpelling(CommonSpelling):
     def _fill(self, trace: Trace, x: Value, item: Any) -> Value:
         self.set_item(trace, x, ..., item)
         return x
+
+    def set_item(self, trace: Trace, x: Value, index: Any, item: Any) -> None:
+        super().set_item(trace, x, index, _real(trace, item))
 
     def name_of(self, dtype: Any) -> str:
         return TORCH.dtype_name(dtype)
@@ -118,9 +124,6 @@ class TorchSpelling(CommonSpelling):
         return _elementwise(_ALIASES.get(name, name), function, out is not None, trace, *operands)
 
 
-_CPU = torch.device("cpu")
-
-
 def _tensor(trace: Trace, value: Any) -> Any:
     return value if is_array(value) else trace.spoil("a scalar", "stands where a tensor should")
 
@@ -129,12 +132,21 @@ def _number(trace: Trace, value: Any) -> Any:
     return trace.spoil("a tensor", "stands where a scalar should") if is_array(value) else value
 
 
+def _real(trace: Trace, value: Any) -> Any:
+    """torch warns only once of casting away an imaginary part, so a sample must not."""
+    return trace.spoil("a cast", "is of complex numbers") if is_array(value) and value.sample.is_complex() else value
+
+
 def _shape(trace: Trace, x: Value) -> Any:
     return torch.Size(trace.shape_of(x))
 
 
 def _is_floating_point(trace: Trace, x: Any, /) -> bool:
     return bool(_tensor(trace, x).sample.is_floating_point())
+
+
+def _contiguous(trace: Trace, x: Value, /) -> Value:
+    return x if trace.in_c_order else trace.spoil("contiguous", "changes the order of the elements in memory")
 
 
 def _detach(trace: Trace, x: Value, /) -> Value:
@@ -147,23 +159,19 @@ def _data(trace: Trace, x: Value) -> Value:
     return view
 
 
-def _clone(trace: Trace, x: Any, /) -> Value:
-    return trace.array(trace.try_on_samples(torch.clone, _tensor(trace, x)), x.cell[0], [x])
-
-
 def _filled(number: int, trace: Trace, x: Any, /, *, dtype: Any = None) -> Value:
     sample = trace.try_on_samples(torch.ones_like, _tensor(trace, x), dtype=dtype)
     return trace.array(sample, trace.lower(_convert, trace, number, TORCH.dtype_name(sample.dtype)), [x])
 
 
-def _to(trace: Trace, x: Value, /, dtype: Any, *, copy: Any = False) -> Value:
-    dtype = dtype.sample.dtype if is_array(dtype) else dtype
-    if type(dtype) is not torch.dtype or type(copy) is not bool or x.sample.is_complex() > dtype.is_complex:
-        trace.spoil("to", "cannot be traced with these arguments")
-    if dtype is x.sample.dtype and not copy:
+def _converted(function: Any, trace: Trace, x: Any, /, *operands: Any, **keywords: Any) -> Any:
+    for value in *operands, *keywords.values():
+        if not (is_array(value) or type(value) in (bool, torch.dtype) or value is _CPU or value == "cpu"):
+            trace.refuse_arguments(f".{function.__name__}")
+    sample = trace.try_on_samples(function, _real(trace, _tensor(trace, x)), *operands, **keywords)
+    if sample is x.sample:
         return x
-    sample = trace.try_on_samples(torch.Tensor.to, x, dtype, copy=copy)
-    return trace.array(sample, trace.lower(_convert, trace, x, TORCH.dtype_name(dtype)), [x])
+    return trace.array(sample, trace.lower(_convert, trace, x, TORCH.dtype_name(sample.dtype)), [x])
 
 
 def _reduce(function: Any, trace: Trace, x: Any, /, dim: Any = None, keepdim: Any = False) -> Value:
@@ -178,19 +186,17 @@ def _elementwise(name: str, function: Any, in_place: bool, trace: Trace, /, *ope
     out = operands[0] if in_place else keywords.get("out")
     options = {key: value for key, value in keywords.items() if key != "out"}
     given = [value for value in (*operands, *options.values()) if value is not None and type(value) is not str]
-    if not _KEYWORDS.issuperset(options) or not any(map(is_array, given)) or (name == "where" and len(operands) != 3):
-        trace.spoil(name, "cannot be traced with these arguments")
+    if not (_KEYWORDS.issuperset(options) and any(map(is_array, given))) or len(operands) > _MOST_OPERANDS.get(name, 4):
+        trace.refuse_arguments(name)
+    if name == "where" and (len(operands) != 3 or _tensor(trace, operands[0]).sample.dtype is not torch.bool):
+        trace.refuse_arguments(name)
     trace.check_operands(name, given)
-    if name in ("relu", "silu") and len(operands) > 1:  # which asks for it in place
-        trace.spoil(name, "cannot be traced with these arguments")
     if out is not None and not all(value.extent == _tensor(trace, out).extent for value in given if is_array(value)):
         trace.check_operands(name, [out, *given]) if in_place else trace.spoil(name, "would resize its out")
-    if not all(
-        type(sample_of(value)) in (float, np.float64) for value in given if type(value) is Value and not is_array(value)
-    ):
-        trace.spoil(name, "has a NumPy scalar as an operand")
+    if any(type(value) is Value and not (is_array(value) or isinstance(value.sample, float)) for value in given):
+        trace.spoil(name, "has an operand that differs by leaf, and is not a float")
     sample = trace.try_on_samples(function, *operands, **keywords)
-    lowered = trace.lower(_lower, trace, name, operands, options)
+    lowered = trace.lower(_lower, trace, name, function, operands, options)
     node = lowered and trace.lower(_cast, trace, *lowered, TORCH.dtype_name(sample.dtype))
     return trace.array(sample, node, given) if out is None else trace.assign(name, out, node, given)
 
@@ -209,11 +215,8 @@ def _rounds_once(source: str, target: str) -> bool:
     return bool(number.to(getattr(torch, target)).item() > scale)
 
 
-def _as_floats(name: str, numbers: Any) -> list[float]:
+def _as_floats(name: str, numbers: list[Any]) -> list[float]:
     """Python's numbers as torch converts them. Raises ValueError where it might refuse, or do otherwise."""
-    numbers = list(numbers)
-    if not {bool, int, float, np.float64}.issuperset(map(type, numbers)):
-        raise ValueError("a scalar has a class that could lead to another dtype")
     if any(type(number) is int and abs(number) >= 2**24 for number in numbers) and name not in RANGES:
         raise ValueError("an integer could be rounded twice")
     if name not in FLOATS:
@@ -230,20 +233,27 @@ def _as_floats(name: str, numbers: Any) -> list[float]:
     return doubles.to(dtype).tolist()  # type: ignore[no-any-return]
 
 
+def _varying_floats(name: str, numbers: list[Any]) -> list[float]:
+    """The trace was made with a float, and `min(1, x)` may give an integer, which could lead to another dtype."""
+    if not {float, np.float64}.issuperset(map(type, numbers)):
+        raise ValueError("a scalar has another class than in the trace")
+    return _as_floats(name, numbers)
+
+
 def _convert(trace: Trace, operand: Any, name: str) -> Node:
     if is_array(operand):
         return _cast(trace, operand.node, TORCH.dtype_name(operand.sample.dtype), name)
     if name not in TYPES:
         raise Lack(name)
     if type(operand) is Value:
-        return trace.graph.varying(trace.formula(partial(_as_floats, name), operand.formula), name)
+        return trace.graph.varying(trace.formula(partial(_varying_floats, name), operand.formula), name)
     try:
         return trace.graph.constant(_as_floats(name, [operand])[0])
     except ValueError:
         raise Lack(f"this number as {name}") from None
 
 
-def _lower(trace: Trace, name: str, operands: tuple[Any, ...], options: dict[str, Any]) -> tuple[Node, str]:
+def _lower(trace: Trace, name: str, function: Any, operands: Any, options: dict[str, Any]) -> tuple[Node, str]:
     """A node, and the dtype that it is computed in."""
     graph, x = trace.graph, operands[0]
     if name in ("clamp", "clamp_min", "clamp_max"):
@@ -266,7 +276,7 @@ def _lower(trace: Trace, name: str, operands: tuple[Any, ...], options: dict[str
     if dtype not in FLOATS:
         raise Lack(f"torch's {name} of {dtype}")
     if name in _ARITHMETIC:
-        return _arithmetic(trace, name, dtype, operands), dtype
+        return _arithmetic(trace, name, function, dtype, operands), dtype
     if name in _UNARY:
         return graph.exact(_UNARY[name], *nodes(operands)), dtype
     if name == "reciprocal":
@@ -278,21 +288,22 @@ def _lower(trace: Trace, name: str, operands: tuple[Any, ...], options: dict[str
     raise Lack(f"torch's {name}")
 
 
-def _arithmetic(trace: Trace, name: str, dtype: str, operands: tuple[Any, ...]) -> Node:
+def _arithmetic(trace: Trace, name: str, function: Any, dtype: str, operands: tuple[Any, ...]) -> Node:
     """With 16-bit floats, some of torch's kernels round a number to the tensor's dtype first, and some do not."""
     has_number = dtype in HALVES and not all(map(is_array, operands))
-    if (own := _dtype_of_numbers(name, dtype, is_array(operands[0])) if has_number else dtype) is None:
+    if (own := _dtype_of_numbers(function, dtype, is_array(operands[0])) if has_number else dtype) is None:
         raise Lack(f"torch's {name} of {dtype} and a number")
     nodes = [_convert(trace, operand, dtype if is_array(operand) else own) for operand in operands]
     return trace.graph.arithmetic(_ARITHMETIC[name], dtype, *nodes)
 
 
 @cache
-def _dtype_of_numbers(name: str, dtype: str, tensor_is_first: bool) -> Any:
-    x, function = torch.linspace(1, 7, 203).to(getattr(torch, dtype)), getattr(operator, name.replace("div", "truediv"))
+def _dtype_of_numbers(function: Any, dtype: str, tensor_is_first: bool) -> Any:
+    """It depends on the spelling too: `0.3 * x` is not `torch.mul(0.3, x)`."""
+    x = torch.linspace(1, 7, 203).to(getattr(torch, dtype))
 
     def compute(tensor: Any, number: float) -> Any:
-        return (function(tensor, number) if tensor_is_first else function(number, tensor)).to(x.dtype)
+        return (function(tensor.clone(), number) if tensor_is_first else function(number, tensor)).to(x.dtype)
 
     for guess in "float32", dtype:
         if all(torch.equal(compute(x, n), compute(x.float(), *_as_floats(guess, [n]))) for n in (0.3, 1.1, 1 / 7)):

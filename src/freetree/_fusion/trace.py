@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextvars import Context
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeVar
-
-import numpy as np
 
 from freetree._fusion.formulas import Argument, Formula
 from freetree._fusion.graph import Graph, Node
@@ -19,7 +17,9 @@ from freetree._fusion.reads import is_immutable
 T = TypeVar("T")
 Spell = Callable[..., Any]  # records an operation: it takes a trace, and then the operands
 
-_MOST_STEPS = 16 * MOST_OPERATIONS  # past the engine's limit a function can still run in blocks, but not for ever
+# Of operations, reads and turns of loops. Past the engine's limit a function can still run in blocks.
+_MOST_EFFORT = 16 * MOST_OPERATIONS
+_EXTENT = attrgetter("extent")
 
 
 class Value:
@@ -58,17 +58,24 @@ def sample_of(value: Any) -> Any:
     return value.sample if type(value) is Value else value
 
 
+def _is_constant(value: Any, may_be_several: bool) -> bool:
+    if may_be_several and isinstance(value, tuple | list):
+        return all(map(is_immutable, value))
+    return is_immutable(value) or value is float or value is int or value is bool  # which may stand for dtypes
+
+
 class Spelling(ABC):
     """How a library writes the engine's operations.
 
     Attributes:
         functions: What records a call of each function, by its id.
-        transparent: The ids of functions that touch their arguments only through special methods.
+        transparent: The same for functions that touch their arguments only through special methods. These take the
+            stand-ins themselves.
         methods, scalar_methods, attributes: What records each of a stand-in's, by name.
     """
 
     functions: dict[int, Spell]
-    transparent: set[int]
+    transparent: dict[int, Spell]
     methods: dict[str, Spell]
     scalar_methods: dict[str, Spell]
     attributes: dict[str, Spell]
@@ -112,6 +119,7 @@ class Trace(Findings):
         read_only: The ids of the cells that must not be.
         reduced: The extents that some reduction gave.
         exact: Whether all the operations are such that no layout of their operands changes a bit.
+        steps: How many operations on arrays there were.
     """
 
     def __init__(self, spelling: Spelling, shape: tuple[int, ...], in_c_order: bool) -> None:
@@ -126,10 +134,8 @@ class Trace(Findings):
         self.read_only: set[int] = set()
         self.reduced: set[int] = set()
         self.exact = True
-        self.steps = self._totals = 0
-        self.stand_ins: dict[int, Any] = {}  # by the id of their values; emptied at the end, since they refer to this
-        self._quiet = Context()
-        self._quiet.run(np.seterr, all="ignore")
+        self.steps = self._totals = self._effort = 0
+        self.stand_ins: dict[int, Any] = {}  # by the id of what they stand for; emptied at the end: they refer to this
 
     def shape_of(self, value: Value, question: str = "shape") -> tuple[int, ...]:
         self.asked.add(question)
@@ -142,12 +148,16 @@ class Trace(Findings):
         """The first argument that is an array."""
         return next(value for value in self.arguments if value is not None and is_array(value))
 
+    def spend(self, effort: int) -> None:
+        self._effort += effort
+        if self._effort > _MOST_EFFORT:
+            self.spoil("the function", f"takes more than {_MOST_EFFORT:,} steps")
+
     def try_on_samples(self, function: Callable[..., Any], /, *operands: Any, **keywords: Any) -> Any:
-        self.steps += 1
-        if self.steps > _MOST_STEPS:
-            self.spoil("the function", f"has more than {_MOST_STEPS:,} operations")
-        keywords = {name: sample_of(value) for name, value in keywords.items()}
-        return self._quiet.run(function, *map(sample_of, operands), **keywords)
+        self.spend(1)
+        if keywords:
+            keywords = {name: sample_of(value) for name, value in keywords.items()}
+        return self.call(function, map(sample_of, operands), keywords, True)
 
     def lower(self, build: Callable[..., T], /, *operands: Any) -> T | None:
         """What `build` makes, unless the engine lacks that or has lacked anything before."""
@@ -159,18 +169,23 @@ class Trace(Findings):
 
     def check_operands(self, name: str, operands: Any) -> None:
         """Arrays must meet element to element, or element to row."""
-        shapes = {(value.extent, value.kept) for value in operands if is_array(value)}
+        shapes = set()
+        for value in operands:
+            if type(value) is not Value:
+                if not self.spelling.is_number(value):
+                    self.spoil(name, f"has an operand of type {type(value).__name__}")
+            elif value.extent != ONCE:
+                shapes.add((value.extent, value.kept))
         if len(shapes) > 1 and (ROWS, False) in shapes:
             self.spoil(name, "broadcasts one value for each row along another axis")
-        for value in operands:
-            if type(value) is not Value and not self.spelling.is_number(value):
-                self.spoil(name, f"has an operand of type {type(value).__name__}")
 
     def array(self, sample: Any, node: Node | None, operands: Any) -> Value:
         """A new array, which has the shape that its operands broadcast to."""
-        widest = min(filter(is_array, operands), key=lambda value: value.extent)
+        widest = min(filter(is_array, operands), key=_EXTENT)
         self.spelling.check_result(self, sample)
-        node = node and self.lower(self.graph.widen, node, widest.extent)
+        self.steps += 1
+        if node is not None and node.extent != widest.extent:
+            node = self.lower(self.graph.widen, node, widest.extent)
         return Value(sample, widest.extent, [node], kept=widest.kept)
 
     def view(self, sample: Any, of: Value, kept: bool) -> Value:
@@ -185,19 +200,19 @@ class Trace(Findings):
         if id(target.cell) in self.read_only:
             self.spoil(name, "writes to an array that is read-only")
         self.check_operands(name, [target, *operands])
+        self.steps += 1
         target.cell[0] = node and self.lower(self.graph.widen, node, target.extent)
         self.written[id(target.cell)] = target.is_noticed or self.written.get(id(target.cell), False)
         return target  # type: ignore[no-any-return]
 
     def scalar(self, name: str, function: Callable[..., Any], /, *operands: Any, **keywords: Any) -> Any:
         """Apply a pure function to scalars: now if they are known, and otherwise for each leaf."""
-        if not all(is_immutable(sample_of(value)) for value in operands) or not all(
-            map(is_immutable, keywords.values())
-        ):
-            self.spoil(name, "cannot be traced with these arguments")
-        function = partial(function, **keywords) if keywords else function
         known = not any(type(value) is Value for value in operands)
-        sample = function(*operands) if known else self.try_on_samples(function, *operands)
+        samples = [value.sample if type(value) is Value else value for value in (*operands, *keywords.values())]
+        if not all(_is_constant(sample, known) for sample in samples):
+            self.refuse_arguments(name)
+        function = partial(function, **keywords) if keywords else function
+        sample = self.call(function, operands) if known else self.try_on_samples(function, *operands)
         if not is_immutable(sample):
             self.spoil(name, f"gives a {type(sample).__name__}, which cannot be traced")
         parts = [value.formula if type(value) is Value else value for value in operands]
@@ -218,6 +233,7 @@ class Trace(Findings):
         if extent == ROWS and not self.in_c_order:
             self.spoil(name, "is along rows that are not contiguous")
         self.reduced.add(extent)
+        self.steps += 1
         return extent
 
     def total(self, op: str, node: Node, wide: bool) -> Node:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from freetree._base.errors import clip, show_class
 from freetree._fusion.library import Library
 from freetree._fusion.numpy_library import NUMPY_LIBRARY
-from freetree._fusion.obstacles import Obstacle, raised_at
+from freetree._fusion.obstacles import Obstacle
 from freetree._fusion.operations import ELEMENTS, FLOATS, ONCE, ROWS, TYPES
 from freetree._fusion.program import Program, Result
 from freetree._fusion.reads import Read, Reads, is_immutable, is_plain_dtype, is_scalar_class
@@ -85,8 +85,7 @@ def _attempt(
                     continue
                 if type(error) is not type(first):
                     raise
-                first, where = None, raised_at(error.__traceback__)
-                verdict = Verdict(trace.obstacle or f"tracing raises {type(error).__name__}{where}")
+                first, verdict = None, Verdict(trace.reason_for(error))
             finally:
                 log.values.clear()
                 trace.stand_ins.clear()

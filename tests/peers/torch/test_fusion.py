@@ -1,6 +1,7 @@
 """CPU tensors are fused or run in blocks, and give what `tree_map` gives."""
 
 import threading
+import warnings
 from collections import Counter
 from functools import partial
 from itertools import product
@@ -151,6 +152,67 @@ def test_the_usual_formulas_are_fused(dtype):
         check_engine(f, make)
 
 
+@torch.no_grad()
+def decorated(a, b):
+    return a.mul_(0.9).add_(b * 0.1)
+
+
+def within_no_grad(a, b):
+    with torch.no_grad():
+        a.copy_(0.9 * a + 0.1 * b)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        decorated,
+        within_no_grad,
+        lambda a, b: a.half() if a.dtype is torch.float32 and hasattr(a, "dtype") else b,
+        lambda a, b: a.detach().cpu().contiguous().to(device=b.device, dtype=torch.half, non_blocking=True),
+        lambda a, b: a.to("cpu", torch.float64).type_as(b).clamp(max=torch.finfo(torch.half).max) / a.size(dim=0),
+    ],
+)
+def test_the_usual_ways_to_write_them_are_fused(f):
+    check_engine(f, trees(torch.float32, torch.float32))
+
+
+def test_only_no_grad_is_seen_through():
+    check(torch.inference_mode()(lambda x: x * 2), trees(torch.float32), "whole")
+    check(torch.enable_grad()(lambda x: x * 2), trees(torch.float32), "whole")
+    check(decorated, lambda: [[torch.nn.Parameter(tensor(5))], [tensor(5)]], "whole")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x.to(torch.int8) * min(1, s)",
+        "torch.where(x > 0, min(1, s), 0)",
+        "x.float(dtype=torch.half)",
+        "x.float(copy=True)",
+        "x.type_as(torch.half)",
+        "x.to(dtype=x.double())",
+        "x.to('meta').to('cpu')",
+        "x.tanh() * (2 if isinstance(x, torch.nn.Parameter) else 3)",
+    ],
+)
+def test_what_a_spelling_could_get_wrong(source):
+    f = function(f"def f(x, s): return {source}", torch=torch)
+    check(f, lambda: [[tensor(9), torch.nn.Parameter(tensor(LARGE), False)], [1.5, 1.5]])
+
+
+@pytest.mark.parametrize("source", ["x.add_(0.1, x)", "torch.where(x.byte(), x, x)", "x.copy_(x.to(torch.cfloat))"])
+def test_a_trace_does_not_use_up_a_warning_that_torch_gives_once(source):
+    f, before = function(f"def f(x): return {source}", torch=torch), torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings(action="error"):
+            assert "warning" not in reason(f, [tensor(9)])
+        with pytest.warns(UserWarning):
+            parallel_tree_map(f, [tensor(9)])
+    finally:
+        torch.set_warn_always(before)
+
+
 def test_every_cast():
     for source, target in product(DTYPES, DTYPES):
         check_engine(
@@ -167,13 +229,15 @@ def test_all_values_of_a_16_bit_float(dtype):
         "0.3 - a",
         "a / 0.3",
         "0.3 / a",
+        "torch.mul(0.3, a)",
+        "torch.add(0.3, a)",
         "a * b",
         "a / b",
         "a + b",
         "a > 0.3",
         "a.double()",
     ):
-        check_engine(function(f"def f(a, b): return {source}"), lambda: [[values], [values.roll(12345)]])
+        check_engine(function(f"def f(a, b): return {source}", torch=torch), lambda: [[values], [values.roll(12345)]])
 
 
 def test_small_tensors_are_not_looked_at_again_if_that_gained_nothing(monkeypatch):
