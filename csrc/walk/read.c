@@ -250,10 +250,6 @@ FT_INLINE Py_ssize_t copy_inline_fields(ft_registration *registration, PyObject 
 
 static Py_ssize_t copy_dict_fields(ft_registration *registration, PyObject *object, PyObject **to)
 {
-    /* Under the GIL, plain getattr is already one snapshot, and spares the object a real __dict__. */
-    if (!FT_FREE_THREADED && registration->guard == Py_None) {
-        return 0;
-    }
     PyObject *dict = PyObject_GenericGetDict(object, NULL), *name, *value;
     if (!dict) {
         return -1;
@@ -268,6 +264,47 @@ static Py_ssize_t copy_dict_fields(ft_registration *registration, PyObject *obje
     Py_END_CRITICAL_SECTION2();
     Py_DECREF(dict);
     return others;
+}
+
+typedef struct {
+    PyObject *type, *const *fields;
+    Py_ssize_t count, seen;
+} Referents;
+
+static int count_referent(PyObject *referent, void *arg)
+{
+    Referents *referents = arg;
+    bool known = referent == referents->type;
+    for (Py_ssize_t i = 0; !known && i < referents->count; i++) {
+        known = referent == referents->fields[i];
+    }
+    referents->seen++;
+    return !known;
+}
+
+/* Under the GIL, plain getattr is already one snapshot, and spares the object a real __dict__. The collector's view of
+ * the object then shows whether it holds anything else. If that is in doubt, this copies nothing and returns false. */
+static bool copy_sole_fields(ft_registration *registration, PyObject *object, PyObject **to)
+{
+    Py_ssize_t count = Py_SIZE(registration);
+    bool sole = count <= FT_MOST_INLINE && PyObject_IS_GC(object);
+    for (Py_ssize_t i = 0; sole && i < count; i++) {
+        const ft_field *field = &registration->declared[i];
+        PyObject *inherited = field->offset ? NULL : _PyType_LookupRef(Py_TYPE(object), field->name);
+        bool runs_code = inherited && Py_TYPE(inherited)->tp_descr_get;
+        PyObject *value = to[field->position] = runs_code ? NULL : PyObject_GenericGetAttr(object, field->name);
+        sole = value && value != inherited;
+        Py_XDECREF(inherited);
+    }
+    Referents referents = {(PyObject *)Py_TYPE(object), to, count, 0};
+    if (sole && !Py_TYPE(object)->tp_traverse(object, count_referent, &referents) && referents.seen == count + 1) {
+        return true;
+    }
+    PyErr_Clear(); /* a missing field is explained later */
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_CLEAR(to[i]);
+    }
+    return false;
 }
 
 FT_COLD static int explain_missing(ft_registration *registration, const ft_field *field)
@@ -331,6 +368,10 @@ int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *
     out->size += count;
 
     Py_ssize_t others = direct ? copy_inline_fields(registration, object, to) : 0;
+    if (others < 0 && !FT_FREE_THREADED &&
+        (registration->guard == Py_None || copy_sole_fields(registration, object, to))) {
+        others = 0;
+    }
     if (others < 0 && (others = copy_dict_fields(registration, object, to)) < 0) {
         return -1;
     }

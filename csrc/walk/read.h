@@ -147,7 +147,7 @@ int ft_read_namedtuple(ft_registration *registration, PyObject *tuple, ft_refs *
 int ft_read_dataclass(ft_registration *registration, PyObject *object, ft_refs *out);
 
 /* The same from what the instance itself holds, running no code of its class. Returns 1 if it holds each field and
- * nothing else; otherwise 0 or -1, and some of what it appended may be NULL. The registration has a guard. */
+ * nothing else; otherwise 0 or -1, and some of what it appended may be NULL. */
 int ft_read_own_fields(ft_registration *registration, PyObject *object, ft_refs *out);
 
 #endif

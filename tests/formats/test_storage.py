@@ -4,7 +4,7 @@ import gc
 import json
 import sys
 import threading
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass, field, make_dataclass
 
 import pytest
 
@@ -105,6 +105,15 @@ def test_reading_an_instance_does_not_give_it_a_dict():
     record = define()(1, 2, 3)
     assert ft.tree_leaves(record) == [1, 2, 3]
     assert dict not in map(type, gc.get_referents(record))
+
+
+@pytest.mark.parametrize("extra", [0, 1, [1]])
+def test_an_attribute_does_not_pass_for_a_field_that_is_left_to_its_default(extra):
+    cls = ft.register_dataclass(make_dataclass("Record", ["a", ("b", int, field(default=0))]))
+    record = object.__new__(cls)
+    record.a, record.extra = 1, extra
+    with pytest.raises(ValueError, match="'extra' is not a field"):
+        ft.tree_map(abs, record)
 
 
 @pytest.mark.parametrize("sibling", [False, True])
