@@ -80,7 +80,7 @@ def test_a_model_is_fused_by_default(dtype, workers):
 
 def test_many_small_leaves_share_a_few_rows():
     with engine_runs() as runs:
-        check(lerp, lambda: [[numbers(64, seed=i)] * 2000 for i in (0, 2)], "fused", workers=2)
+        check(lerp, lambda: [[numbers(64, seed=i)] * 5000 for i in (0, 2)], "fused", workers=2)
     assert 2 <= len(runs) <= 32
 
 
