@@ -142,7 +142,7 @@ def read_compared(owner: Any, _: None) -> Any:
     return HIDDEN
 
 
-def read_global(function: FunctionType, name: str) -> Any:
+def read_global(function: Any, name: str) -> Any:
     names, builtins = function.__globals__, function.__builtins__
     if type(names) is not dict or type(builtins) is not dict:
         return HIDDEN
