@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from freetree import demo, parallel_tree_map, tree_leaves
+from freetree import demo, explain_map, parallel_tree_map, tree_leaves
 from freetree.demo import _checkpoint, _command, _words
 
 
@@ -93,8 +93,9 @@ def test_results_that_differ_fail_the_run(tmp_path, capsys, monkeypatch):
     assert "differ" in capsys.readouterr().err
 
 
-TABLE = r" +serial +by leaves +by blocks\n" + "".join(
-    rf"{work} +[\d.]+ s( +[\d.]+ s, [\d.]+x){{2}}\n" for work in ["quantise to int8", "sum of squares"]
+TABLE = r" +tree_map +parallel_tree_map\n" + "".join(
+    rf"{re.escape(work)} +[\d.]+ s +[\d.]+ s, +[\d.]+x  the same bits\n"
+    for work in ["0.9 * a + 0.1 * b", "quantise to int8", "sum of squares"]
 )
 
 
@@ -108,9 +109,8 @@ def small_defaults(tmp_path, monkeypatch):
 def test_with_no_path_both_parts_run_and_the_weights_are_said_to_be_generated(small_defaults, capsys):
     assert demo.main([]) == 0
     output = capsys.readouterr().out
-    assert rows_of(output)["total"][0] == "1"
-    assert "\nGenerated weights of distilgpt2's shapes: 76 arrays, 1 MB, " in output
-    assert re.search(TABLE, output)
+    assert output.startswith("Generated weights of distilgpt2's shapes: 76 arrays, 1 MB, ")
+    assert rows_of(re.split(TABLE + "\n", output)[1])["total"][0] == "1"
 
 
 def test_the_generated_model_has_as_many_parameters_as_distilgpt2():
@@ -124,14 +124,16 @@ def test_without_numpy_the_checkpoint_is_left_out_and_that_is_said(small_default
     assert "left out, since it needs NumPy" in capsys.readouterr().out
 
 
-def test_a_safetensors_file_is_used_without_what_are_not_weights(tmp_path, capsys):
+@pytest.mark.parametrize("given", ["model.safetensors", "."])
+def test_a_checkpoint_is_used_without_what_are_not_weights(tmp_path, capsys, given):
     weights = {
         "embed": np.random.default_rng(0).normal(size=(3000, 500)).astype(ml_dtypes.bfloat16),
         "zeros": np.zeros((500, 500), np.float32),
     }
     others = {"ids": np.arange(4), "mask": np.full(2, -np.inf), "empty": np.ones((2, 0)), "scale": np.array(2.0)}
-    save_file(weights | others, path := tmp_path / "model.safetensors")
-    assert demo.main([str(path)]) == 0
+    save_file(weights | others, tmp_path / "model.safetensors")
+    (tmp_path / "README.md").write_text("A model's folder has source files too.")
+    assert demo.main([str(path := tmp_path / given)]) == 0
     assert re.match(re.escape(f"{path}: 2 arrays, 4 MB, 75% in the largest\n\n") + TABLE, capsys.readouterr().out)
 
 
@@ -144,10 +146,18 @@ def test_a_file_with_no_weights_is_an_error(tmp_path, capsys, tensors, message):
     assert message in capsys.readouterr().err
 
 
-def test_blocks_that_differ_fail_the_run(small_defaults, capsys, monkeypatch):
-    def faulty(f, tree, **options):
-        return parallel_tree_map((lambda x: f(-x)) if options else f, tree, **options)
-
-    monkeypatch.setattr(_checkpoint, "parallel_tree_map", faulty)
-    assert demo.main([]) == 1
+def test_a_single_bit_that_differs_fails_the_run(tmp_path, capsys, monkeypatch):
+    save_file({"w": np.zeros((2, 2), np.float32)}, path := tmp_path / "model.safetensors")
+    monkeypatch.setattr(_checkpoint, "parallel_tree_map", lambda f, *trees: {"w": -parallel_tree_map(f, *trees)["w"]})
+    assert demo.main([str(path)]) == 1
     assert "differ" in capsys.readouterr().err
+
+
+def test_the_formulas_are_fused():
+    tree = [np.ones((8, 8), dtype) for dtype in (np.float32, np.float16, ml_dtypes.bfloat16)]
+    for arguments in (
+        (_checkpoint._interpolate, tree, tree),
+        (_checkpoint._quantize, tree),
+        (_checkpoint._sum_of_squares, tree),
+    ):
+        assert [record.way for record in explain_map(*arguments)] == ["fused"] * 3

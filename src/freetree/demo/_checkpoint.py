@@ -1,6 +1,5 @@
-"""The second part: NumPy on a model's weights, serially, by leaves and by blocks."""
+"""The first part: plain NumPy formulas on a model's weights, serially and with the default parallel map."""
 
-import operator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,6 +40,10 @@ def _is_weight(leaf: Any) -> bool:
     return bool(np.isfinite(np.asarray(leaf, np.float32)).all())
 
 
+def _interpolate(a: Any, b: Any) -> Any:
+    return (0.9 * a.astype(np.float32) + 0.1 * b.astype(np.float32)).astype(a.dtype)
+
+
 def _quantize(weights: Any) -> tuple[Any, Any]:
     weights = np.asarray(weights, np.float32)
     scale = np.maximum(abs(weights).max(-1, keepdims=True) / 127, 1e-30)
@@ -51,11 +54,9 @@ def _sum_of_squares(weights: Any) -> Any:
     return np.square(np.asarray(weights, np.float32)).sum()
 
 
-# A function, the options that cut its arrays, and how far rounding may then move its results.
-_WORKS: dict[str, tuple[Any, dict[str, Any], float]] = {
-    "quantise to int8": (_quantize, {"split": "rows"}, 0),
-    "sum of squares": (_sum_of_squares, {"split": "elements", "combine": operator.add}, 1e-4),
-}
+def _bits(leaf: Any) -> Any:
+    """As integers, which tell 0.0 from -0.0."""
+    return leaf.dtype.name, leaf.view(f"u{leaf.itemsize}")
 
 
 @np.errstate(over="ignore")
@@ -70,8 +71,14 @@ def run(path: Path | None) -> None:
     if not sizes:
         raise Unusable(f"{name} has no array of finite floating-point numbers")
     print(f"{name}: {len(sizes)} arrays, {sum(sizes) / 1e6:,.0f} MB, {max(sizes) / sum(sizes):.0%} in the largest\n")
-    print(f"{'':16}{'serial':>10}{'by leaves':>19}{'by blocks':>19}")
-    for work, (f, options, rtol) in _WORKS.items():
-        mappers: list[Any] = [tree_map, parallel_tree_map, partial(parallel_tree_map, **options)]
-        _, (serial, *parallel) = race([partial(mapper, f, tree) for mapper in mappers], rtol)
-        print(f"{work:16}{serial:8.3f} s", *(f"{took:9.3f} s, {serial / took:4.2f}x" for took in parallel))
+    other = tree_map(lambda weights: weights[::-1].copy(), tree)
+    works: dict[str, list[Any]] = {
+        "0.9 * a + 0.1 * b": [_interpolate, tree, other],
+        "quantise to int8": [_quantize, tree],
+        "sum of squares": [_sum_of_squares, tree],
+    }
+    print(f"{'':17}{'tree_map':>11}{'parallel_tree_map':>22}")
+    for work, arguments in works.items():
+        runs = [partial(mapper, *arguments) for mapper in (tree_map, parallel_tree_map)]
+        _, (serial, parallel) = race(runs, partial(tree_map, _bits))
+        print(f"{work:17}{serial:9.3f} s{parallel:12.3f} s, {serial / parallel:5.1f}x  the same bits")

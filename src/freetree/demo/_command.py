@@ -26,26 +26,26 @@ def main(arguments: list[str] | None = None) -> int:
     """Run the demo with these command-line arguments, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="python -m freetree.demo",
-        description="Count words in source files, and work on a checkpoint's weights, serially and in parallel.",
+        description="Run NumPy formulas on a checkpoint's weights, and count words in source files, serially and in parallel.",
     )
     parser.add_argument(
         "path",
         nargs="?",
         type=Path,
         metavar="PATH",
-        help="a folder of source files, or a safetensors file or shard index "
-        "(default: the standard library, and then generated weights)",
+        help="a safetensors file, a shard index, a model's folder, or a folder of source files "
+        "(default: generated weights, and then the standard library)",
     )
     path = parser.parse_args(arguments).path
     try:
         if path is None:
-            _words.run(Path(sysconfig.get_path("stdlib")))
-            print()
             _run_checkpoint(None)
+            print()
+            _words.run(Path(sysconfig.get_path("stdlib")))
+        elif os.path.isfile(path) or (os.path.isdir(path) and any(path.glob("*.safetensors"))):
+            _run_checkpoint(path)
         elif os.path.isdir(path):
             _words.run(path)
-        elif os.path.isfile(path):
-            _run_checkpoint(path)
         else:
             raise Unusable(f"{printable(str(path))} is not a folder or a file")
     except Unusable as error:

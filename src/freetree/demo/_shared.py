@@ -23,8 +23,8 @@ def printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
-def race(runs: Sequence[Callable[[], Any]], rtol: float = 0) -> tuple[Any, list[float]]:
-    """Return the result, on which all must agree, and each one's best time. They take turns, as all warm up."""
+def race(runs: Sequence[Callable[[], Any]], key: Callable[[Any], Any] = lambda x: x) -> tuple[Any, list[float]]:
+    """Return the result's `key`, on which all must agree, and each one's best time. They take turns, as all warm up."""
     expected, best = None, [math.inf] * len(runs)
     for _ in range(ROUNDS):
         for i, run in enumerate(runs):
@@ -32,8 +32,8 @@ def race(runs: Sequence[Callable[[], Any]], rtol: float = 0) -> tuple[Any, list[
             result = run()
             best[i] = min(best[i], time.perf_counter() - began)
             if expected is None:
-                expected = result
-            elif differences := tree_diff(expected, result, rtol=rtol):
+                expected = key(result)
+            elif differences := tree_diff(expected, key(result)):
                 raise Disagreement(printable(str(differences[0])))
             del result
     return expected, best

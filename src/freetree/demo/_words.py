@@ -1,4 +1,4 @@
-"""The first part: statistics for a folder of source files, which is pure Python."""
+"""The second part: statistics for a folder of source files, which is pure Python."""
 
 from __future__ import annotations
 
