@@ -26,7 +26,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Run the demo with these command-line arguments, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="python -m freetree.demo",
-        description="Run NumPy formulas on a checkpoint's weights, and count words in source files, serially and in parallel.",
+        description="Run formulas on a model's weights, and count words in source files, serially and in parallel.",
     )
     parser.add_argument(
         "path",
