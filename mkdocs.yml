@@ -21,8 +21,9 @@ nav:
       - Trees: trees.md
       - Classes: classes.md
       - Toolkit: toolkit.md
-      - Executor: executor.md
+      - Parallel maps: executor.md
       - Streams and coroutines: streams.md
+      - Process pools and clusters: backends.md
       - Arrays: arrays.md
       - Batches and vectors: batches.md
       - Checkpoints: checkpoints.md
@@ -52,6 +53,10 @@ nav:
       - Platforms: platforms.md
       - How fusion works: fusion.md
       - Architecture: architecture.md
+  - Internals:
+      - The executor: internals/executor.md
+      - Steering threads: internals/steering.md
+      - Stress runs and sanitizers: internals/stress.md
 
 theme:
   name: material

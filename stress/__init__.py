@@ -1,1 +1,1 @@
-"""Stress runs for freetree. `python -m stress --help` lists the scenarios; docs/thread-safety.md explains them."""
+"""Stress runs for freetree. `python -m stress --help` lists the scenarios; docs/internals/stress.md explains them."""
