@@ -12,7 +12,7 @@ hooks: [docs/_site/hooks.py]
 exclude_docs: |
   /_site/*.py
   __pycache__/
-watch: [README.md, src]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, src]
 
 nav:
   - Home: index.md
@@ -25,6 +25,7 @@ nav:
       - Streams and coroutines: streams.md
       - Process pools and clusters: backends.md
       - Arrays: arrays.md
+      - When a parallel map pays: when-parallel-pays.md
       - Batches and vectors: batches.md
       - Checkpoints: checkpoints.md
       - Large checkpoints: large-checkpoints.md
@@ -51,6 +52,8 @@ nav:
       - Thread safety: thread-safety.md
       - Performance: performance.md
       - Platforms: platforms.md
+      - Changelog: CHANGELOG.md
+      - Contributing: CONTRIBUTING.md
       - How fusion works: fusion.md
       - Architecture: architecture.md
   - Internals:

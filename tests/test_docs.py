@@ -3,8 +3,11 @@
 import ast
 import doctest
 import pkgutil
+import re
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 import freetree
@@ -51,3 +54,13 @@ def test_the_examples_of_constants_aliases_and_c_types_run():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_examples_run(page):
     assert run_page(page).failed == 0
+
+
+def test_the_readmes_example_mixes_two_checkpoints_and_is_fused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in ("base/", 0), ("tuned/", 10):
+        freetree.tree_save(name, {"w": np.full((300, 300), value, ml_dtypes.bfloat16)}, max_shard_size=1000)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1], names := {})
+    mixed = freetree.tree_load("mixed.safetensors")
+    assert freetree.tree_diff(mixed, {"w": np.ones((300, 300), ml_dtypes.bfloat16)}) == []
+    assert [record.way for record in freetree.explain_map(names["interpolate"], mixed, mixed)] == ["fused"]

@@ -1,4 +1,4 @@
-"""Makes the README the home page, and fails the build for a public name that the reference does not describe."""
+"""Adds the root's pages to the site, and fails the build for a public name that the reference does not describe."""
 
 import logging
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ log = logging.getLogger("mkdocs.hooks")  # in a strict build, its warnings are e
 
 
 def on_files(files: Files, config: Any) -> None:
-    readme = (ROOT / "README.md").read_text("utf-8")
-    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+    for name, page in ("README.md", "index.md"), ("CONTRIBUTING.md",) * 2, ("CHANGELOG.md",) * 2:
+        files.append(File.generated(config, page, content=(ROOT / name).read_text("utf-8").replace("](docs/", "](")))
 
 
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri == "equivalents.md":
         page.meta["hide"] = ["toc"]  # its five columns need the room
+    markdown = markdown.replace("](../CONTRIBUTING.md", "](CONTRIBUTING.md")
     return markdown.replace("```python\n>>> ", "```pycon\n>>> ")
 
 

@@ -60,7 +60,7 @@ else:
     __getattr__, __dir__ = _public.load, _public.names
     del TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "HOLE",

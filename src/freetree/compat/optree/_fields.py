@@ -55,8 +55,8 @@ def register_or_decorate(entry_class: type[FieldEntry], cls: Any, namespace: str
 
 def register_fields(entry_class: type[FieldEntry], cls: C, namespace: str) -> C:
     """Make `cls` a node that is rebuilt by calling it, with a keyword for each field that it takes."""
-    if not hasattr(cls, entry_class.MARK):
-        raise TypeError(f"{show_class(cls)} is not {entry_class.MADE_BY} first")
+    if not hasattr(cls, entry_class._MARK):
+        raise TypeError(f"{show_class(cls)} is not {entry_class._MADE_BY} first")
     for name, declared in getattr(cls, "__dataclass_fields__", {}).items():
         if declared._field_type is vars(dataclasses)["_FIELD_INITVAR"]:
             raise TypeError(

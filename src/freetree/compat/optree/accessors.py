@@ -234,8 +234,8 @@ class FieldEntry(GetAttrEntry):
 
     __slots__ = ()
     RECORD: ClassVar[str]  # the class attribute in which `register_node` leaves the child and metadata fields
-    MARK: ClassVar[str]  # the attribute that such a class has
-    MADE_BY: ClassVar[str]
+    _MARK: ClassVar[str]  # the attribute that such a class has
+    _MADE_BY: ClassVar[str]
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -272,7 +272,7 @@ class DataclassEntry(FieldEntry):
 
     __slots__ = ()
     RECORD = "__optree_dataclass_fields__"
-    MARK, MADE_BY = "__dataclass_fields__", "a dataclass; decorate it with @dataclass"
+    _MARK, _MADE_BY = "__dataclass_fields__", "a dataclass; decorate it with @dataclass"
 
 
 def _entry_class(cls: type) -> type[PyTreeEntry]:

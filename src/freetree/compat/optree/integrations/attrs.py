@@ -54,7 +54,7 @@ class AttrsEntry(FieldEntry):
 
     __slots__ = ()
     RECORD = "__optree_attrs_fields__"
-    MARK, MADE_BY = "__attrs_attrs__", "an attrs class; decorate it with @attrs.define"
+    _MARK, _MADE_BY = "__attrs_attrs__", "an attrs class; decorate it with @attrs.define"
 
 
 def field(**kwargs: Any) -> Any:
