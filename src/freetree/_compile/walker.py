@@ -70,12 +70,22 @@ def _check_whole(registry: Registry, rule: Any, node: Any) -> None:
             give_up("a static field holds a layer with weights")
 
 
+def _is_reset(default: Any, name: str, node: Any, rebuilt: Any) -> bool:
+    def has_default(each: Any) -> bool:
+        value = getattr(each, name)
+        return value is default or (type(value) is type(default) and bool(value == default))
+
+    return has_default(rebuilt) and not has_default(node)
+
+
 def flatten_subclass(whole: Any, function: Any, node: Any) -> Any:
     """Stands in for the check that an inherited registration makes first."""
     children, aux = call(whole._base.flatten, node)
-    restored = _attribute_names(whole._unflatten(aux, tuple(children)), whole._slots)
-    if not all(name in restored for name in _attribute_names(node, whole._slots)):
-        give_up("an object has an attribute that its base's functions do not restore")
+    rebuilt = whole._unflatten(aux, tuple(children))
+    restored = _attribute_names(rebuilt, whole._slots)
+    for name in _attribute_names(node, whole._slots):
+        if name not in restored or (name in whole._defaults and _is_reset(whole._defaults[name], name, node, rebuilt)):
+            give_up("an object has an attribute that its base's functions do not restore")
     return call(function, node)
 
 

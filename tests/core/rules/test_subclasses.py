@@ -56,3 +56,31 @@ def test_a_class_that_cannot_be_rebuilt_is_still_flattened():
     registry = Registry()
     registry.register(Box, Box.tree_flatten, lambda *_: [][0], subclasses=True)
     assert tree_leaves(type("Sub", (Box,), {})(1), registry=registry) == [1]
+
+
+class Scaled(Box):
+    def __init__(self, value, scale=1, *, unit=None):
+        super().__init__(value)
+        self.scale, self._unit = scale, unit
+
+
+@pytest.mark.parametrize(("given", "name"), [({"scale": 5}, "scale"), ({"unit": "m"}, "_unit")])
+def test_an_optional_argument_that_rebuilding_would_reset_is_refused(given, name):
+    registry = Registry()
+    register_pytree_node_class(Box, registry=registry, subclasses=True)
+    plain = [Scaled(index) for index in range(3)]
+    Box.built.clear()
+    assert tree_leaves(plain, registry=registry) == [0, 1, 2]
+    assert Box.built == [0]
+    with pytest.raises(ValueError, match=f"flatten Scaled: its attribute '{name}' would be lost"):
+        tree_map(abs, Scaled(-1, **given), registry=registry)
+
+
+def test_an_optional_argument_that_the_subclass_flattens_comes_back():
+    class Both(Scaled):
+        def tree_flatten(self):
+            return [self.value, self.scale], None
+
+    registry = Registry()
+    register_pytree_node_class(Box, registry=registry, subclasses=True)
+    assert [box.scale for box in tree_map(abs, [Both(1), Both(1, -5)], registry=registry)] == [1, 5]

@@ -373,3 +373,15 @@ assert step({{"w": [torch.ones(())]}})["w"][0] == -1
 assert type(torch._dynamo.__loader__).__module__ == type(torch.__loader__).__module__
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_optional_argument_that_rebuilding_would_reset_is_refused():
+    @dataclasses.dataclass
+    class Scaled(Box):
+        scale: int = 1
+
+    check(lambda box: ft.tree_map(double, box), Scaled(t()))
+    compiled = torch.compile(lambda box: ft.tree_map(double, box), backend="eager")
+    assert compiled(Scaled(t())).scale == 1
+    with pytest.raises(ValueError, match="'scale' would be lost"):
+        compiled(Scaled(t(), scale=5))

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from freetree._base.errors import is_ordinary, show_class
 from freetree._core.rules.fields import attributes_of, is_cache, slots_of
+from freetree._core.rules.sameness import is_same
 from freetree._native import Registration
 
 _MOST_CHILDREN = 1 << 24  # in a trial, so that endless ones are left for the walker to refuse
@@ -43,23 +44,45 @@ def _rebuild(base: Registration, cls: type, aux: Any, children: tuple[Any, ...])
     )
 
 
+def _defaults(cls: type) -> dict[str, Any]:
+    """The optional arguments of a class's constructor and of its bases', by the attributes that usually hold them."""
+    found: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        if isinstance(init := vars(base).get("__init__"), FunctionType):
+            names = init.__code__.co_varnames[: init.__code__.co_argcount]
+            found.update(zip(reversed(names), reversed(init.__defaults__ or ()), strict=False))
+            found.update(init.__kwdefaults__ or {})
+    return {f"_{name}": value for name, value in found.items()} | found
+
+
 class Whole:
     """Refuses an instance of a subclass that has an attribute which rebuilding does not make.
 
     Only a trial can tell, and one is made whenever an instance has a name that none has shown to come back.
+    An optional argument that the subclass adds has not come back while the rebuilt object has its default.
     """
 
     def __init__(self, base: Registration, cls: type, unflatten: Callable[..., Any]) -> None:
         self._base, self._cls, self._unflatten, self._slots = base, cls, unflatten, slots_of(cls)
         self._restored: frozenset[str] = frozenset()
+        self._reset: frozenset[str] = frozenset()  # seen to come back as their defaults
+        inherited = _defaults(base.cls)
+        self._defaults = {name: value for name, value in _defaults(cls).items() if name not in inherited}
+
+    def _is_default(self, name: str, value: Any) -> bool:
+        return name in self._defaults and is_same(value, self._defaults[name], (None, None))
+
+    def _can_go(self, name: str, value: Any) -> bool:
+        return is_cache(self._cls, name, value) or (name in self._reset and self._is_default(name, value))
 
     def flatten(self, function: Callable[[Any], Any], node: Any) -> Any:
         if not self._restored.issuperset(held := attributes_of(node, self._slots)):
-            self._try(node, [name for name, value in held.items() if not is_cache(self._cls, name, value)])
+            unknown = [(name, value) for name, value in held.items() if name not in self._restored]
+            self._try(node, {name: value for name, value in unknown if not self._can_go(name, value)})
         return function(node)
 
-    def _try(self, node: Any, names: list[str]) -> None:
-        if self._restored.issuperset(names):
+    def _try(self, node: Any, held: dict[str, Any]) -> None:
+        if not held:
             return
         try:
             children, aux = self._base.flatten(node)
@@ -68,9 +91,11 @@ class Whole:
             if not is_ordinary(error):
                 raise
             return  # nothing is rebuilt, so nothing is lost; a map raises it again
-        restored = attributes_of(rebuilt, slots_of(type(rebuilt)))
-        self._restored = self._restored.union(restored)
-        if lost := [name for name in names if name not in restored]:
+        made = attributes_of(rebuilt, slots_of(type(rebuilt)))
+        reset = {name for name, value in made.items() if self._is_default(name, value)}
+        self._restored, self._reset = self._restored | (made.keys() - reset), self._reset | reset
+        restored = made.keys() - {name for name in reset & held.keys() if not self._is_default(name, held[name])}
+        if lost := [name for name in held if name not in restored]:
             name, base = show_class(self._cls), show_class(self._base.cls)
             raise ValueError(
                 f"cannot flatten {name}: its attribute {lost[0]!r} would be lost, because the functions that {base} "
