@@ -35,6 +35,7 @@ nav:
   - Other libraries:
       - Equivalents: equivalents.md
       - Migrating: migrating.md
+      - Dialect differences: dialect-differences.md
       - Bridge: bridge.md
       - torch.compile: compile.md
   - API:
@@ -60,6 +61,9 @@ nav:
       - The executor: internals/executor.md
       - Steering threads: internals/steering.md
       - Stress runs and sanitizers: internals/stress.md
+      - How nodes are read: internals/nodes.md
+      - How the bridge works: internals/bridge.md
+      - How tracing works: internals/compile.md
 
 theme:
   name: material

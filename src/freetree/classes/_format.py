@@ -1,4 +1,4 @@
-"""What the encoder and the decoder agree on. Users' files depend on all of it; docs/classes.md states the format.
+"""What the encoder and the decoder agree on. Users' files depend on all of it; docs/formats.md states the format.
 
 A value is written plainly where its hint tells the decoder what it was, and under a tag otherwise.
 """
