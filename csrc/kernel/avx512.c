@@ -37,7 +37,7 @@ INLINE floats round_to_bfloat16(floats x)
 
 #define STREAM(at, x) __asm__("vmovntps %1, %0" : "=m"(at) : "v"(x))
 #define MOST_REGISTERS 16
-#define FEWEST_REGISTERS 4
+#define FEWEST_REGISTERS (WIDE ? 8 : 4)
 #define WIDE 0
 #include "kernel/lanes.h"
 #define WIDE 1

@@ -48,6 +48,8 @@
     LOAD_AS(name, type, item) break;                                                                                   \
     STORE_AS(name, type)
 
+_Static_assert(STRIP % BYTES == 0, "`save` copies whole vectors, even from a strip of single bytes");
+
 static TARGET bool CHAIN(const ft_instruction *first, const ft_instruction *end, const ft_cursor *cursors, size_t done,
                          size_t count)
 {

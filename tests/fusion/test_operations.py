@@ -75,7 +75,26 @@ def test_numpys_other_ufuncs_run_in_the_engine(dtype):
                 UFUNCS[name](*(tree[0] for tree in make()))
             except TypeError:  # one for integers
                 continue
-            check_engine(UFUNCS[name], make)
+            if name not in ("fmax", "fmin") or dtype in HALVES:
+                check_engine(UFUNCS[name], make)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("name", ["fmax", "fmin", "maximum", "minimum"])
+def test_the_zero_that_wins_a_tie_does_not_depend_on_the_tiles(name, dtype):
+    f = function(f"def f(a, b): return np.{name}(a, b), np.{name}(b, a), a.any(-1)")
+    check(f, lambda: [[np.full((700, 13), zero, dtype)] for zero in (0.0, -0.0)])
+
+
+@pytest.mark.parametrize("source", ["float32", "float64"])
+def test_an_argument_of_any_dtype_can_be_read_after_it_is_overwritten(source, each_set):
+    def f(a, b):
+        old = a.copy()
+        a[...] = b * 2
+        return np.where(old > 0, old, b / 3)
+
+    for dtype in DTYPES:
+        check_engine(f, trees(dtype, source, shapes=[5, 40, 100, 300, 4099]))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -170,6 +170,8 @@ def _ufunc(ufunc: Any, trace: Trace, /, *given: Any, out: Any = None, dtype: Any
         if sum(map(is_array, operands)) > 1:  # NumPy swaps the operands of large temporaries, which changes bits
             trace.spoil(name, "is of two complex arrays")
         trace.exact = False
+    if name in ("fmax", "fmin") and dtypes[0].char in "fd":  # NumPy's vector loop and its scalar one disagree
+        trace.spoil(name, "chooses between 0.0 and -0.0 by their place in the array")
     trace.exact &= name in OPERATIONS or dtypes[-1].kind in "biu"
     node = trace.lower(lowering.ufunc, trace, ufunc, operands, dtypes)
     if out is not None:
