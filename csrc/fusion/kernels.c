@@ -168,7 +168,8 @@ static size_t read_calls(const Kernel *self, const Request *request, ft_range *r
             break;
         }
         range->stop = Py_MIN(range->size, (size_t)request->stop);
-        if (range->start >= range->stop) {
+        bool cuts_a_row = self->has_rows && (range->start % range->row || range->stop % range->row);
+        if (range->start >= range->stop || cuts_a_row) {
             break;
         }
     }

@@ -2,6 +2,8 @@
 
 import re
 from itertools import product
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -257,3 +259,21 @@ def test_a_long_function_runs_unfused():
     assert "256 operations" in reason(halve, [numbers(300)], [129])
     assert ways(lambda *xs: sum(xs), *[[numbers(9)]] * 33) == ["whole"]
     check_engine(lambda *xs: [x * i for i, x in enumerate(xs)], trees(*["float32"] * 32))
+
+
+def test_the_engine_is_given_each_call_only_a_few_times_however_often_it_stops():
+    given, make_kernel = [], _native.Kernel
+
+    def spied_kernel(*tables):
+        kernel = make_kernel(*tables)
+
+        def run(arrays, constants, totals, call, end, *rest):
+            given.append(end - call)
+            return kernel.run(arrays, constants, totals, call, end, *rest)
+
+        return SimpleNamespace(run=run)
+
+    tree = [np.array([1.0, i % 2 or i > 500]) for i in range(1000)]
+    with mock.patch.object(_native, "Kernel", spied_kernel):
+        check(lambda x: 1 / x, lambda: [tree], "fused", workers=1)
+    assert len(tree) <= sum(given) <= 20 * len(tree)

@@ -30,7 +30,7 @@ SMALL = _unseen("a tensor is small")
 
 # A view's class tells the tensor's, and whether its uint16 stands for bfloat16.
 VIEW_CLASSES = {
-    (cls, is_bfloat16): type("TensorView", (np.ndarray,), {})
+    (cls, is_bfloat16): type("TensorView", (np.ndarray,), {"__slots__": ("place",)})
     for cls in (torch.Tensor, torch.nn.Parameter)
     for is_bfloat16 in (False, True)
 }
@@ -60,8 +60,13 @@ def computes_plainly() -> bool:
     )
 
 
+def place_of(tensor: Any) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    """Its address, shape and strides. A view keeps them as its `place`, and holds only while they stay."""
+    return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
 def view_of(tensor: Any) -> Any:
-    """An array that keeps the tensor's memory alive, or else `Unseen`. It is writable if torch would allow that."""
+    """An array that keeps the tensor's storage alive, or else `Unseen`. It is writable if torch would allow that."""
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
         return NOT_PLAIN
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -70,12 +75,13 @@ def view_of(tensor: Any) -> Any:
     if form is None or not tensor.is_cpu or tensor.layout is not torch.strided or tensor.is_nested:
         return NOT_PLAIN
     try:
-        address, storage = tensor.data_ptr(), tensor.untyped_storage()
+        (address, shape, strides), storage = place_of(tensor), tensor.untyped_storage()
     except RuntimeError:  # It has outlived a transform that wrapped it.
         return NOT_PLAIN
     if not address or tensor.is_neg() or tensor.is_conj():
         return NOT_PLAIN
-    view = _native.view_of_memory(NUMPY_API, *form, storage, address, tensor.shape, tensor.stride())
+    view = _native.view_of_memory(NUMPY_API, *form, storage, address, shape, strides)
+    view.place = address, shape, strides
     if view.flags.forc and tensor.storage_offset() * view.itemsize + view.nbytes > storage.nbytes():
         return NOT_PLAIN  # Its storage has been shrunk.
     if tensor.is_inference() and not torch.is_inference_mode_enabled():

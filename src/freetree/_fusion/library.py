@@ -23,6 +23,10 @@ class Library(ABC):
         """A new array for each of the calls whose first arrays these are, and the engine's view of each."""
 
     @abstractmethod
+    def still_shows(self, views: list[Any], arrays: list[Any]) -> bool:
+        """Whether each view is still of its array's memory."""
+
+    @abstractmethod
     def will_write(self, arrays: list[Any]) -> None:
         """The engine is about to write to these."""
 

@@ -30,6 +30,9 @@ class NumPyLibrary(Library):
         cls = type(output.sample)
         return arrays if cls is np.ndarray else [array.view(cls) for array in arrays], arrays
 
+    def still_shows(self, views: list[Any], arrays: list[Any]) -> bool:
+        return True  # an array is its own view
+
     def will_write(self, arrays: list[Any]) -> None:
         pass
 

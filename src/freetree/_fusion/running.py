@@ -18,6 +18,8 @@ from freetree._fusion.operations import DOUBT, ROWS
 from freetree._fusion.program import Program
 
 EVERYTHING = sys.maxsize
+CHANGED = "an array was changed while the map was writing to it, so a part of it may have been written"
+_FEW_CALLS = 16
 _LARGE = 1 << 14  # elements, from which a result's place in memory matters
 _BLOCK = 1 << 18  # elements that the function takes over at a time
 _NO_TOTALS = array("d")
@@ -69,6 +71,11 @@ class Run:
         self._watched = program.library.possible_errors  # until one comes, since asking takes time
         self.streams = False  # whether the results are to pass the cache by
         self._once: dict[int, WarningOnce] = {}
+
+    def sees_its_arguments(self) -> bool:
+        """Other code may have run since the views were made. False means that the function must take over."""
+        sources, still_shows = self.program.arguments, self.program.library.still_shows
+        return all(still_shows(self._views[sources[j]], self.arguments[j]) for j in self.program.arrays)
 
     def allocate(self, largest: int) -> None:
         program, likes = self.program, self.arguments[self.program.first]
@@ -132,13 +139,17 @@ class Run:
         arrays = [self._views[source] for source in sources]
         is_rehearsed = program.rehearsed and number == len(program.passes) - 1
         watched = 0 if is_rehearsed else self._watched
-        while call < end and (
-            found := kernel.run(arrays, self._constants, totals, call, end, start, stop, watched, streams)
-        ):
+        reach = end - call  # The engine first reads every call that it is given, so after a stop it gets only a few.
+        while call < end:
+            until = min(call + reach, end)
+            if not (found := kernel.run(arrays, self._constants, totals, call, until, start, stop, watched, streams)):
+                call, start, reach = until, 0, 4 * reach
+                continue
             if is_rehearsed:
-                raise RuntimeError("another thread changed an array while a map was writing to it")
-            call, start, why = found
-            self._watched = watched = program.library.watched_errors()
+                raise RuntimeError(CHANGED)
+            (call, start, why), reach = found, _FEW_CALLS
+            if watched == program.library.possible_errors:
+                self._watched = watched = program.library.watched_errors()
             if why & (watched | DOUBT):
                 stops[call] = start
                 call, start = call + 1, 0

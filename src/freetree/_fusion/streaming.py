@@ -52,7 +52,7 @@ class Streamed:
         """Run any reductions of the whole call. False means that the function must be called instead."""
         run, ranges = self._run, list(pairwise(self.bounds))
         for number, each in enumerate(run.program.passes):
-            if not run.prepare(number):
+            if not (run.sees_its_arguments() and run.prepare(number)):
                 return False
             if each.totals:
                 totals = [run.new_totals(number) for _ in ranges]
@@ -72,7 +72,8 @@ class Streamed:
         row, last = self._run.row_length(0), len(program.passes) - 1
         units = [1 if output.extent == ELEMENTS else row for output in program.outputs]
         part = self._run.part(start, stop)
-        stops = None if self._whole else part.execute(last, part.new_totals(last), 0, 1)
+        is_usable = not self._whole and self._run.sees_its_arguments()
+        stops = part.execute(last, part.new_totals(last), 0, 1) if is_usable else None
         if stops is not None and (not stops or part.take_over(0, stops[0], stop - start)):
             arrays = [flat(array) for (array,) in part.outputs()]
         else:

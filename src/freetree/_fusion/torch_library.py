@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from freetree._arrays.tensor_views import IN_A_MODE, NOT_PLAIN, SMALL, computes_plainly, torch, view_of, with_huge_pages
+from freetree._arrays.tensor_views import (
+    IN_A_MODE,
+    NOT_PLAIN,
+    SMALL,
+    computes_plainly,
+    place_of,
+    torch,
+    view_of,
+    with_huge_pages,
+)
 from freetree._fusion.library import Library
 from freetree._fusion.torch_spelling import TorchSpelling
 
@@ -40,6 +49,10 @@ class TorchLibrary(Library):
         dtype = output.sample.dtype
         tensors = [torch.empty_like(like, dtype=dtype) for like in likes]
         return tensors, [view_of(with_huge_pages(tensor) if is_large else tensor) for tensor in tensors]
+
+    def still_shows(self, views: list[Any], arrays: list[Any]) -> bool:
+        """`share_memory_` and `resize_` free the old memory even though a view holds the storage."""
+        return list(map(place_of, arrays)) == [view.place for view in views]
 
     def will_write(self, arrays: list[Any]) -> None:
         """So that autograd notices, if it has saved one of them."""

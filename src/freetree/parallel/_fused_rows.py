@@ -11,7 +11,7 @@ from typing import Any
 
 from freetree._fusion.program import Program
 from freetree._fusion.reads import Read, still_hold
-from freetree._fusion.running import Run, cut_points
+from freetree._fusion.running import CHANGED, Run, cut_points
 from freetree._native import UNFINISHED
 from freetree.parallel._rows import Several
 
@@ -65,11 +65,11 @@ class Batch:
     def run(self, *_: object) -> Several:
         fused, count = self._fused, len(self.calls)
         run = fused.run_for(self.calls)
-        stops = _run_passes(run, max(self._sizes)) if fused.holds() else None
+        stops = _run_passes(run, max(self._sizes)) if fused.holds() and run.sees_its_arguments() else None
         results = Several([None] * count if stops is None else run.results())
         for index, start in sorted((dict.fromkeys(range(count), 0) if stops is None else stops).items()):
             self.failing = self.calls[index]
-            if not (start and run.take_over(index, start, self._sizes[index])):
+            if not (start and run.take_over(index, start, fused.views[fused.program.first][self.failing].size)):
                 results[index] = fused.f(*[column[index] for column in run.arguments])
         return results
 
@@ -98,6 +98,7 @@ class Pieces:
         self.passes = len(program.passes)
         self.rows = self.passes * (len(self._bounds) - 1)
         self._fused, self._call = fused, call
+        self._planned = self._shapes()
         self._run: Run | None = None  # also once the function must start afresh, or the call has failed
         self._preparing, self._prepared = allocate_lock(), -1
         self._totals: list[Any] = []  # of each piece of the pass
@@ -121,19 +122,38 @@ class Pieces:
         )
 
     def _run_piece(self, number: int, piece: int) -> None:
-        if (run := self._prepare(number)) is not None:
-            start, stop = self._bounds[piece : piece + 2]
-            self._totals[piece] = totals = run.new_totals(number)
-            if (stops := run.execute(number, totals, 0, 1, start, stop)) and not run.take_over(0, stops[0], stop):
-                self._run = None
+        if (run := self._prepare(number)) is None:
+            return
+        if not self._is_as_planned(run):
+            if run.program.written:
+                raise RuntimeError(CHANGED)
+            self._run = None
+            return
+        start, stop = self._bounds[piece : piece + 2]
+        self._totals[piece] = totals = run.new_totals(number)
+        if (stops := run.execute(number, totals, 0, 1, start, stop)) and not run.take_over(0, stops[0], stop):
+            self._run = None
+
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [self._fused.views[j][self._call].shape for j in self._fused.program.arrays]
+
+    def _is_as_planned(self, run: Run) -> bool:
+        """The bounds hold only for the shapes that they were made for."""
+        return self._shapes() == self._planned and run.sees_its_arguments()
+
+    def _begin(self) -> Run | None:
+        run = self._fused.run_for([self._call])
+        if not (self._fused.holds() and self._is_as_planned(run)):
+            return None
+        run.allocate(self._bounds[-1])
+        return run
 
     def _prepare(self, number: int) -> Run | None:
         with self._preparing:
             if self._prepared < number:
                 run, self._run, self._prepared = self._run, None, number
-                if not number and self._fused.holds():
-                    run = self._fused.run_for([self._call])
-                    run.allocate(self._bounds[-1])
+                if not number:
+                    run = self._begin()
                 elif run is not None and run.program.passes[number - 1].totals:
                     run = run if run.take_totals_of_pieces(number - 1, self._totals) else None
                 self._totals = [None] * (len(self._bounds) - 1)

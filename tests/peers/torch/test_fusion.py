@@ -12,7 +12,7 @@ import torch
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from freetree import _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
+from freetree import TreeExecutor, _native, explain_map, parallel_tree_map, tree_leaves, tree_map, tree_structure
 from tests.fusion.programs import SHAPES, function
 from tests.fusion.support import (
     engine_runs,
@@ -428,3 +428,19 @@ def test_a_captured_tensor_or_a_second_library_is_not_fused():
     check(lambda x, y: x * 2, lambda: [[tensor(9)], [0.5]], "fused")
     assert "two libraries" in reason(lambda x, y: x * 2, [tensor(9)], [numbers(9)])
     assert ways(lambda x: x * 2, [tensor(9), numbers(9)]) == ["fused", "fused"]
+
+
+@pytest.mark.parametrize("size", [9000, 1_100_000])
+@pytest.mark.parametrize(
+    "move",
+    [torch.Tensor.share_memory_, lambda x: x.resize_(2 * len(x)), lambda x: setattr(x, "data", x.half())],
+    ids=["share_memory_", "resize_", "data"],
+)
+def test_a_stream_finds_a_tensor_whose_memory_has_moved(move, size):
+    tree = [torch.ones(1_100_000), torch.ones(size)]
+    with TreeExecutor(1) as executor:
+        stream = executor.as_completed(lambda x: x * 2 + 1, tree)
+        next(stream)
+        move(tree[1])
+        tree[1].fill_(5)
+        assert_same(next(stream)[1], tree[1] * 2 + 1)
