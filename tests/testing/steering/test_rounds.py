@@ -128,6 +128,30 @@ def test_it_may_be_called_from_several_threads_at_once():
     assert all("in square: self.count += 1" in report for report in reports)
 
 
+def test_the_steering_outlasts_a_collection_that_stops_every_thread():
+    script = """
+        import gc, os, subprocess, time
+        from freetree.testing import hammer
+
+        def collect():
+            subprocess.run(f"kill -STOP {os.getpid()}; sleep 1.2; kill -CONT {os.getpid()}", shell=True)
+            time.sleep(0.05)
+            collected.append(True)
+
+        def fn(state):
+            while not collected:
+                time.sleep(0.05)
+            raise ValueError
+
+        gc.collect, collected = collect, []
+        try:
+            hammer(fn, threads=2, setup=list, seconds=120, seed=1)
+        except ExceptionGroup as error:
+            print(*error.__notes__)
+    """
+    assert run_script(script).startswith("The last hand-overs")
+
+
 def test_nothing_of_a_run_is_kept_even_with_the_collector_off():
     class State:
         pass

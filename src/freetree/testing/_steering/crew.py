@@ -97,7 +97,8 @@ def _watch(round: Round, chore: Callable[[Round], None] | None) -> None:
             began = time.monotonic()
             chore(round)
             moved += time.monotonic() - began  # a collection stops the threads too
-        round.watched = now = time.monotonic()
+        round.looks += 1
+        now = time.monotonic()
         glances = glances + (steps != round.steps) if turn == round.hand_overs else 0
         turn, steps = round.hand_overs, round.steps
         if glances == _LONGEST_TURN:

@@ -15,7 +15,6 @@ from _queue import Empty, SimpleQueue  # gevent replaces those in `queue` and `t
 from _thread import RLock
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from types import TracebackType
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -29,7 +28,9 @@ R = TypeVar("R")
 Task: TypeAlias = Callable[["Round", int], object]
 
 _SHOWN = 10
-_UNWATCHED_SECONDS = 1.0
+# A paused thread ends the steering after this many naps in which the caller took no look. It does not count
+# seconds, because a long collection, or a loaded machine, stops the caller and the paused threads alike.
+_UNWATCHED_NAPS, _NAP_SECONDS = 4, 0.25
 _SETTLE_SECONDS = 0.1
 
 
@@ -67,6 +68,7 @@ class Round:
     Attributes:
         steps: How many the threads have taken while they were steered.
         pulse: A number that changes while the threads get on.
+        looks: How many the caller has taken at the threads.
         places: Where each thread took its last step.
         failures: What the tasks raised, by thread.
         deadlock: The report, if the round ended in one.
@@ -75,8 +77,7 @@ class Round:
 
     def __init__(self, threads: Sequence[Member], tactic: Tactic | None) -> None:
         self.threads, self._tactic, self._released = threads, tactic, False
-        self.steps = self.pulse = self.hand_overs = 0
-        self.watched = time.monotonic()
+        self.steps = self.pulse = self.looks = self.hand_overs = 0
         self.failures: dict[int, BaseException] = {}
         self.deadlock: str | None = None
         self.unfinished = set(range(len(threads)))
@@ -214,6 +215,7 @@ class Round:
                 time.sleep(0)
 
     def _await_turn(self, thread: int) -> None:
+        unwatched = 0
         while self.running != thread and self.tactic is not None:
             if thread in self._away:  # also if it was so slow to take its turn that it lost it
                 with self._lock:
@@ -221,9 +223,12 @@ class Round:
                     if self.running is None:
                         self._hand_over(None, "", None)
                 continue
-            with suppress(Empty):
-                self._bells[thread].get(timeout=_UNWATCHED_SECONDS / 4)
-            if time.monotonic() - self.watched > _UNWATCHED_SECONDS:  # a finalizer there may need this thread's lock
+            looks = self.looks
+            try:
+                self._bells[thread].get(timeout=_NAP_SECONDS)
+            except Empty:
+                unwatched = unwatched + 1 if looks == self.looks else 0
+            if unwatched == _UNWATCHED_NAPS:  # a finalizer on the caller's thread may need this thread's lock
                 self.release()
 
     def _hand_over(self, last: int | None, why: str, place: Place | None, patient: bool = True) -> None:
