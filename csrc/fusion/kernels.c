@@ -110,7 +110,7 @@ static const ft_ndarray *array_at(const Kernel *self, PyObject *columns, size_t 
     return PyObject_TypeCheck(value, self->ndarray) ? (ft_ndarray *)value : NULL;
 }
 
-/* Returns false if an array is no longer what the kernel was made for, as when another thread has reshaped it. */
+/* Returns false if an array no longer fits the kernel or the call's other arrays, as when it has been resized. */
 static bool read_call(const Kernel *self, PyObject *columns, Py_ssize_t call, char **data, ft_range *range)
 {
     const ft_ndarray *first = array_at(self, columns, 0, call);
@@ -156,8 +156,8 @@ static bool is_sound(const Kernel *self, const Request *request)
 /* Fills `ranges` for the calls up to the first that does not fit, and returns how many there are. */
 static size_t read_calls(const Kernel *self, const Request *request, ft_range *ranges, char **data)
 {
-    size_t count = 0,
-           constants = (size_t)request->constants.len > self->constants * sizeof(double) ? self->constants : 0;
+    bool share_constants = (size_t)request->constants.len <= self->constants * sizeof(double);
+    size_t count = 0, constants = share_constants ? 0 : self->constants;
     for (Py_ssize_t call = request->call; call < request->end; call++, count++, data += self->arrays) {
         ft_range *range = &ranges[count];
         *range = (ft_range){.arrays = data,

@@ -3,7 +3,8 @@
  * It calls no function, since a call would take the accumulator out of its registers. A product and a sum are always
  * two instructions, so no compiler can contract them into one rounding. */
 
-/* In these, `a` is a register of the accumulator, and `k` its number. */
+/* In these, `a` is a register of the accumulator, and `k` its number. B and C are the vectors that go with it, at the
+ * instruction's place and at its other place. */
 #define ON(number, statement)                                                                                          \
     if (number < REGISTERS) {                                                                                          \
         enum { k = number };                                                                                           \

@@ -52,8 +52,8 @@ INLINE LANE NAMED(sum_block)(const LANE *x, size_t count)
     return sum;
 }
 
-/* Four blocks go side by side where they can, since each addition waits for the one before. The first is the shortest.
- */
+/* Each addition waits for the one before, so four blocks go side by side where they can. They start at 0, b, c and d,
+ * and the first is the shortest. */
 static TARGET LANE NAMED(sum)(const LANE *x, size_t count)
 {
     if (count <= 128) {
@@ -128,8 +128,8 @@ INLINE void NAMED(survey)(const LANE *x, size_t count, bool *has_nan, bool *has_
     }
 }
 
-/* NaNs are left to the library. So is a zero where there is a -0, since which sign wins depends on the library's loop.
- */
+/* Returns whether it is in doubt. NaNs are left to the library. So is a result of zero where there is a -0, since
+ * which sign wins depends on the library's loop. */
 INLINE bool NAMED(extremes)(const LANE *x, LANE *to, size_t rows, size_t length, bool largest)
 {
     bool has_nan, has_minus_zero, has_zero = false;

@@ -240,6 +240,7 @@ static bool run_step(ft_runner *runner, const ft_step *step, const size_t counts
     return false;
 }
 
+/* Puts back what this tile wrote to the arguments. A tile runs all its steps even in doubt, so each has been saved. */
 static void undo(ft_runner *runner, const size_t counts[])
 {
     const ft_kernel *kernel = runner->kernel;
@@ -251,7 +252,7 @@ static void undo(ft_runner *runner, const size_t counts[])
     }
 }
 
-/* Returns the errors since the last time, by NumPy's numbers. Clearing is slow, and seldom needed. */
+/* Returns the watched errors since the last time, by NumPy's numbers. Clearing is slow, so the others stay set. */
 static int take_errors(ft_runner *runner, int watched)
 {
     int raised = runner->errors | fetestexcept(ERRORS);
