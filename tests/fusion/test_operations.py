@@ -88,6 +88,14 @@ def test_the_zero_that_wins_a_tie_does_not_depend_on_the_tiles(name, dtype):
     check(f, lambda: [[np.full((700, 13), zero, dtype)] for zero in (0.0, -0.0)])
 
 
+@pytest.mark.parametrize("computed", ["a.astype('bfloat16')", "np.maximum(a, 0)", "np.clip(a, -1, 1)"])
+@pytest.mark.parametrize("reading", ["np.signbit({})", "np.copysign(2, {})"])
+def test_the_sign_of_a_nan_is_numpys_where_it_becomes_a_number(reading, computed):
+    f = function(f"def f(a): return {reading.format(computed)}")
+    with np.errstate(all="ignore"):
+        check(f, lambda: [[special_values(FLOATS[1])]])
+
+
 @pytest.mark.parametrize("source", ["float32", "float64"])
 def test_an_argument_of_any_dtype_can_be_read_after_it_is_overwritten(source, each_set):
     def f(a, b):

@@ -116,6 +116,8 @@ def ufunc(trace: Trace, function: Any, operands: Sequence[Any], dtypes: tuple[An
         return node
     # The loop for powers has shortcuts for a scalar exponent, which one row's value may or may not count as.
     risky = name == "power" and (names[0] not in FLOATS or nodes[1].extent == ROWS)
+    # These make a number of a NaN's sign, which the engine does not keep.
+    risky |= name in ("signbit", "copysign") and nodes[-1].op not in ("input", "constant")
     if risky or not probes.can_call_loops():
         raise Lack(name)
     return trace.graph.call(_loop(function, dtypes), nodes, names)
