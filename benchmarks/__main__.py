@@ -16,6 +16,7 @@ SECTIONS = [
     "executor",
     "fusion",
     "fusion_costs",
+    "memory_handlers",
     "joining",
     "streams",
     "coroutines",

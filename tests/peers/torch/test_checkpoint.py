@@ -5,7 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from freetree import tree_diff, tree_load, tree_map, tree_save
+from freetree import explain_map, tree_diff, tree_load, tree_map, tree_save, tree_save_map
 from tests.support import ROOT
 
 
@@ -147,3 +147,30 @@ def test_a_fresh_optimisers_state_is_no_template(tmp_path, strict):
     with pytest.raises(ValueError, match=r"like is empty at \['state'\].*library=.saved.") as caught:
         tree_load(tmp_path / "m", like=start_training(0)[1].state_dict(), strict=strict)
     assert "strict=False" not in str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("f", "options", "way"),
+    [
+        (lambda a, b: (a + 0.1 * (b - a), a.half()), {}, "fused"),
+        (lambda a, b: a.mul_(0.5).add_(b), {}, "fused"),
+        (lambda a, b: a - b.amax(-1, keepdim=True), {}, "blocks"),
+        (lambda a, b: torch.stack([a, b]).amax(0), {"split": "elements"}, "blocks"),
+        (lambda a, b: a.T @ b, {}, "whole"),
+    ],
+)
+def test_a_saved_map_of_lazy_tensors_is_the_saved_result(tmp_path, dtype, f, options, way):
+    for name in "ab":
+        tied = torch.randn(2000, 300).to(dtype)
+        tree_save(tmp_path / name, {"embed": tied, "small": torch.randn(3, 5).to(dtype), "head": tied})
+
+    def inputs():
+        return [tree_load(tmp_path / name, lazy=True, library="torch") for name in "ab"]
+
+    assert explain_map(f, *inputs(), **options)[0].way == way
+    tree_save_map(tmp_path / "streamed", f, *inputs(), **options)
+    a, b = inputs()
+    results = {name: f(a[name], b[name]) for name in ("embed", "small")}
+    tree_save(tmp_path / "held", results | {"head": results["embed"]})
+    assert (tmp_path / "streamed").read_bytes() == (tmp_path / "held").read_bytes()
