@@ -104,8 +104,8 @@ class Destination:
         names = list(draft.shards)
         if len(names) > 1:
             for name, text in (INDEX, draft.index()), (_INTERIM, draft.index(os.path.basename(self._stage) + "/")):
-                with disk.about(path := os.path.join(self.scratch, name)), open(path, "xb") as file:
-                    file.write(text)
+                with disk.about(path := os.path.join(self.scratch, name)):
+                    Path(path).write_bytes(text)
                 names.append(name)
         olds = [os.path.join(self._path, name) for name in (SINGLE, INDEX)] if self.is_folder else [self._path]
         old = next(filter(None, map(disk.stat_of, olds)), None)

@@ -16,7 +16,7 @@ _WINDOWS = os.name == "nt"
 _PAUSES = [0.001 * 2**step for step in range(11)]  # two seconds in all
 
 
-def _patiently(call: Callable[[], T]) -> T:
+def patiently(call: Callable[[], T]) -> T:
     for pause in _PAUSES if _WINDOWS else ():
         with suppress(PermissionError):
             return call()
@@ -25,7 +25,7 @@ def _patiently(call: Callable[[], T]) -> T:
 
 
 def _open_at_once(path: str, flags: int) -> int:
-    return _patiently(lambda: os.open(path, flags | getattr(os, "O_NONBLOCK", 0)))
+    return patiently(lambda: os.open(path, flags | getattr(os, "O_NONBLOCK", 0)))
 
 
 class Reader(FileIO):
@@ -67,27 +67,28 @@ def if_possible() -> Iterator[None]:
             raise
 
 
-def _sync(path: str, flags: int) -> None:
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def sync_file(path: str) -> None:
+    """Windows syncs only what is open for writing, and could not remove a file whose descriptor Ctrl-C had leaked."""
     with about(path):
-        _sync(path, os.O_RDWR)  # Windows syncs only what is open for writing
+        file = FileIO(path, "r+")
+        try:
+            os.fsync(file.fileno())
+        finally:
+            file.close()
 
 
 def sync_folder(path: str) -> None:
     with if_possible():  # not every system can
-        _sync(path, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def replace(draft: str, path: str) -> None:
     try:
-        _patiently(lambda: os.replace(draft, path))
+        patiently(lambda: os.replace(draft, path))
     except PermissionError as error:
         if _WINDOWS:
             advice = "if a program has the file open, or a tree from lazy=True maps it, close or drop that"
@@ -98,7 +99,7 @@ def replace(draft: str, path: str) -> None:
 
 def unlink(path: str) -> None:
     with suppress(FileNotFoundError):
-        _patiently(lambda: os.unlink(path))
+        patiently(lambda: os.unlink(path))
 
 
 def stat_of(path: str) -> os.stat_result | None:

@@ -8,26 +8,37 @@ import time
 from collections.abc import Callable
 from io import FileIO
 
-from freetree._checkpoints.disk import if_possible, is_at, thoroughly, unlink
+from freetree._checkpoints.disk import if_possible, is_at, patiently, thoroughly, unlink
 
 _holding = threading.local()
 
 if sys.platform == "win32":
+    import msvcrt
 
     def try_lock(file: FileIO) -> bool:
         return False  # so a killed writer's drafts are left for the user
 
+    def _lock(file: FileIO) -> bool:
+        try:
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            return False
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # a file system without locks
+                raise
+        return True
+
     def _acquire(path: str, files: list[FileIO]) -> None:
-        flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TEMPORARY
-        while not files:
-            try:
-                files.append(FileIO(os.open(path, flags), "r+"))
-            except (FileExistsError, PermissionError):  # the latter while it is being deleted
-                time.sleep(0.01)
+        patiently(lambda: files.extend(map(FileIO, [path], "a")))  # it cannot be opened while it is being removed
+        while not _lock(files[-1]):
+            time.sleep(0.01)
 
     def _release(path: str, files: list[FileIO]) -> None:
+        """Windows removes no file that is open, so this one stays for as long as another holds it or waits for it."""
         for file in files:
             file.close()
+        with if_possible():
+            os.unlink(path)
 
 else:
     import fcntl

@@ -52,8 +52,12 @@ class Output:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with about(self._path), self._file:
-            self._write_back()
+        try:
+            with self._file:  # first, since Windows could not remove a draft that Ctrl-C had left open
+                self._write_back()
+        except OSError:
+            with about(self._path):
+                raise
 
 
 class Draft:
