@@ -1,0 +1,42 @@
+"""Running programs, and fetching those that a build needs."""
+
+import os
+import subprocess
+import sys
+import threading
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+WORK = ROOT / "build" / "wheels"
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+
+job = threading.local()  # its `log` is the file that gets what this thread's programs print
+
+
+def run(*command: object, cwd: Path = ROOT, **variables: str) -> str:
+    """Returns what the program printed. That goes through a pipe, since Python under Wine cannot print to a file."""
+    words = list(map(str, command))
+    print("$", *words, file=job.log, flush=True)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # or each emulated process would compile what it imports again
+    done = subprocess.run(words, cwd=cwd, env=os.environ | variables, input=b"", **streams)
+    print(printed := done.stdout.decode(errors="replace"), file=job.log, flush=True)
+    done.check_returncode()
+    return printed
+
+
+def module(name: str, *arguments: object, **variables: str) -> str:
+    return run(sys.executable, "-m", name, *arguments, cwd=ROOT, **variables)
+
+
+def fetch(prefix: Path, platform: str, *packages: str) -> None:
+    if not (prefix / "conda-meta").exists():
+        channel = "--override-channels", "--channel=conda-forge", f"--platform={platform}"
+        systems = {"CONDA_OVERRIDE_OSX": "13", "CONDA_OVERRIDE_GLIBC": "2.28"}
+        run("micromamba", "create", "-y", "-q", "-p", prefix, *channel, *packages, cwd=ROOT, **systems)
+
+
+def only(folder: Path, pattern: str) -> Path:
+    (found,) = folder.glob(pattern)
+    return found
