@@ -7,6 +7,7 @@ fetches from conda-forge with micromamba.
 import argparse
 import os
 import sys
+import tarfile
 import tempfile
 import time
 import traceback
@@ -51,6 +52,8 @@ class Release:
         return f"{self.sdist.name} and {self.wheel.name}"
 
     def finish(self, target: str, scratch: Path) -> str:
+        with tarfile.open(self.sdist) as archive:
+            archive.extractall(scratch / "sdist", filter="data")
         if target == NATIVE:
             return check_native(self.programs, scratch, whole=True)
         if target == WITHOUT_AVX:
@@ -58,7 +61,7 @@ class Release:
         if target in OTHER_PYTHONS:
             wheel = build_native(OTHER_PYTHONS[target], self.sdist, scratch)
             return check_native(install_native(wheel, scratch, whole=False), scratch, whole=False)
-        return check_cross(CROSS[target], build_cross(CROSS[target], self.sdist, self.wheel, scratch), scratch)
+        return check_cross(CROSS[target], build_cross(CROSS[target], self.wheel, scratch), scratch)
 
 
 def main() -> int:

@@ -1,7 +1,6 @@
 """Making the sdist, and each wheel from it."""
 
 import shutil
-import tarfile
 import threading
 from pathlib import Path
 
@@ -50,12 +49,10 @@ endian = 'little'
 """
 
 
-def build_cross(platform: Platform, sdist: Path, native: Path, scratch: Path) -> Path:
+def build_cross(platform: Platform, native: Path, scratch: Path) -> Path:
     """The native wheel, with its extensions compiled again by the sdist's meson.build, as pip would have them."""
     with _fetching:
         fetch(platform.python, platform.conda, "python=3.14.*=*_cp314t")
-    with tarfile.open(sdist) as archive:
-        archive.extractall(scratch / "sdist", filter="data")
     (scratch / "cross.ini").write_text(_cross_file(platform), "utf-8")
     options = "-Dbuildtype=release", "-Db_ndebug=true", *PYPROJECT["tool"]["meson-python"]["args"]["setup"]
     folders = scratch / "build", only(scratch, "sdist/*")

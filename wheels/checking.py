@@ -1,11 +1,10 @@
 """Testing a wheel as a user gets it: installed, and outside the checkout."""
 
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 from wheels.platforms import Platform
-from wheels.tools import PYPROJECT, ROOT, module, run
+from wheels.tools import PYPROJECT, module, only, run
 
 HERE = Path(__file__).parent
 NEEDS = PYPROJECT["tool"]["cibuildwheel"]["test-requires"]
@@ -48,12 +47,8 @@ def _check_loops(python: Path, scratch: Path, expected: list[str] | None = None)
 
 
 def _test(python: Path, scratch: Path, *arguments: str, **variables: str) -> str:
-    """Runs pytest on a copy of the tests and what they read, without the source."""
-    suite = scratch / "suite"
-    for name in "tests", "docs", "stress", "benchmarks", ".ci":
-        shutil.copytree(ROOT / name, suite / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "README.md", "pyproject.toml":
-        shutil.copy(ROOT / name, suite)
+    """Runs the sdist's tests. Its src/ is not on the path, so they import what was installed."""
+    suite = only(scratch, "sdist/*")
     run(python, "-m", "pytest", "-q", "--durations=10", "--junit-xml=report.xml", *arguments, cwd=suite, **variables)
     # A crash under Wine can exit with 0, but leaves no report.
     counts = ElementTree.parse(suite / "report.xml").getroot()[0].attrib
