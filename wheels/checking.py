@@ -9,10 +9,17 @@ from wheels.tools import PYPROJECT, module, only, run
 HERE = Path(__file__).parent
 NEEDS = PYPROJECT["tool"]["cibuildwheel"]["test-requires"]
 
-# The other tests assume Linux. cibuildwheel runs these too.
+# The other tests assume Linux, as does the deselected one, which counts descriptors. cibuildwheel runs these too.
 PORTABLE_TESTS = (HERE / "portable-tests.txt").read_text("ascii").split()
 ENGINE_TESTS = [name for name in PORTABLE_TESTS if name.startswith("tests/fusion")]
 FEWER_CASES = {"FREETREE_FUZZ": "0.1"}
+# These start many processes or measure memory, and would take an emulator minutes.
+TOO_SLOW_TO_EMULATE = [
+    "tests/core/test_fast_paths.py::test_these_tests_pass_with_no_fast_path",
+    "tests/core/test_registry.py::test_memory_stays_flat_over_a_million_registrations",
+    "tests/parallel/test_stream.py::test_the_memory_of_a_deep_chain_grows_with_its_depth_and_no_faster",
+    "tests/toolkit/test_stack.py::test_numbers_are_joined_while_other_threads_import_numpy_and_torch",
+]
 
 _CHECKPOINTS = """
 import ml_dtypes, numpy as np, freetree
@@ -57,7 +64,8 @@ def _test(python: Path, scratch: Path, *arguments: str, **variables: str) -> str
 
 def _test_emulated(python: Path, scratch: Path, tests: list[str]) -> str:
     """An emulator is slow to compile Python, and so to rewrite assertions."""
-    return "under emulation, " + _test(python, scratch, "--assert=plain", *tests, **FEWER_CASES)
+    options = "--assert=plain", *(f"--deselect={name}" for name in TOO_SLOW_TO_EMULATE)
+    return "under emulation, " + _test(python, scratch, *options, *tests, **FEWER_CASES)
 
 
 def install_native(wheel: Path, scratch: Path, *, whole: bool) -> Path:
@@ -79,8 +87,9 @@ def check_native(programs: Path, scratch: Path, *, whole: bool) -> str:
 
 
 def check_without_avx(programs: Path, scratch: Path) -> str:
-    """Nehalem is the oldest processor that NumPy supports."""
-    python = _script(scratch / "python", f'exec qemu-x86_64 -cpu Nehalem "{programs}/python"')
+    """Nehalem is the oldest processor that NumPy supports. The environment may name a newer one to NumPy's BLAS."""
+    launcher = f'OPENBLAS_CORETYPE=Nehalem exec qemu-x86_64 -cpu Nehalem "{programs}/python"'
+    python = _script(scratch / "python", launcher)
     loops = _check_loops(python, scratch, ["baseline"])
     _check_command(python, [python, programs / "freetree"], scratch)
     return f"{_test_emulated(python, scratch, ENGINE_TESTS)}; {loops}"

@@ -18,11 +18,16 @@ def run(*command: object, cwd: Path = ROOT, **variables: str) -> str:
     """Returns what the program printed. That goes through a pipe, since Python under Wine cannot print to a file."""
     words = list(map(str, command))
     print("$", *words, file=job.log, flush=True)
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     variables["PYTHONDONTWRITEBYTECODE"] = ""  # or each emulated process would compile what it imports again
-    done = subprocess.run(words, cwd=cwd, env=os.environ | variables, input=b"", **streams)
-    print(printed := done.stdout.decode(errors="replace"), file=job.log, flush=True)
-    done.check_returncode()
+    printed = ""
+    with subprocess.Popen(words, cwd=cwd, env=os.environ | variables, text=True, errors="replace", **streams) as child:
+        child.stdin.close()
+        for line in child.stdout:
+            print(line, end="", file=job.log, flush=True)
+            printed += line
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, words)
     return printed
 
 
