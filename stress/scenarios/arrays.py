@@ -155,7 +155,11 @@ def block_interrupts(trial: Trial) -> None:
 
     signal.signal(signal.SIGINT, interrupt)
     with TreeExecutor(3) as executor:
-        _failing(executor, Blocks(trial.random, np.asarray), trial.random)  # imports do not survive every Ctrl-C
+        # Python's import locks do not survive every Ctrl-C, so make all the imports first. Only a map that has no
+        # `combine` imports fusion.
+        first = Blocks(trial.random, np.asarray)
+        first.options["combine"] = None
+        _failing(executor, first, trial.random)
         with trial.load(step):
             end = time.monotonic() + ROUND_SECONDS
             while time.monotonic() < end:
