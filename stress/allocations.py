@@ -33,6 +33,8 @@ def install(library: str) -> ctypes.PyDLL:
 def outcome_of(call: Callable[[], Any]) -> Any:
     try:
         return call()
+    except MemoryError:  # NumPy raises a subclass
+        return MemoryError
     except Exception as error:
         return type(error)
 
