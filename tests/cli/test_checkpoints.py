@@ -135,14 +135,14 @@ def test_map_from_folder_to_folder_copies_what_goes_with_the_weights(run, tmp_pa
     [
         ("show missing", "'missing': No such file or directory"),
         ("show .", "it is a folder with neither"),
-        ("show a --where x", "matches no leaf"),
+        ("show a --where x", "matches no leaf; the nearest names are 'w'\n"),
         ("diff a junk", "cannot load 'junk': it is not a safetensors file"),
         ("map a+ a -o out", "'a+' is not a Python expression"),
         ("map a+b a -o out", "NameError: name 'b' is not defined, while mapping the leaf at ['w']"),
         ("map a.astype(str) a -o out", "what f returned cannot be saved"),
         ("map a+b a named -o out", "the names in 'named' are not those of the first checkpoint\n  missing: 'w'\n"),
         ("map a+b a shaped -o out", "the shape of 'w' is (2, 3) in the first checkpoint, but (3,) in 'shaped'"),
-        ("map a a -o no/out", "'no/out': No such file or directory"),
+        ("map a a -o no/out", "'no/out': The folder that should hold it does not exist"),
         ("map a a -o a --max-shard-size 1GB", "it is a file, but shards need a folder"),
     ],
 )
@@ -154,6 +154,12 @@ def test_a_mistake_gets_one_message_and_nothing_is_written(run, tmp_path, words,
     status, printed, error = run(*words.split())
     assert (status, printed, (os.listdir(), contents_of(tmp_path))) == (2, "", before)
     assert error.startswith(f"freetree {words.split()[0]}: ") and message in error
+
+
+def test_a_first_pattern_that_excludes_leaves_all_the_rest(run):
+    save_file({"kept": W, "dropped": W}, "a")
+    status, printed, _ = run("show", "a", "--where", "!dropped")
+    assert (status, "kept" in printed, "dropped" in printed) == (0, True, False)
 
 
 @pytest.mark.parametrize("words", ["pandas", "map a a -o b --max-shard-size lots", "diff a b --atol -1"])

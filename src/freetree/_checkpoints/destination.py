@@ -81,7 +81,11 @@ class Destination:
                 os.rmdir(self._path)  # if it is empty
 
     def _write(self, fill: Callable[[], Draft]) -> None:
-        os.mkdir(self.scratch)
+        try:
+            os.mkdir(self.scratch)
+        except FileNotFoundError as error:
+            error.strerror = "The folder that should hold it does not exist"
+            raise
         with ExitStack() as stack:
             if self.is_folder and os.name != "nt":  # shows other writers that this is no killed writer's scratch
                 owner = stack.enter_context(FileIO(os.path.join(self.scratch, _OWNER), "x"))

@@ -20,7 +20,11 @@ def open_checkpoint(path: str, stack: ExitStack) -> Checkpoint:
 
 def matching(names: Iterable[str], patterns: list[str]) -> set[str]:
     """Raises ValueError for a pattern that matches none."""
-    return set(tree_leaves({name: name for name in names}, where=patterns))
+    everything = ["**"] if patterns[0].startswith("!") else []
+    try:
+        return set(tree_leaves({name: name for name in names}, where=everything + patterns))
+    except ValueError as error:
+        raise ValueError(str(error).partition(". If it may match none")[0]) from None  # that advice is for Python
 
 
 def naturally(name: str) -> list[Any]:
