@@ -56,7 +56,7 @@ def build_cross(platform: Platform, native: Path, scratch: Path) -> Path:
     (scratch / "cross.ini").write_text(_cross_file(platform), "utf-8")
     options = "-Dbuildtype=release", "-Db_ndebug=true", *PYPROJECT["tool"]["meson-python"]["args"]["setup"]
     folders = scratch / "build", only(scratch, "sdist/*")
-    run("meson", "setup", "--werror", "--cross-file", scratch / "cross.ini", *options, *platform.options, *folders)
+    run("meson", "setup", "--werror", "--cross-file=cross.ini", *options, *platform.options, *folders, cwd=scratch)
     run("meson", "compile", "-C", scratch / "build")
     module("wheel", "unpack", "--dest", scratch / "wheel", native)
     package = only(scratch, "wheel/*/freetree")
