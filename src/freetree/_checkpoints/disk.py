@@ -57,14 +57,17 @@ def about(path: str) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def if_possible() -> Iterator[None]:
-    """Passes over the system's refusals, but not over the TimeoutError of a signal handler."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno is None:
-            raise
+class if_possible:
+    """Passes over the system's refusals, but not over the TimeoutError of a signal handler.
+
+    On Python 3.12 a generator that swallowed the error would stay in a cycle with it, and so hold its callers' trees.
+    """
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> bool:
+        return isinstance(error, OSError) and error.errno is not None
 
 
 def sync_file(path: str) -> None:
