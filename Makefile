@@ -105,7 +105,7 @@ test-install: $(VENV)/.group-build
 	sh .ci/check-install $(CURDIR)/$(BIN)/python
 
 # What CI has no time for.
-release-check: sanitize-objects test-install test-oldest test-free-threaded-torch
+release-check: stress sanitize-objects test-install test-oldest test-free-threaded-torch
 	for version in 3.12 3.13 3.14 3.15; do \
 	    python=$$(sh .ci/find-python $$version) && $(MAKE) test PYTHON="$$python" || exit; done
 

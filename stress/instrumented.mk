@@ -37,7 +37,8 @@ CFLAGS_address := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all 
 CFLAGS_sanitized := $(CFLAGS_address)
 CFLAGS_covered := -O0 --coverage -fprofile-update=atomic
 # These let starve.c reach the core's allocations, and fail a list of any size (see ft_list_new).
-STARVABLE := -Dmalloc\(n\)=PyMem_RawMalloc\(n\) -Dcalloc=PyMem_RawCalloc -DFT_LARGE_LIST=1
+# Frees must go the same way, or tracemalloc would see only the allocations.
+STARVABLE := -Dmalloc\(n\)=PyMem_RawMalloc\(n\) -Dcalloc=PyMem_RawCalloc -Dfree\(p\)=PyMem_RawFree\(p\) -DFT_LARGE_LIST=1
 
 build/core-%: $(wildcard csrc/core/* csrc/kernel/* stress/core/*) stress/instrumented.mk
 	mkdir -p build

@@ -115,7 +115,8 @@ int failure_came(void)
     return came;
 }
 
-/* Relative to the moment of `install`. The raw domain is left out: the core frees through libc. */
+/* Relative to the moment of `install`. The raw domain is left out: the core also frees there what it got from
+ * aligned_alloc. */
 int blocks(void)
 {
     return (int)(hooks[PYMEM_DOMAIN_MEM].blocks + hooks[PYMEM_DOMAIN_OBJ].blocks);
