@@ -16,7 +16,6 @@ SECTIONS = [
     "executor",
     "fusion",
     "fusion_costs",
-    "memory_handlers",
     "joining",
     "streams",
     "coroutines",

@@ -1,10 +1,7 @@
-/* NumPy aligns arrays to 16 bytes, so wide loads and stores straddle cache lines. That goes unnoticed while a loop
- * waits for memory, but on a block in the cache it costs a third of the speed. Temporaries also lie in a row, each a
- * little further into its page than the last, and x86 holds a load back behind a store to the same offset of another
- * page. So those of a block's size all start on a page.
+/* Faulting in fresh pages can cost as much as computing a result. So a large result gets pages of its own, which are
+ * kept for the next one when it is freed. A small one gets NumPy's memory, so its caches work as ever.
  *
- * The memory is still NumPy's, so its caches and its use of huge pages are as ever. Only a large result, which outlives
- * its block, gets pages of its own. */
+ * Either starts on a cache line, where NumPy's own alignment to 16 bytes would have wide stores straddle two. */
 #include "arrays/allocator.h"
 
 #include "core/pages.h"
@@ -12,11 +9,11 @@
 /* Lies just before an array's data. */
 typedef struct {
     char *start;
-    size_t size, alignment;
+    size_t size;
     bool paged; /* from `pages`, and not from NumPy */
 } Header;
 
-enum { LINE = 64, PAGE = 4096, BLOCK_SIZED = 32 * PAGE, LARGE = 1 << 19 };
+enum { LINE = 64, PAGE = 4096, LARGE = 1 << 19 };
 
 static const size_t TOO_LARGE = SIZE_MAX - 2 * PAGE;
 
@@ -25,7 +22,7 @@ static const double KEEP_SECONDS = 10;
 
 static ft_pages pages;
 
-/* It only ever gets one value, before any array has our handlers. So no ordering is needed. */
+/* It only ever gets one value, before any array has our handler. So no ordering is needed. */
 static _Atomic(const ft_numpy_handler *) wrapped;
 
 static const ft_numpy_handler *inner(void)
@@ -33,20 +30,15 @@ static const ft_numpy_handler *inner(void)
     return atomic_load_explicit(&wrapped, memory_order_relaxed);
 }
 
-static Header plan(size_t size)
-{
-    return (Header){.size = size, .alignment = size < BLOCK_SIZED ? LINE : PAGE};
-}
-
 static size_t bytes_for(Header header)
 {
-    return sizeof header + header.alignment + header.size;
+    return sizeof header + LINE + header.size;
 }
 
 static char *data_of(Header header)
 {
-    char *end = header.start + sizeof header + header.alignment;
-    return end - ((uintptr_t)end & (header.alignment - 1));
+    char *end = header.start + sizeof header + LINE;
+    return end - ((uintptr_t)end & (LINE - 1));
 }
 
 static void *place(Header header, char *start)
@@ -60,14 +52,12 @@ static void *place(Header header, char *start)
 
 static void *allocate(void *Py_UNUSED(context), size_t size)
 {
-    return size > TOO_LARGE ? NULL : place(plan(size), inner()->allocate(inner()->context, bytes_for(plan(size))));
-}
-
-static void *allocate_result(void *context, size_t size)
-{
-    Header header = {.size = size, .alignment = LINE, .paged = true};
-    void *data = size < LARGE || size > TOO_LARGE ? NULL : place(header, ft_pages_take(&pages, bytes_for(header)));
-    return data ? data : allocate(context, size);
+    if (size > TOO_LARGE) {
+        return NULL;
+    }
+    Header paged = {.size = size, .paged = true}, plain = {.size = size};
+    void *data = size < LARGE ? NULL : place(paged, ft_pages_take(&pages, bytes_for(paged)));
+    return data ? data : place(plain, inner()->allocate(inner()->context, bytes_for(plain)));
 }
 
 static void *allocate_zeros(void *Py_UNUSED(context), size_t count, size_t each)
@@ -76,7 +66,8 @@ static void *allocate_zeros(void *Py_UNUSED(context), size_t count, size_t each)
     if (__builtin_mul_overflow(count, each, &size) || size > TOO_LARGE) {
         return NULL;
     }
-    return place(plan(size), inner()->allocate_zeros(inner()->context, bytes_for(plan(size)), 1));
+    Header header = {.size = size};
+    return place(header, inner()->allocate_zeros(inner()->context, bytes_for(header), 1));
 }
 
 static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size))
@@ -92,7 +83,7 @@ static void release(void *Py_UNUSED(context), void *data, size_t Py_UNUSED(size)
 /* NumPy may call this one detached, when the others of its own must not be. */
 static void *reallocate(void *context, void *data, size_t size)
 {
-    Header old = data ? ((Header *)data)[-1] : plan(size), new = {.size = size, .alignment = old.alignment};
+    Header old = data ? ((Header *)data)[-1] : (Header){0}, new = {.size = size};
     if (size > TOO_LARGE ||
         !(new.start = inner()->reallocate(inner()->context, old.paged ? NULL : old.start, bytes_for(new)))) {
         return NULL;
@@ -107,8 +98,7 @@ static void *reallocate(void *context, void *data, size_t size)
     return place(new, new.start);
 }
 
-ft_numpy_handler ft_block_handler = {"freetree_aligned", 1, NULL, allocate, allocate_zeros, reallocate, release};
-ft_numpy_handler ft_result_handler = {"freetree_result", 1, NULL, allocate_result, allocate_zeros, reallocate, release};
+ft_numpy_handler ft_result_handler = {"freetree_result", 1, NULL, allocate, allocate_zeros, reallocate, release};
 
 void ft_allocator_wrap(const ft_numpy_handler *numpys)
 {

@@ -1,15 +1,15 @@
-/* Memory for the NumPy arrays that are made while `split` runs. An array frees its own, on any thread, at any time. */
+/* Memory for a map's NumPy results. An array frees its own, on any thread, at any time. */
 #ifndef FT_ALLOCATOR_H
 #define FT_ALLOCATOR_H
 
 #include "arrays/ndarray.h"
 
-/* Both align their memory to cache lines. The second is for arrays that will be written in full. */
-extern ft_numpy_handler ft_block_handler, ft_result_handler;
+/* For arrays that will be written in full. */
+extern ft_numpy_handler ft_result_handler;
 
 int ft_allocator_setup(void);
 
-/* Names NumPy's own handler, before ours are used. Every call must pass the same one. */
+/* Names NumPy's own handler, before ours is used. Every call must pass the same one. */
 void ft_allocator_wrap(const ft_numpy_handler *numpys);
 
 /* Returns the memory that is kept from freed results to the system, and says how many bytes it had. */

@@ -40,31 +40,31 @@ static PyObject *swap_handler(void **table, PyObject *capsule)
     return previous;
 }
 
-/* Puts a handler in force, unless the user chose one. Returns the one before, or else NULL, perhaps with an exception.
+/* Puts our handler in force, unless the user chose one. Returns the one before, or else NULL, perhaps with an
+ * exception.
  *
  * NumPy keeps the handler in a context variable, so other threads, tasks and greenlets do not see it. Each array holds
  * its handler's capsule; with a new one for each call, threads do not count references on the same object. */
-static PyObject *begin_using(void **table, ft_numpy_handler *handler)
+static PyObject *begin_using(void **table)
 {
     PyObject *current = ((PyObject * (*)(void)) table[FT_NUMPY_GET_HANDLER])();
     bool is_default = current == *(PyObject **)table[FT_NUMPY_DEFAULT_HANDLER];
     const ft_numpy_handler *before = current ? PyCapsule_GetPointer(current, "mem_handler") : NULL;
     Py_XDECREF(current);
-    if (is_default && before && before->version == 1) {
-        ft_allocator_wrap(before);
-    } else if (before != &ft_block_handler || before == handler) {
+    if (!is_default || !before || before->version != 1) {
         return NULL;
     }
-    return swap_handler(table, PyCapsule_New(handler, "mem_handler", NULL));
+    ft_allocator_wrap(before);
+    return swap_handler(table, PyCapsule_New(&ft_result_handler, "mem_handler", NULL));
 }
 
-static PyObject *call_using(ft_numpy_handler *handler, PyObject *const *args, Py_ssize_t count)
+static PyObject *with_result_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     if (count < 2) {
         return PyErr_Format(PyExc_TypeError, "expected NumPy's API, a function and its arguments");
     }
     void **table = ft_numpy_table(args[0], FT_NUMPY_2);
-    PyObject *previous = table ? begin_using(table, handler) : NULL;
+    PyObject *previous = table ? begin_using(table) : NULL;
     if (!previous && PyErr_Occurred()) {
         return NULL;
     }
@@ -80,16 +80,6 @@ static PyObject *call_using(ft_numpy_handler *handler, PyObject *const *args, Py
         }
     }
     return result;
-}
-
-static PyObject *with_aligned_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
-{
-    return call_using(&ft_block_handler, args, count);
-}
-
-static PyObject *with_result_memory(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
-{
-    return call_using(&ft_result_handler, args, count);
 }
 
 static PyObject *drop_spare_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
@@ -140,8 +130,6 @@ static PyObject *copy_block(PyObject *Py_UNUSED(module), PyObject *const *args, 
 PyMethodDef ft_block_functions[] = {
     {"large_arrays", large_arrays, METH_VARARGS,
      "The indices in a private list of what may be NumPy arrays of more than so many elements, or bytes."},
-    {"with_aligned_memory", FT_METHOD(with_aligned_memory), METH_FASTCALL,
-     "Call a function whose new NumPy arrays are to be aligned to cache lines."},
     {"with_result_memory", FT_METHOD(with_result_memory), METH_FASTCALL,
      "Call a function whose new NumPy arrays will be written in full, and may have the pages of freed ones."},
     {"advise_huge_pages", advise_huge_pages, METH_VARARGS, "Ask for huge pages for so many bytes from an address."},

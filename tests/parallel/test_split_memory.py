@@ -10,8 +10,8 @@ import pytest
 
 from freetree import parallel_tree_map
 from freetree._arrays import result_memory as _memory
+from freetree._arrays.result_memory import in_result_memory
 from freetree.parallel._split import blocks as _blocks
-from freetree.parallel._split import cuts as _split
 from freetree.parallel._split import outputs as _joining
 from freetree.parallel._split.blocks import BLOCK_BYTES
 
@@ -19,13 +19,6 @@ pytestmark = pytest.mark.native
 
 BLOCK = BLOCK_BYTES // 8  # doubles
 handler_of = np._core.multiarray.get_handler_name
-
-
-def in_a_block(function):
-    """What `function` returns when it is called for a block."""
-    return parallel_tree_map(
-        lambda _: function(), np.zeros(2 * BLOCK), split="elements", fuse=False, combine=lambda a, _: a
-    )
 
 
 def memory_beyond_the_result(f, array, **options):
@@ -73,11 +66,10 @@ def test_the_same_map_without_split_needs_a_whole_array_more():
     assert memory_beyond_the_result(lambda x: (x + 1) * (x + 2), array, fuse=False) >= array.nbytes
 
 
-def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
-    made = in_a_block(lambda: [make(size) for make in (np.empty, np.zeros) for size in (0, 1, 7, 1000, 1 << 20)])
-    assert {handler_of(array) for array in made} == {"freetree_aligned"}
+def test_arrays_in_result_memory_are_aligned_and_others_are_not_affected():
+    made = in_result_memory(lambda: [make(size) for make in (np.empty, np.zeros) for size in (0, 1, 7, 1000, 1 << 20)])
+    assert {handler_of(array) for array in made} == {"freetree_result"}
     assert {array.ctypes.data % 64 for array in made} == {0}
-    assert made[4].ctypes.data % 4096 == made[9].ctypes.data % 4096 == 0
     assert not any(array.any() for array in made[5:])
     assert handler_of() == "default_allocator"
     tree = [np.zeros(2 * BLOCK), np.zeros(1)]
@@ -87,7 +79,7 @@ def test_arrays_made_in_a_block_are_aligned_and_others_are_not_affected():
 
 @pytest.mark.parametrize("first", [5, BLOCK])
 def test_such_an_array_can_be_resized_after_the_map(first):
-    array = in_a_block(lambda: np.arange(first))
+    array = in_result_memory(lambda: np.arange(first))
     for size in [5, 9, 3000, 40, 1 << 20, 77, 5]:
         array.resize(size, refcheck=False)
         assert array[:5].tolist() == [0, 1, 2, 3, 4]
@@ -95,23 +87,23 @@ def test_such_an_array_can_be_resized_after_the_map(first):
         assert array.ctypes.data % 64 == 0
 
 
-def test_numpy_can_grow_an_array_in_a_block():
+def test_numpy_can_grow_such_an_array():
     text = " ".join(map(str, range(20_000)))
-    for array in in_a_block(lambda: [np.fromstring(text, int, sep=" "), np.fromiter(iter(range(20_000)), int)]):
+    for array in in_result_memory(lambda: [np.fromstring(text, int, sep=" "), np.fromiter(iter(range(20_000)), int)]):
         assert np.array_equal(array, np.arange(20_000))
 
 
 @pytest.mark.parametrize("make", [np.empty, np.zeros])
 def test_an_array_too_large_for_memory_is_a_memory_error(make):
     with pytest.raises(MemoryError):
-        in_a_block(lambda: make(np.iinfo(np.intp).max, np.uint8))
+        in_result_memory(lambda: make(np.iinfo(np.intp).max, np.uint8))
 
 
 def test_a_handler_that_is_not_numpys_own_stays_in_force():
-    """A map in a block meets ours, as it would a user's."""
-    context = in_a_block(contextvars.copy_context)
+    """The inner call meets ours, as it would a user's."""
+    context = in_result_memory(contextvars.copy_context)
     (variable,) = (variable for variable in context if "allocator" in variable.name)
-    assert context.run(in_a_block, variable.get) is context[variable]
+    assert context.run(in_result_memory, variable.get) is context[variable]
 
 
 @pytest.mark.parametrize(
@@ -119,9 +111,9 @@ def test_a_handler_that_is_not_numpys_own_stays_in_force():
 )
 def test_split_works_without_a_known_numpy_api(monkeypatch, api):
     assert _memory.NUMPY_API is not None
-    for module in _blocks, _joining, _memory, _split:
+    for module in _blocks, _joining, _memory:
         monkeypatch.setattr(module, "NUMPY_API", api)
-    assert in_a_block(handler_of) == "default_allocator"
+    assert in_result_memory(handler_of) == "default_allocator"
     sizes = parallel_tree_map(
         lambda x: [np.size(x)], [1, np.zeros(2 * BLOCK)], split="elements", fuse=False, combine=operator.add
     )

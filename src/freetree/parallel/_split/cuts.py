@@ -10,11 +10,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from freetree._arrays.result_memory import NUMPY_API, keep_temporaries_in_the_heap
+from freetree._arrays.result_memory import keep_temporaries_in_the_heap
 from freetree._arrays.torch_tensors import TORCH
 from freetree._base.errors import KeyPath
 from freetree._core.registry import Registry
-from freetree._native import UNFINISHED, job_stopped, with_aligned_memory
+from freetree._native import UNFINISHED, job_stopped
 from freetree.parallel._split.blocks import (
     Array,
     Blocks,
@@ -66,7 +66,7 @@ class Cut:
         """Run a row's blocks. Of the rows that fail, only the first raises, as a call fails only once."""
         try:
             with self._alone():
-                value = with_aligned_memory(NUMPY_API, self._run_blocks, row * self._row_length)
+                value = self._run_blocks(row * self._row_length)
                 return value if value is UNFINISHED else self._rise(row, value)
         except Exception:
             self._failures.append(this := object())
