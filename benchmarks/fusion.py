@@ -10,6 +10,7 @@ import operator
 import statistics
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,13 @@ WORKS: dict[str, tuple[Callable[..., Any], int, dict[str, Any]]] = {  # the form
 }
 
 parallel = partial(parallel_tree_map, workers=WORKERS)
+pool = ThreadPoolExecutor(WORKERS)
+
+
+def _on_a_pool(f: Callable[..., Any], trees: list[Any]) -> Any:
+    """The largest leaves go first."""
+    names = sorted(trees[0], key=lambda name: -trees[0][name].size)
+    return dict(zip(names, pool.map(f, *([tree[name] for name in names] for tree in trees)), strict=True))
 
 
 def contestants(work: str, given: list[Any]) -> dict[str, Callable[[], Any]]:
@@ -53,7 +61,7 @@ def contestants(work: str, given: list[Any]) -> dict[str, Callable[[], Any]]:
     }
     if tree_leaves(trees)[0].dtype == np.float32:
         runs["numexpr"] = partial(tree_map, IN_NUMEXPR[formula.__name__], *trees)
-        runs["numba"] = partial(tree_map, in_numba()[formula.__name__], *trees)
+        runs["numba"] = partial(_on_a_pool, in_numba()[formula.__name__], trees)
     return {name: run for name, run in runs.items() if run is not None}
 
 
@@ -107,7 +115,6 @@ def targets(cells: list[dict[str, float]], of_halves: list[tuple[str, Any]]) -> 
 
 def main(models: list[str] | None = None) -> None:
     numexpr.set_num_threads(WORKERS)
-    numba.set_num_threads(min(WORKERS, numba.config.NUMBA_NUM_THREADS))
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (np, jax, numexpr, numba))
     print(f"\nThe default map's time, and its speed over each peer, with {WORKERS} workers; {versions}.")
     header, cells, of_halves = ["Work", "Time", "First call", *PEERS], [], []

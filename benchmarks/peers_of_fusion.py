@@ -98,9 +98,11 @@ IN_NUMEXPR: dict[str, Callable[..., Any]] = {
 
 @cache
 def in_numba() -> dict[str, Callable[..., Any]]:
+    """Ufuncs for one thread each. Those with `target="parallel"` are several times slower, even on two cores."""
+
     def ufunc(function: Any, result: str = "float32") -> Any:
         signature = f"{result}({', '.join(['float32'] * function.__code__.co_argcount)})"
-        return numba.vectorize([signature], target="parallel")(function)
+        return numba.vectorize([signature])(function)
 
     mean = ufunc(lambda m, g: F32(0.9) * m + F32(0.1) * g)
     variance = ufunc(lambda v, g: F32(0.999) * v + F32(0.001) * g * g)
