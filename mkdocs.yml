@@ -55,9 +55,9 @@ nav:
       - Platforms: platforms.md
       - Changelog: CHANGELOG.md
       - Contributing: CONTRIBUTING.md
-      - How fusion works: fusion.md
-      - Architecture: architecture.md
   - Internals:
+      - Architecture: architecture.md
+      - How fusion works: fusion.md
       - The executor: internals/executor.md
       - Steering threads: internals/steering.md
       - Stress runs and sanitizers: internals/stress.md
