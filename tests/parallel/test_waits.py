@@ -182,3 +182,30 @@ def test_a_dropped_executor_still_finishes_its_jobs():
     future = TreeExecutor(2).submit(lambda x: wait_for(release) or x, list(range(9)))
     release.set()
     assert future.result() == list(range(9))
+
+
+def test_what_a_signal_handler_raises_is_not_lost_to_a_leaf_that_fails_meanwhile():
+    script = """
+        import signal, threading, time
+        from freetree import TreeExecutor
+        main, started, handled = threading.get_ident(), threading.Event(), threading.Event()
+        def handler(*_):
+            handled.set()
+            raise TimeoutError
+        def f(_):
+            if threading.get_ident() == main:
+                return started.wait(60)
+            if not started.is_set():
+                started.set()
+                time.sleep(0.2)  # until the caller is waiting
+                signal.pthread_kill(main, signal.SIGALRM)
+                handled.wait(60)
+                raise LookupError
+        signal.signal(signal.SIGALRM, handler)
+        with TreeExecutor(2) as executor:
+            try:
+                executor.map(f, [0, 1])
+            except Exception as error:
+                print(type(error).__name__)
+    """
+    assert run_script(script).strip() == "TimeoutError"

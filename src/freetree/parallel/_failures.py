@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from freetree import _public
 from freetree._base.errors import note_leaf
-from freetree._native import TIMED_OUT, UNFINISHED
+from freetree._native import TIMED_OUT, UNFINISHED, is_ordinary
 
 if TYPE_CHECKING:
     from freetree.parallel._plan import Plan
@@ -48,14 +48,15 @@ class Fatal(BaseException):
 def foremost(failures: Mapping[int, BaseException], error: BaseException | None, collect: bool) -> int | None:
     """Return the number of the failure that a map or a stream must raise, if it is one of these, which ascend.
 
-    `error` is the job's own, from a hook or a signal handler. Exits and interrupts outrank all else.
+    `error` is the job's own, from a hook or a signal handler. Exits and interrupts outrank all else, and what may
+    be a handler's, such as a TimeoutError, outranks the leaves that happened to fail meanwhile.
     """
     if error is not None and not isinstance(error, Exception):
         return None
     for number, failure in failures.items():
         if not isinstance(failure, Exception):
             return number
-    return None if collect else next(iter(failures), None)
+    return None if collect or (error is not None and not is_ordinary(error)) else next(iter(failures), None)
 
 
 def distinct(failures: Iterable[tuple[P, Any]], note: Callable[[Exception, P], None]) -> list[Exception]:
