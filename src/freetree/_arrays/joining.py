@@ -54,14 +54,22 @@ def join_exactly(
                 raise ValueError(refusal(index, f"its {'mask' if own is None else 'units'} would be lost"))
     # Converting an array with units may drop them, but NumPy's functions defer to it.
     arrays = list(leaves if units is not None else map(library.asarray, leaves))
-    joined = join(library, arrays)
+    joined = join(library, _on_one_device(arrays, leaves) if library is TORCH else arrays)
     if library is TORCH and TORCH.dtype_name(joined.dtype) in _WIDE.values() and _WIDE.keys() & map(type, kinds):
         # torch has rounded Python's floats to 32 bits, before it saw that the others have 64.
         wide = {cls: TORCH.dtype(name) for cls, name in _WIDE.items()}
         arrays = [TORCH.asarray(leaf, wide.get(type(leaf))) for leaf in leaves]
-        joined = join(library, arrays)
+        joined = join(library, _on_one_device(arrays, leaves))
     check_kept(zip(count(), leaves, repeat(joined.dtype)), partial(part, joined), refusal)
     return joined, arrays
+
+
+def _on_one_device(tensors: list[Any], leaves: Sequence[Any]) -> list[Any]:
+    """The tensors that were made of numbers or NumPy arrays join the first leaf that was a tensor already."""
+    device = next(filter(TORCH.owns, leaves)).device
+    if device.type == "cpu":
+        return tensors
+    return [tensor if TORCH.owns(leaf) else tensor.to(device) for tensor, leaf in zip(tensors, leaves, strict=True)]
 
 
 def as_vector(vector: Any, dtype: Any) -> Any:

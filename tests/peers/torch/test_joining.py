@@ -22,6 +22,15 @@ def test_a_state_dict_ravels_and_comes_back_from_numpy():
     assert_trees_equal(unravel(vector.double().numpy()), state)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("other", [0.5, 3, np.float32(2), np.ones((), "f4")])
+def test_numbers_join_tensors_on_their_device(other, dtype):
+    tensor = torch.ones((), dtype=dtype, device="meta")
+    for leaves in [tensor, other], [other, tensor]:
+        for joined in tree_stack(leaves), tree_ravel(leaves)[0]:
+            assert (joined.device, joined.dtype, joined.shape) == (tensor.device, dtype, (2,))
+
+
 def test_a_python_float_keeps_its_digits_beside_float64():
     when, other = 1767225600.123, torch.tensor(1.0, dtype=torch.float64)
     assert tree_stack([when, other]).tolist() == [when, 1.0]
