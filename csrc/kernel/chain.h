@@ -26,6 +26,15 @@
         EACH(((type *)at)[k] = value)                                                                                  \
     }                                                                                                                  \
     break;
+#define PUT_PAIRS(type, join)                                                                                          \
+    if (STREAMS) {                                                                                                     \
+        V even;                                                                                                        \
+        EACH(if (k % 2) STREAM(((type *)at)[k / 2], join(even, a)); else even = a)                                     \
+    } else {                                                                                                           \
+        V even;                                                                                                        \
+        EACH(if (k % 2)((type *)at)[k / 2] = join(even, a); else even = a)                                             \
+    }                                                                                                                  \
+    break;
 #define COMPUTE(name, value)                                                                                           \
     case FT_OP_##name:                                                                                                 \
         EACH(a = (value)) break;
@@ -91,8 +100,8 @@ static TARGET bool CHAIN(const ft_instruction *first, const ft_instruction *end,
                 other = OTHER;
                 EACH(a = NAMED(to_integer)(a, B, C, &doubt)) break;
             case FT_OP_prefetch:
-                for (size_t size = cursors[instruction->place].size, i = 0; !STREAMS && i < STRIP * size; i += 64) {
-                    __builtin_prefetch((char *)((uintptr_t)at + AHEAD * size + i));
+                if (!STREAMS) {
+                    prefetch(at, cursors[instruction->place].size, STRIP);
                 }
                 break;
             case FT_OP_save:
@@ -136,7 +145,11 @@ static TARGET bool CHAIN(const ft_instruction *first, const ft_instruction *end,
             case FT_OP_STORE + FT_float16:
                 PUT(halves, to_float16(a))
             case FT_OP_STORE + FT_bfloat16:
+#ifdef pair_to_bfloat16
+                PUT_PAIRS(words, pair_to_bfloat16)
+#else
                 PUT(halves, to_bfloat16(a))
+#endif
             case FT_OP_STORE + FT_float32:
 #endif
                 PUT(V, a)

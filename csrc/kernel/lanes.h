@@ -3,6 +3,7 @@
  *
  *   sqrt_floats, max_floats, min_floats, and the same for doubles; max and min give their second at a tie or a NaN
  *   from_float16, to_float16, round_to_float16, the same for bfloat16, and to_bytes
+ *   in place of to_bfloat16, pair_to_bfloat16, if it is quicker to make one whole vector of two
  *   if it has instructions for them, rint_floats and trunc_floats, and the same for doubles
  *   STREAM, a store to an aligned place that passes the cache by, if there is one
  *   MOST_REGISTERS and FEWEST_REGISTERS, which the accumulator takes */

@@ -22,6 +22,25 @@ typedef VECTOR(uint16_t, BYTES / 2) halves;
 typedef VECTOR(uint8_t, BYTES / 4) bytes;
 typedef VECTOR(float, BYTES / 2) narrowed; /* as many floats as there are doubles */
 
+INLINE void prefetch_lines(const char *at, size_t size, size_t count)
+{
+    for (size_t i = 0; i < count * size; i += 64) {
+        __builtin_prefetch((char *)((uintptr_t)at + AHEAD * size + i));
+    }
+}
+
+/* The usual sizes are spelled out, so that their loops unroll. */
+INLINE void prefetch(const char *at, size_t size, size_t count)
+{
+    if (size == 2) {
+        prefetch_lines(at, 2, count);
+    } else if (size == 4) {
+        prefetch_lines(at, 4, count);
+    } else {
+        prefetch_lines(at, size, count);
+    }
+}
+
 /* To the nearest, and to even at a tie. The sum could turn a NaN into a number, so a NaN gets all its bits set. */
 INLINE floats rounded_to_bfloat16(floats x)
 {
