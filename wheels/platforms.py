@@ -39,7 +39,9 @@ CROSS = {
         ".cpython-314t-aarch64-linux-gnu.so",
         [*_ZIG, "-target", "aarch64-linux-gnu.2.17"],
         # -0 makes the launcher sys.executable, so that a subprocess is emulated too.
-        launcher=f'PYTHONHOME="{_ARM}" exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$0" "{_ARM}/bin/python"',
+        # With qemu 7.2's matrix extension (SME), NumPy 2.6's own `x @ x.T` gives garbage.
+        launcher=f'PYTHONHOME="{_ARM}" exec qemu-aarch64 -cpu max,sme=off -L /usr/aarch64-linux-gnu '
+        f'-0 "$0" "{_ARM}/bin/python"',
     ),
     "windows-x64": Platform(
         "win-64",

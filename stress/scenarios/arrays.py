@@ -181,7 +181,8 @@ def results(trial: Trial) -> None:
 
     def step(random: Random) -> None:
         mark, length = random.getrandbits(60), random.choice([WIDTH + 1, 2 * WIDTH + 1])
-        result = executor.map(operator.add, np.broadcast_to(0, length), mark, split="elements")
+        # As an argument of its own, each mark would get a verdict, and that cache's ebb and flow would pass for growth.
+        result = executor.map(operator.add, np.broadcast_to(mark, length), 0, split="elements")
         if random.random() < 0.1:
             result.resize(length - 1, refcheck=False)
         elif random.random() < 0.1:
